@@ -1,0 +1,1 @@
+//! A throwaway etcd and kube-apiserver on loopback.

@@ -1,0 +1,1 @@
+//! One Prometheus endpoint for purser and the cluster.

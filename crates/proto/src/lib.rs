@@ -1,0 +1,1 @@
+//! The generated types of purser's gRPC APIs.

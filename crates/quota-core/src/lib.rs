@@ -1,0 +1,1 @@
+//! The rules of quota accounting, free of I/O.

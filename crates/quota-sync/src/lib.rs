@@ -1,0 +1,1 @@
+//! Keeps ResourceQuota usage right.

@@ -1,0 +1,1 @@
+//! What every purser service shares: flags, logs, listeners, readiness and drain.

@@ -1,0 +1,1 @@
+//! Durable statistics of what each admission policy costs and blocks.

@@ -1,0 +1,1 @@
+//! Reports policy statistics to purser without ever delaying an admission request.

@@ -1,0 +1,1 @@
+//! The rules of policy statistics, free of I/O.

@@ -1,0 +1,1 @@
+//! Drives the real binaries against real Kubernetes programs.
