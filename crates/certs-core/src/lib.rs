@@ -1,1 +1,29 @@
 //! The rules of approving, signing and cleaning certificate requests, free of I/O.
+//!
+//! ```text
+//! PEM ─► Request ─► rules (builtin, serving, custom) ─► Checks ─► Authority::issue ─► PEM
+//! ```
+//!
+//! One parser serves approving and signing, so what was judged is what is issued. The clock and
+//! the serial number are arguments.
+
+mod ca;
+mod encoding;
+mod request;
+mod rules;
+#[cfg(test)]
+mod testing;
+
+pub use ca::authority::{Authority, AuthorityError, Unusable};
+pub use ca::certificate::{Certificate, CertificateError};
+pub use ca::issue::{IssueError, Issued, Order};
+pub use ca::key::{KeyError, SignError, SigningKey};
+pub use request::names::AltNames;
+pub use request::public_key::{KeyType, PublicKey};
+pub use request::subject::Subject;
+pub use request::usage::Usage;
+pub use request::{Request, RequestError};
+pub use rules::builtin::BuiltinSigner;
+pub use rules::check::{Check, Checks, quote};
+pub use rules::requester::Requester;
+pub use rules::{clean, custom, node_client, serving};

@@ -1,0 +1,198 @@
+//! Builds a certificate from a request, field for field as the stock signer does.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::authority::Issuer;
+use crate::encoding::{der, oid, pem, time};
+use crate::request::usage;
+use crate::{Authority, KeyType, Request, SignError, Unusable, Usage};
+
+/// Allows for clocks that run behind ours.
+pub(super) const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
+/// Under this, backdating would eat too much of a lifetime, and comes on top of it.
+const SHORT: Duration = Duration::from_hours(8);
+const SHORTEST_REQUEST: Duration = Duration::from_mins(10);
+
+/// What to issue. The caller has checked the request against its signer's rules.
+#[derive(Clone, Copy, Debug)]
+pub struct Order<'a> {
+    pub request: &'a Request,
+    pub usages: &'a [Usage],
+    /// `spec.expirationSeconds`.
+    pub requested_lifetime: Option<Duration>,
+    pub longest_lifetime: Duration,
+    pub now: Timestamp,
+    /// Random bits.
+    pub serial: u128,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Issued {
+    /// The certificate, then any intermediates.
+    pub pem: String,
+    pub serial: u128,
+    pub not_after: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum IssueError {
+    #[error(transparent)]
+    Unusable(#[from] Unusable),
+    #[error(transparent)]
+    Sign(#[from] SignError),
+}
+
+impl Authority {
+    pub fn issue(&self, order: &Order<'_>) -> Result<Issued, IssueError> {
+        let issuer = self.issuer(order.now)?;
+        let (not_before, not_after) = order.validity(issuer.not_after);
+        let serial = order.serial.max(1);
+        let algorithm = signature_algorithm(self.key.public_key().key_type());
+        let subject = order.request.subject.encode();
+        let content = der::sequence::<&[u8]>(&[
+            &der::encode(der::CONTEXT_0, &[[der::INTEGER, 1, 2]]),
+            &positive_integer(serial),
+            &algorithm,
+            &issuer.certificate.raw_subject,
+            &der::sequence(&[time::encode(not_before), time::encode(not_after)]),
+            &subject,
+            &order.request.public_key.encode(),
+            &der::encode(der::CONTEXT_3, &[extensions(order, issuer, &subject)]),
+        ]);
+        let signature = der::bit_string(&self.key.sign(&content)?);
+        let certificate = der::sequence(&[content, algorithm, signature]);
+        let pem = pem::encode("CERTIFICATE", &certificate) + &issuer.chain_pem;
+        Ok(Issued {
+            pem,
+            serial,
+            not_after,
+        })
+    }
+}
+
+impl Order<'_> {
+    fn validity(&self, ca_not_after: Timestamp) -> (Timestamp, Timestamp) {
+        let lifetime = match self.requested_lifetime {
+            Some(asked) if asked <= self.longest_lifetime => asked.max(SHORTEST_REQUEST),
+            _ => self.longest_lifetime,
+        };
+        let now = Timestamp::from_second(self.now.as_second()).unwrap_or(self.now);
+        let not_before = now.checked_sub(BACKDATE).unwrap_or(now);
+        let start = if lifetime < SHORT { now } else { not_before };
+        let not_after = start.checked_add(lifetime).unwrap_or(Timestamp::MAX);
+        (not_before, not_after.min(ca_not_after))
+    }
+}
+
+fn extensions(order: &Order<'_>, issuer: &Issuer, subject: &[u8]) -> Vec<u8> {
+    let ca = &issuer.certificate;
+    let key_id = ca.key_id.as_ref().filter(|_| subject != ca.raw_subject);
+    let key_id = key_id.map(|id| der::sequence(&[der::encode(0x80, &[id])]));
+    let not_a_ca = vec![der::SEQUENCE, 0];
+    let list = [
+        (oid::KEY_USAGE, true, usage::key_usage(order.usages)),
+        (
+            oid::EXTENDED_KEY_USAGE,
+            false,
+            usage::extended_key_usage(order.usages),
+        ),
+        (oid::BASIC_CONSTRAINTS, true, Some(not_a_ca)),
+        (oid::AUTHORITY_KEY_ID, false, key_id),
+        (
+            oid::SUBJECT_ALT_NAME,
+            order.request.subject.is_empty(),
+            order.request.names.encode(),
+        ),
+    ];
+    let encoded = list.into_iter().filter_map(|(id, critical, value)| {
+        let flag: &[u8] = if critical {
+            &[der::BOOLEAN, 1, 0xff]
+        } else {
+            &[]
+        };
+        Some(der::sequence(&[
+            &der::oid(id),
+            flag,
+            &der::encode(der::OCTET_STRING, &[value?]),
+        ]))
+    });
+    der::sequence(&encoded.collect::<Vec<_>>())
+}
+
+fn signature_algorithm(key: KeyType) -> Vec<u8> {
+    let (id, parameters): (_, &[u8]) = match key {
+        KeyType::Rsa { .. } => (oid::RSA_SHA256, &[der::NULL, 0]),
+        KeyType::P224 | KeyType::P256 => (oid::ECDSA_SHA256, &[]),
+        KeyType::P384 => (oid::ECDSA_SHA384, &[]),
+        KeyType::P521 => (oid::ECDSA_SHA512, &[]),
+        KeyType::Ed25519 => (oid::ED25519, &[]),
+    };
+    der::sequence(&[&der::oid(id), parameters])
+}
+
+fn positive_integer(number: u128) -> Vec<u8> {
+    let zeros = number.leading_zeros() as usize;
+    let sign: &[u8] = if zeros.is_multiple_of(8) { &[0] } else { &[] };
+    der::encode(der::INTEGER, &[sign, &number.to_be_bytes()[zeros / 8..]])
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use x509_cert::der::DecodePem;
+
+    use super::*;
+    use crate::testing::{self, Ca, at, seeded};
+
+    #[test]
+    fn lifetimes_follow_the_stock_signer() {
+        const YEAR: u64 = 365 * 86_400;
+        let request = testing::request("alice", &[], &[]);
+        for (asked, longest, ca_left, left) in [
+            (None, YEAR, 2 * YEAR, YEAR - 300),
+            (Some(600), YEAR, 2 * YEAR, 600),
+            (Some(1), YEAR, 2 * YEAR, 600),
+            (Some(28_799), YEAR, 2 * YEAR, 28_799),
+            (Some(28_800), YEAR, 2 * YEAR, 28_500),
+            (Some(600), 60, 2 * YEAR, 60),
+            (None, YEAR, 1000, 1000),
+            (None, u64::MAX, 1000, 1000),
+        ] {
+            let order = Order {
+                requested_lifetime: asked.map(Duration::from_secs),
+                longest_lifetime: Duration::from_secs(longest),
+                ..testing::order(&request)
+            };
+            let expected = (at(2030) - BACKDATE, at(2030) + Duration::from_secs(left));
+            assert_eq!(
+                order.validity(at(2030) + Duration::from_secs(ca_left)),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn another_library_reads_every_serial_as_positive() {
+        let authority = Ca::root("ca").authority();
+        let request = testing::request("alice", &["dev"], &["a.example.com"]);
+        seeded(300, (any::<u128>(), 0..128u32), |(bits, shift)| {
+            let order = Order {
+                serial: bits >> shift,
+                ..testing::order(&request)
+            };
+            let issued = authority.issue(&order).unwrap();
+            let certificate = x509_cert::Certificate::from_pem(&issued.pem).unwrap();
+            let bytes = certificate.tbs_certificate().serial_number().as_bytes();
+            prop_assert!(bytes[0] < 0x80 && issued.serial > 0);
+            prop_assert_eq!(
+                bytes.iter().fold(0, |n, &b| n << 8 | u128::from(b)),
+                issued.serial
+            );
+            Ok(())
+        });
+    }
+}

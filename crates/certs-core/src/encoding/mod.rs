@@ -1,0 +1,9 @@
+//! Just enough DER and PEM.
+//!
+//! General libraries will not do here: a request must be read exactly as the API server's
+//! admission read it, and a CA's name must be copied byte for byte.
+
+pub(crate) mod der;
+pub(crate) mod oid;
+pub(crate) mod pem;
+pub(crate) mod time;
