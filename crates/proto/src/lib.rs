@@ -1,1 +1,14 @@
 //! The generated types of purser's gRPC APIs.
+
+mod codec;
+mod stat;
+
+#[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/packages.rs"));
+}
+
+pub use generated::purser::*;
+
+/// The encoded `FileDescriptorSet` of all packages, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
