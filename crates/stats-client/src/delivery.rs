@@ -1,0 +1,106 @@
+//! The background task: one batch in flight, resent under the same sequence until it is answered.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
+use purser_proto::stats::v1::{PolicyStat, ReportRequest};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use crate::Shared;
+
+/// This many of the largest valid stats still fit the server's 4 MiB.
+const BATCH_STATS: usize = 2_000;
+const NAME_BYTES: usize = 200;
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+pub(crate) struct Delivery {
+    aggregator: StatsServiceClient<Channel>,
+    batch: ReportRequest,
+    linger: Duration,
+    waiting: mpsc::Receiver<PolicyStat>,
+    shared: Arc<Shared>,
+}
+
+impl Delivery {
+    pub(crate) fn new(
+        name: &str,
+        channel: Channel,
+        linger: Duration,
+        waiting: mpsc::Receiver<PolicyStat>,
+        shared: Arc<Shared>,
+    ) -> Self {
+        let name = &name[..name.floor_char_boundary(NAME_BYTES)];
+        let sender = format!("{name}-{:032x}", rand::random::<u128>());
+        let batch = ReportRequest { sender, ..ReportRequest::default() };
+        Self { aggregator: StatsServiceClient::new(channel), batch, linger, waiting, shared }
+    }
+
+    pub(crate) async fn run(mut self) {
+        let shared = self.shared.clone();
+        let _finished = shared.finished.drop_guard_ref();
+        shared.abandoned.run_until_cancelled(self.deliver_all()).await;
+
+        self.waiting.close();
+        let left = (self.batch.stats.len() + self.waiting.len()) as u64;
+        shared.unacknowledged.store(left, Ordering::Relaxed);
+        shared.dropped.fetch_add(left, Ordering::Relaxed);
+    }
+
+    async fn deliver_all(&mut self) {
+        while self.fill_batch().await {
+            self.batch.sequence += 1;
+            let counter = match self.send_until_answered().await {
+                Ok(()) => &self.shared.delivered,
+                Err(refusal) => {
+                    tracing::warn!(%refusal, "the aggregator refused a batch of stats");
+                    &self.shared.dropped
+                }
+            };
+            counter.fetch_add(self.batch.stats.len() as u64, Ordering::Relaxed);
+            self.batch.stats.clear();
+        }
+    }
+
+    /// False once the client is shut down or dropped, and nothing is left.
+    async fn fill_batch(&mut self) -> bool {
+        let (stats, closing) = (&mut self.batch.stats, &self.shared.closing);
+        if closing.run_until_cancelled(self.waiting.recv_many(stats, BATCH_STATS)).await.is_none() {
+            self.waiting.close();
+            self.waiting.recv_many(stats, BATCH_STATS).await;
+            return !stats.is_empty();
+        }
+        let top_up = async {
+            // Adds nothing once the batch is full or the buffer is closed.
+            while self.waiting.recv_many(stats, BATCH_STATS - stats.len()).await > 0 {}
+        };
+        closing.run_until_cancelled(timeout(self.linger, top_up)).await;
+        !stats.is_empty()
+    }
+
+    async fn send_until_answered(&mut self) -> Result<(), Status> {
+        let mut pause = FIRST_RETRY;
+        loop {
+            let reply = timeout(CALL_TIMEOUT, self.aggregator.report(self.batch.clone())).await;
+            let error = match reply.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")))
+            {
+                Ok(_) => return Ok(()),
+                Err(error) if matches!(error.code(), Code::InvalidArgument | Code::OutOfRange) => {
+                    return Err(error);
+                }
+                Err(error) => error,
+            };
+            if pause == FIRST_RETRY {
+                tracing::warn!(code = ?error.code(), error = error.message(), "stats are waiting for the aggregator");
+            }
+            sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+            pause = (pause * 2).min(LONGEST_RETRY);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use purser_proto::stats::v1::{self, PolicyStat};
+
+/// One evaluation of one policy. A phase that is given no time did not run.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Stat(pub(crate) PolicyStat);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    Pass,
+    Fail,
+    Warn,
+    Error,
+    Skip,
+}
+
+impl Stat {
+    pub fn new(policy: impl Into<String>) -> Self {
+        Self(PolicyStat { policy: policy.into(), ..PolicyStat::default() })
+    }
+
+    pub fn mutation_time(mut self, time: Duration) -> Self {
+        self.0.mutation_time = Some(saturating(time));
+        self
+    }
+
+    pub fn validation_time(mut self, time: Duration) -> Self {
+        self.0.validation_time = Some(saturating(time));
+        self
+    }
+
+    pub fn generation_time(mut self, time: Duration) -> Self {
+        self.0.generation_time = Some(saturating(time));
+        self
+    }
+
+    pub fn rules_applied(mut self, rules: u32) -> Self {
+        self.0.rules_applied = rules;
+        self
+    }
+
+    pub fn blocked(mut self, blocked: bool) -> Self {
+        self.0.blocked = blocked;
+        self
+    }
+
+    pub fn engine(mut self, engine: impl Into<String>) -> Self {
+        self.0.engine = engine.into();
+        self
+    }
+
+    /// The namespace of the resource that was evaluated.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.0.namespace = namespace.into();
+        self
+    }
+
+    /// The rule that decided.
+    pub fn rule(mut self, rule: impl Into<String>) -> Self {
+        self.0.rule = rule.into();
+        self
+    }
+
+    pub fn outcome(mut self, outcome: Outcome) -> Self {
+        self.0.set_result(match outcome {
+            Outcome::Pass => v1::Result::Pass,
+            Outcome::Fail => v1::Result::Fail,
+            Outcome::Warn => v1::Result::Warn,
+            Outcome::Error => v1::Result::Error,
+            Outcome::Skip => v1::Result::Skip,
+        });
+        self
+    }
+
+    /// Keeps this stat out of the admission figures.
+    pub fn background_scan(mut self) -> Self {
+        self.0.set_cause(v1::Cause::BackgroundScan);
+        self
+    }
+}
+
+fn saturating(time: Duration) -> prost_types::Duration {
+    time.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
+}
