@@ -1,0 +1,201 @@
+//! The layers that bound how many calls run, how much they buffer and how long they take.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use bytes::Bytes;
+use http_body::Frame;
+use prometheus::{IntCounter, IntCounterVec};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tonic::Status;
+
+const MAX_CALLS: usize = 2048;
+const MAX_BUFFERED_BYTES: usize = 32 << 20;
+/// tonic's limit. It refuses a larger message by itself, without buffering it.
+const MAX_MESSAGE_BYTES: u32 = 4 << 20;
+/// For a stream, this bounds the wait for its headers only.
+const DEADLINE: Duration = Duration::from_secs(30);
+const PREFIX_BYTES: usize = 5;
+
+#[derive(Clone)]
+pub(super) struct Limits {
+    calls: Arc<Semaphore>,
+    bytes: Arc<Semaphore>,
+    refused_calls: IntCounter,
+    refused_bytes: IntCounter,
+}
+
+impl Limits {
+    pub(super) fn new(refused: &IntCounterVec) -> Self {
+        Self {
+            calls: Arc::new(Semaphore::new(MAX_CALLS)),
+            bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
+            refused_calls: refused.with_label_values(&["grpc_calls"]),
+            refused_bytes: refused.with_label_values(&["grpc_bytes"]),
+        }
+    }
+}
+
+pub(super) async fn admit(State(limits): State<Limits>, request: Request, next: Next) -> Response {
+    let Ok(slot) = limits.calls.clone().try_acquire_owned() else {
+        limits.refused_calls.inc();
+        return Status::resource_exhausted(format!("{MAX_CALLS} calls are in flight; retry later"))
+            .into_http();
+    };
+    let request = request.map(|body| {
+        Body::new(MeteredBody { body, limits, framing: Framing::default(), held: None })
+    });
+    // A stream keeps its slot until its body is dropped.
+    next.run(request).await.map(|body| {
+        Body::new(http_body_util::BodyExt::map_frame(body, move |frame| {
+            let _ = &slot;
+            frame
+        }))
+    })
+}
+
+pub(super) async fn deadline(request: Request, next: Next) -> Response {
+    let response = tokio::time::timeout(DEADLINE, next.run(request)).await;
+    response.unwrap_or_else(|_| {
+        Status::deadline_exceeded(format!("no answer within {DEADLINE:?}")).into_http()
+    })
+}
+
+/// Charges a call for its largest message so far, since tonic keeps a buffer of that size.
+struct MeteredBody {
+    body: Body,
+    limits: Limits,
+    framing: Framing,
+    held: Option<OwnedSemaphorePermit>,
+}
+
+impl MeteredBody {
+    fn charge(&mut self, data: &[u8]) -> Result<(), Status> {
+        let held = self.held.as_ref().map_or(0, OwnedSemaphorePermit::num_permits) as u32;
+        let largest = self.framing.largest_announced(data);
+        if largest <= held || largest > MAX_MESSAGE_BYTES {
+            return Ok(());
+        }
+        let mut more =
+            self.limits.bytes.clone().try_acquire_many_owned(largest - held).map_err(|_| {
+                self.limits.refused_bytes.inc();
+                Status::resource_exhausted("32 MiB of requests are being received; retry later")
+            })?;
+        if let Some(held) = self.held.take() {
+            more.merge(held);
+        }
+        self.held = Some(more);
+        Ok(())
+    }
+}
+
+impl http_body::Body for MeteredBody {
+    type Data = Bytes;
+    type Error = tower::BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        Poll::Ready(frame.map(|frame| {
+            let frame = frame?;
+            frame.data_ref().map(|data| self.charge(data)).transpose()?;
+            Ok(frame)
+        }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+}
+
+/// Follows gRPC's length prefixes through a stream that is cut anywhere.
+#[derive(Default)]
+struct Framing {
+    prefix: [u8; PREFIX_BYTES],
+    prefix_read: usize,
+    message_left: usize,
+}
+
+impl Framing {
+    fn largest_announced(&mut self, mut data: &[u8]) -> u32 {
+        let mut largest = 0;
+        loop {
+            let skipped = self.message_left.min(data.len());
+            self.message_left -= skipped;
+            let Some((&byte, rest)) = data[skipped..].split_first() else {
+                return largest;
+            };
+            data = rest;
+            self.prefix[self.prefix_read] = byte;
+            self.prefix_read = (self.prefix_read + 1) % PREFIX_BYTES;
+            if self.prefix_read == 0 {
+                let [_compressed, length @ ..] = self.prefix;
+                let length = u32::from_be_bytes(length);
+                self.message_left = length as usize;
+                largest = largest.max(length);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::Router;
+    use axum::middleware::{from_fn, from_fn_with_state};
+    use axum::routing::get;
+    use tonic::Code;
+    use tower::ServiceExt;
+
+    use super::*;
+    use crate::metrics::Metrics;
+
+    fn code(response: &Response) -> Option<Code> {
+        Status::from_header_map(response.headers()).map(|status| status.code())
+    }
+
+    #[test]
+    fn prefixes_are_found_wherever_the_stream_is_cut() {
+        let message =
+            |length: u32| [&[0][..], &length.to_be_bytes(), &vec![0xff; length as usize]].concat();
+        let stream = [message(3), message(0), message(300), message(7)].concat();
+        for size in 1..stream.len() {
+            let mut framing = Framing::default();
+            assert_eq!(
+                stream.chunks(size).map(|data| framing.largest_announced(data)).max(),
+                Some(300)
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_holds_its_slot_until_its_response_is_dropped() {
+        let limits =
+            Limits::new(&Metrics::default().counters("refused", "Refused.", &["limit"]).unwrap());
+        let router =
+            Router::new().route("/", get("ok")).layer(from_fn_with_state(limits.clone(), admit));
+        let call = || router.clone().oneshot(Request::new(Body::empty()));
+        let mut open = futures::future::try_join_all((0..MAX_CALLS).map(|_| call())).await.unwrap();
+        assert!(open.iter().all(|response| code(response).is_none()));
+
+        assert_eq!(code(&call().await.unwrap()), Some(Code::ResourceExhausted));
+        assert_eq!(limits.refused_calls.get(), 1);
+        open.pop();
+        assert_eq!(code(&call().await.unwrap()), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_that_never_answers_hits_the_deadline() {
+        let router =
+            Router::new().route("/", get(std::future::pending::<()>)).layer(from_fn(deadline));
+        let response = router.oneshot(Request::new(Body::empty())).await.unwrap();
+        assert_eq!(code(&response), Some(Code::DeadlineExceeded));
+    }
+}

@@ -1,0 +1,107 @@
+//! The gRPC listener: health, reflection, and the layers around every call.
+
+mod limits;
+mod observe;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::middleware::{from_fn, from_fn_with_state};
+use prometheus::IntCounterVec;
+use tonic::service::Routes;
+use tonic::transport::Server;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+use tower::ServiceBuilder;
+
+use self::limits::Limits;
+use self::observe::Observer;
+use crate::listener::Listener;
+use crate::metrics::Metrics;
+use crate::readiness::all_pass;
+use crate::{Error, Readiness, Shutdown};
+
+const KEEPALIVE: Duration = Duration::from_secs(30);
+const MAX_FRAME_BYTES: u32 = 256 * 1024;
+const HEALTH_SERVICE: &str = "grpc.health.v1.Health";
+
+pub(crate) struct GrpcServer {
+    pub(crate) listener: Listener,
+    pub(crate) routes: Routes,
+    pub(crate) names: Vec<&'static str>,
+    pub(crate) refused: IntCounterVec,
+}
+
+impl GrpcServer {
+    pub(crate) async fn serve(
+        self,
+        metrics: &Metrics,
+        readiness: &Readiness,
+        shutdown: &Shutdown,
+    ) -> Result<(), Error> {
+        let Self { listener, routes, names, refused } = self;
+        let routes = routes
+            .add_service(reflection(&names).build_v1()?)
+            .add_service(reflection(&names).build_v1alpha()?);
+        let layers = ServiceBuilder::new()
+            .layer(from_fn_with_state(Arc::new(Observer::new(metrics, &names)?), observe::observe))
+            .layer(from_fn_with_state(Limits::new(&refused), limits::admit))
+            .layer(from_fn(limits::deadline));
+        // Health goes outside the layers, so that a probe is answered under overload.
+        let (health, health_service) = tonic_health::server::health_reporter();
+        let routes =
+            Routes::from(routes.into_axum_router().layer(layers)).add_service(health_service);
+
+        let incoming = futures::stream::unfold(listener, async |listener| {
+            Some((Ok::<_, Infallible>(listener.accept().await), listener))
+        });
+        let server = Server::builder()
+            .http2_keepalive_interval(Some(KEEPALIVE))
+            .max_frame_size(MAX_FRAME_BYTES)
+            .add_routes(routes)
+            .serve_with_incoming_shutdown(incoming, shutdown.cancelled());
+        // Health starts as SERVING, so it is corrected before the first connection is taken.
+        set_health(&health, &names, readiness.is_ready()).await;
+        let mirror = async {
+            mirror_readiness(health, &names, readiness, shutdown).await;
+            Ok(())
+        };
+        tokio::try_join!(server, mirror)?;
+        Ok(())
+    }
+}
+
+fn reflection(names: &[&'static str]) -> tonic_reflection::server::Builder<'static> {
+    let builder = tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(purser_proto::DESCRIPTORS)
+        .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        .with_service_name(HEALTH_SERVICE);
+    names.iter().fold(builder, |builder, name| builder.with_service_name(*name))
+}
+
+async fn mirror_readiness(
+    mut health: HealthReporter,
+    names: &[&str],
+    readiness: &Readiness,
+    shutdown: &Shutdown,
+) {
+    let mut checks = readiness.subscribe();
+    checks.mark_changed();
+    while let Some(Ok(())) = shutdown.run_until_cancelled(checks.changed()).await {
+        let ready = all_pass(&checks.borrow_and_update());
+        set_health(&health, names, ready).await;
+    }
+    set_health(&health, names, false).await;
+    // Ends the Watch streams, which would otherwise hold up the drain.
+    for name in names.iter().chain(&[""]) {
+        health.clear_service_status(name).await;
+    }
+}
+
+async fn set_health(health: &HealthReporter, names: &[&str], ready: bool) {
+    let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for name in names.iter().chain(&[""]) {
+        health.set_service_status(name, status).await;
+    }
+}
