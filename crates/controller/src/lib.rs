@@ -1,1 +1,21 @@
 //! What purser's controllers share: watches, the work queue, leader election and Events.
+//!
+//! A [`Cache`] follows one kind and reports changes, changes put keys in a [`Queue`], and the
+//! queue's workers run inside [`Elector::lead`]. [`Controller`] builds the parts from the flags.
+
+mod bucket;
+mod cache;
+mod controller;
+mod election;
+mod events;
+mod mirror;
+mod queue;
+mod watch;
+
+pub use cache::{Cache, CacheState, ObjectKey};
+pub use controller::{Controller, ControllerFlags, Error};
+pub use election::{ElectionFlags, Elector};
+pub use events::{EventKind, Events};
+pub use mirror::{Change, Mirror};
+pub use queue::{Failure, Queue};
+pub use watch::{WatchBackoff, WatchEvent, list_and_watch};

@@ -1,0 +1,180 @@
+//! A shared, self-updating copy of the fields that a controller uses from one kind.
+
+use std::convert::Infallible;
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use kube::api::ListParams;
+use kube::{Api, Resource};
+use parking_lot::RwLock;
+use purser_service::{Check, error_chain};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+use crate::{Change, Mirror, WatchEvent, list_and_watch};
+
+/// Sorts by namespace, then name. The namespace of a cluster-scoped object is empty.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(object: &impl Resource) -> Self {
+        let meta = object.meta();
+        Self::new(
+            meta.namespace.as_deref().unwrap_or_default(),
+            meta.name.as_deref().unwrap_or_default(),
+        )
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(formatter, "{}", self.name),
+            namespace => write!(formatter, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+impl Debug for ObjectKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Debug::fmt(&self.to_string(), formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CacheState {
+    /// A whole list has been read at least once. An outage does not take this back.
+    pub synced: bool,
+    /// Why the cache is not being updated now.
+    pub error: Option<String>,
+    /// The error is that the server has no such kind.
+    pub kind_missing: bool,
+}
+
+pub struct Cache<V> {
+    objects: Arc<RwLock<Mirror<ObjectKey, Arc<V>>>>,
+    state: watch::Sender<CacheState>,
+}
+
+impl<V> Clone for Cache<V> {
+    fn clone(&self) -> Self {
+        Self { objects: self.objects.clone(), state: self.state.clone() }
+    }
+}
+
+impl<V> Default for Cache<V> {
+    fn default() -> Self {
+        Self { objects: Arc::default(), state: watch::Sender::default() }
+    }
+}
+
+impl<V: PartialEq> Cache<V> {
+    /// Keeps the cache up to date for ever. `project` picks the fields to keep, or `None` to leave
+    /// an object out. `on_change` is called, with no lock held, when those fields change; also for
+    /// deletes that happened while no watch was open.
+    ///
+    /// For a kind that users can write freely, watch `DeserializeGuard<K>`, so that one malformed
+    /// object cannot stall the rest.
+    pub async fn follow<K>(
+        &self,
+        api: Api<K>,
+        selectors: ListParams,
+        mut project: impl FnMut(K) -> Option<V>,
+        mut on_change: impl FnMut(Change<ObjectKey, Arc<V>>),
+    ) -> Infallible
+    where
+        K: Resource + Clone + Debug + DeserializeOwned,
+    {
+        let resource = api.resource_url().to_owned();
+        list_and_watch(api, selectors, |event| match event {
+            WatchEvent::ListStarted => self.objects.write().begin_list(),
+            WatchEvent::Applied(object) => {
+                let key = ObjectKey::of(&object);
+                self.store(key, project(object)).into_iter().for_each(&mut on_change);
+            }
+            WatchEvent::Deleted(object) => {
+                self.store(ObjectKey::of(&object), None).into_iter().for_each(&mut on_change);
+            }
+            WatchEvent::ListDone => {
+                let missed = self.objects.write().finish_list();
+                missed.into_iter().for_each(&mut on_change);
+                self.set_working();
+            }
+            WatchEvent::Watching => self.set_working(),
+            WatchEvent::Failed(error) => self.set_failing(&resource, &error),
+        })
+        .await
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Option<Arc<V>> {
+        self.objects.read().get(key).cloned()
+    }
+
+    /// Looks at all entries under the lock; `view` must not wait.
+    pub fn read<T>(&self, view: impl FnOnce(&Mirror<ObjectKey, Arc<V>>) -> T) -> T {
+        view(&self.objects.read())
+    }
+
+    pub fn state(&self) -> CacheState {
+        self.state.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<CacheState> {
+        self.state.subscribe()
+    }
+
+    pub async fn synced(&self) {
+        // The sender is ours, so this cannot fail.
+        let _ = self.subscribe().wait_for(|state| state.synced).await;
+    }
+
+    /// Like [`synced`](Self::synced), and meanwhile makes `check` say what is in the way.
+    pub async fn pass_when_synced(&self, check: Check) {
+        let mut states = self.subscribe();
+        let _ = states
+            .wait_for(|state| {
+                check.fail(state.error.as_deref().unwrap_or("listing"));
+                state.synced
+            })
+            .await;
+        check.pass();
+    }
+
+    fn store(&self, key: ObjectKey, value: Option<V>) -> Option<Change<ObjectKey, Arc<V>>> {
+        let mut objects = self.objects.write();
+        match value {
+            Some(value) => objects.apply(key, Arc::new(value)),
+            None => objects.delete(&key),
+        }
+    }
+
+    fn set_working(&self) {
+        self.set_state(CacheState { synced: true, ..CacheState::default() });
+    }
+
+    fn set_failing(&self, resource: &str, error: &kube::Error) {
+        let kind_missing = matches!(error, kube::Error::Api(status) if status.code == 404);
+        let error = error_chain(error);
+        if !self.set_state(CacheState { error: Some(error.clone()), kind_missing, ..self.state() })
+        {
+            return;
+        }
+        if kind_missing {
+            tracing::info!(resource, "this kind is not installed; waiting for it");
+        } else {
+            tracing::warn!(resource, error, "cannot watch; retrying");
+        }
+    }
+
+    fn set_state(&self, new: CacheState) -> bool {
+        self.state.send_if_modified(|state| std::mem::replace(state, new.clone()) != new)
+    }
+}

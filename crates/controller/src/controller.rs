@@ -1,0 +1,123 @@
+//! The flags that both controllers take, and the parts that are built from them.
+
+use std::time::Duration;
+
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+use prometheus::IntCounter;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::MetricFamily;
+use purser_service::{Cluster, Peer, Service};
+use purser_stats_client::{Stat, StatsClient};
+
+use crate::{ElectionFlags, Elector, Events};
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+const BUFFERED_STATS: usize = 16_384;
+
+#[derive(Args, Clone, Debug)]
+pub struct ControllerFlags {
+    #[command(flatten)]
+    pub election: ElectionFlags,
+
+    /// How many objects are worked on at once
+    #[arg(long, value_name = "COUNT", default_value = "8")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    pub workers: usize,
+
+    /// Where to report each decision as a policy stat
+    #[arg(long, value_name = "URL")]
+    pub stats_aggregator: Option<Peer>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Service(#[from] purser_service::Error),
+    #[error("cannot register a metric")]
+    Metrics(#[from] prometheus::Error),
+    #[error(
+        "these must rise in this order, from above zero: --leader-elect-retry-period, \
+         --leader-elect-renew-deadline, --leader-elect-lease-duration"
+    )]
+    ElectionTiming,
+}
+
+pub struct Controller {
+    pub cluster: Cluster,
+    pub elector: Elector,
+    pub events: Events,
+    pub workers: usize,
+    service: &'static str,
+    stats: Option<StatsClient>,
+}
+
+impl Controller {
+    pub fn start(service: &Service, flags: &ControllerFlags) -> Result<Self, Error> {
+        let cluster = service.required_cluster()?;
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| service.name.into());
+        // Unique to this start: a restarted pod must not take its former self's lease for its own.
+        let identity = format!("{host}_{:016x}", rand::random::<u64>());
+        let stats = flags.stats_aggregator.as_ref().map(|peer| {
+            StatsClient::builder(service.name).capacity(BUFFERED_STATS).start(peer.channel())
+        });
+        if let Some(client) = stats.clone() {
+            service.metrics.register(DroppedStats::of(client)?)?;
+        }
+        Ok(Self {
+            elector: Elector::new(service, cluster.clone(), &flags.election, identity)?,
+            events: Events::start(cluster.client.clone(), service.name, &host, &service.metrics)?,
+            cluster,
+            workers: flags.workers,
+            service: service.name,
+            stats,
+        })
+    }
+
+    /// Reports a decision, with this service as its engine. Never waits.
+    pub fn record(&self, decision: Stat) {
+        if let Some(stats) = &self.stats {
+            stats.record(decision.engine(self.service));
+        }
+    }
+
+    /// Sends the decisions that are still buffered; the last thing that a controller does.
+    pub async fn finish(&self) {
+        if let Some(stats) = &self.stats
+            && let Err(error) = stats.shutdown(FLUSH_TIMEOUT).await
+        {
+            tracing::warn!(%error, "some decisions were not reported");
+        }
+    }
+}
+
+#[derive(Clone)]
+struct DroppedStats {
+    client: StatsClient,
+    described: IntCounter,
+}
+
+impl DroppedStats {
+    fn of(client: StatsClient) -> prometheus::Result<Self> {
+        Ok(Self { client, described: Self::counter()? })
+    }
+
+    fn counter() -> prometheus::Result<IntCounter> {
+        IntCounter::new(
+            "purser_stats_dropped_total",
+            "Decisions that never reached the aggregator.",
+        )
+    }
+}
+
+impl Collector for DroppedStats {
+    fn desc(&self) -> Vec<&Desc> {
+        self.described.desc()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let counter = Self::counter().inspect(|counter| counter.inc_by(self.client.dropped()));
+        counter.map(|counter| counter.collect()).unwrap_or_default()
+    }
+}
