@@ -1,0 +1,125 @@
+//! Finds and runs the programs that tests need.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use purser_dev_cluster::{ControlPlane, KUBERNETES, Options, Process, Toolbox};
+use purser_service::error_chain;
+use tokio::io::AsyncWriteExt;
+
+const TEST_TOOLS: Toolbox = Toolbox {
+    name: "test-tools-1",
+    packages: &["grpcurl=1.9.3", "prometheus=2.34.0", "buf=1.66.0"],
+};
+
+/// One of purser's binaries, from the same profile as this test, with no cluster or flags inherited
+/// from the environment.
+pub fn binary(name: &str) -> Command {
+    let test = std::env::current_exe().unwrap();
+    let path = test.ancestors().nth(2).unwrap().join(name);
+    assert!(path.exists(), "{} is not built: use tests/run or tests/bench", path.display());
+    let mut command = Command::new(path);
+    for (variable, _) in std::env::vars().filter(|(variable, _)| variable.starts_with("PURSER_")) {
+        command.env_remove(variable);
+    }
+    command.env_remove("KUBECONFIG").env_remove("KUBERNETES_SERVICE_HOST");
+    command
+}
+
+/// Someone else's program, installed at first use if conda-forge has it.
+pub fn tool(name: &str) -> Command {
+    let found = match name {
+        "grpcurl" | "prometheus" | "buf" => TEST_TOOLS.program(name),
+        _ if name.starts_with("kube") || name.starts_with("etcd") => KUBERNETES.program(name),
+        _ => Ok(on_path(name)),
+    };
+    Command::new(found.unwrap_or_else(|error| panic!("{}", error_chain(&error))))
+}
+
+fn on_path(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found =
+        std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.exists());
+    found.unwrap_or_else(|| {
+        panic!("{name} is not on PATH: use tests/run, which fetches it, or install it")
+    })
+}
+
+/// A fresh etcd and kube-apiserver.
+pub async fn control_plane() -> ControlPlane {
+    ControlPlane::start(&Options::default())
+        .await
+        .unwrap_or_else(|error| panic!("{}", error_chain(&error)))
+}
+
+/// The stock controller manager with its client-side throttle lifted, running only `controllers`.
+pub fn controller_manager(cluster: &ControlPlane, controllers: &str, args: &[&str]) -> Process {
+    let mut command = tool("kube-controller-manager");
+    command
+        .args([
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=5000",
+            "--kube-api-burst=5000",
+        ])
+        .arg(format!("--controllers={controllers}"))
+        .arg("--kubeconfig")
+        .arg(cluster.kubeconfig())
+        .args(args);
+    Process::spawn(&mut command, &cluster.folder().join("kube-controller-manager.log")).unwrap()
+}
+
+/// kubectl, with its cache kept out of the home folder.
+pub fn kubectl(kubeconfig: &Path) -> Command {
+    let mut command = tool("kubectl");
+    command
+        .arg("--kubeconfig")
+        .arg(kubeconfig)
+        .arg("--cache-dir")
+        .arg(kubeconfig.with_file_name("kubectl-cache"));
+    command
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// The standard output of a run that must have succeeded.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// The standard error of a run that must have failed.
+    #[track_caller]
+    pub fn failure(self) -> String {
+        assert!(self.code.is_some_and(|code| code != 0), "{self:?}");
+        self.stderr
+    }
+}
+
+/// Runs a program to its end, for at most two minutes.
+pub async fn run(mut command: Command, args: &[&str], stdin: &str) -> Output {
+    command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let what = format!("{command:?}");
+    let mut child = tokio::process::Command::from(command).kill_on_drop(true).spawn().expect(&what);
+    let mut input = child.stdin.take().unwrap();
+    // A program may exit without reading, so a failed write is no error.
+    let write = async move { input.write_all(stdin.as_bytes()).await };
+    let both = async { tokio::join!(write, child.wait_with_output()).1 };
+    let output = tokio::time::timeout(std::time::Duration::from_secs(120), both)
+        .await
+        .expect(&what)
+        .unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Output {
+        code: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
+}
