@@ -1,6 +1,7 @@
 //! The generated types of purser's gRPC APIs.
 
 mod codec;
+mod figures;
 mod stat;
 
 #[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation)]
@@ -8,6 +9,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/packages.rs"));
 }
 
+pub use figures::seconds;
 pub use generated::purser::*;
 
 /// The encoded `FileDescriptorSet` of all packages, for reflection.

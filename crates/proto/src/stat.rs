@@ -5,14 +5,14 @@ use purser_stats_core::{Cause, InvalidField, Outcome, Stat, phase_nanos};
 use crate::stats::v1::{self, PolicyStat};
 
 impl PolicyStat {
-    /// The stat that this message states, or the first field that is wrong.
+    /// The stat that this message states, or the first time or enum that is wrong.
     #[doc(hidden)]
     #[inline]
-    pub fn checked(&self) -> Result<Stat<'_>, InvalidField> {
+    pub fn to_stat(&self) -> Result<Stat<'_>, InvalidField> {
         let nanos = |field, time: Option<prost_types::Duration>| {
             time.map_or(Ok(0), |time| phase_nanos(field, time.seconds, time.nanos))
         };
-        let stat = Stat {
+        Ok(Stat {
             policy: &self.policy,
             engine: &self.engine,
             namespace: &self.namespace,
@@ -30,9 +30,7 @@ impl PolicyStat {
             cause: v1::Cause::try_from(self.cause)
                 .map_err(|_| InvalidField::unknown("cause", self.cause))?
                 .into(),
-        };
-        stat.check_names()?;
-        Ok(stat)
+        })
     }
 }
 

@@ -96,8 +96,8 @@ impl StatsClient {
     /// full or shut down, is counted in [`dropped`](Self::dropped).
     pub fn record(&self, stat: Stat) {
         // One invalid stat would get its whole batch refused.
-        let buffered = match stat.0.checked() {
-            Ok(_) => self.buffer.try_send(stat.0).is_ok(),
+        let buffered = match stat.0.to_stat().and_then(|stat| stat.check_names()) {
+            Ok(()) => self.buffer.try_send(stat.0).is_ok(),
             Err(error) => {
                 tracing::debug!(%error, "dropped an invalid stat");
                 false

@@ -1,5 +1,35 @@
 //! The rules of policy statistics, free of I/O.
+//!
+//! A checked [`Batch`] passes [`Senders`], which recognises resends. The [`Directory`] gives its
+//! policies numbers and writes it as a [`Journal`], which a store commits. Committed journals add
+//! up in the [`OpenMinute`], and the store later folds that into each [`Slot`] that covers it.
 
+mod batch;
+mod breakdown;
+mod directory;
+mod encoding;
+mod figures;
+mod histogram;
+mod journal;
+mod ranking;
+mod senders;
 mod stat;
+mod window;
 
+pub use batch::{Batch, InvalidBatch, Origin};
+pub use breakdown::{BlockedNamespaces, RuleFigures, Rules};
+pub use directory::{Directory, Policy, PolicyId, PolicyKey};
+pub use encoding::{Corrupt, Stored};
+pub use figures::{Figures, Latency, Tally};
+pub use histogram::Histogram;
+pub use journal::{Journal, OpenMinute};
+pub use ranking::{Order, Rank};
+pub use senders::{Admission, Refusal, SenderWindow, Senders};
 pub use stat::{Cause, InvalidField, OVERFLOW_NAME, Outcome, PHASES, Stat, phase_nanos};
+pub use window::{Micros, Slot, Window};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, cases: 128, ..Default::default() }
+}

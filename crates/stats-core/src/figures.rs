@@ -1,0 +1,165 @@
+//! What is added up for a policy. Everything here merges, in any order.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BlockedNamespaces, Histogram, Outcome, PHASES, Rules, Stat, Stored};
+
+/// The times of one phase, in nanoseconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub count: u64,
+    pub sum: u128,
+    pub max: u64,
+    pub histogram: Histogram,
+}
+
+impl Latency {
+    #[inline]
+    fn record(&mut self, nanos: u64) {
+        self.count += 1;
+        self.sum += u128::from(nanos);
+        self.max = self.max.max(nanos);
+        self.histogram.record(nanos);
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.sum += other.sum;
+        self.max = self.max.max(other.max);
+        self.histogram.merge(&other.histogram);
+    }
+
+    pub fn mean(&self) -> u128 {
+        self.sum.checked_div(self.count.into()).unwrap_or(0)
+    }
+
+    /// The smallest time that `percent` of all are no greater than, within 5%.
+    pub fn percentile(&self, percent: u8) -> u64 {
+        let rank = (u128::from(self.count) * u128::from(percent)).div_ceil(100) as u64;
+        if rank >= self.count {
+            return self.max;
+        }
+        (self.histogram.nanos_at_rank(rank).round() as u64).min(self.max)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Figures {
+    by_outcome: [u64; Outcome::ALL.len()],
+    pub rules_applied: u64,
+    pub blocked: u64,
+    pub phases: [Latency; PHASES],
+}
+
+impl Stored for Figures {}
+
+impl Figures {
+    pub fn evaluations(&self) -> u64 {
+        self.by_outcome.iter().sum()
+    }
+
+    pub fn evaluations_with(&self, outcome: Outcome) -> u64 {
+        self.by_outcome[outcome as usize]
+    }
+
+    #[inline]
+    fn record(&mut self, stat: &Stat<'_>) {
+        self.by_outcome[stat.outcome as usize] += 1;
+        self.rules_applied = self.rules_applied.saturating_add(stat.rules_applied.into());
+        self.blocked += u64::from(stat.blocked);
+        for (latency, nanos) in self.phases.iter_mut().zip(stat.nanos) {
+            if nanos > 0 {
+                latency.record(nanos);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.by_outcome.iter_mut().zip(other.by_outcome).for_each(|(sum, count)| *sum += count);
+        self.rules_applied = self.rules_applied.saturating_add(other.rules_applied);
+        self.blocked += other.blocked;
+        self.phases.iter_mut().zip(&other.phases).for_each(|(sum, latency)| sum.merge(latency));
+    }
+}
+
+/// Figures with their breakdowns, which are kept for totals only.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    /// First, so that a stored tally also reads as [`Figures`].
+    pub figures: Figures,
+    pub rules: Rules,
+    pub namespaces: BlockedNamespaces,
+}
+
+impl Stored for Tally {}
+
+impl Tally {
+    #[inline]
+    pub fn record(&mut self, stat: &Stat<'_>) {
+        self.figures.record(stat);
+        if !stat.rule.is_empty() {
+            self.rules.record(stat);
+        }
+        if !stat.namespace.is_empty() && stat.blocked {
+            self.namespaces.record(stat.namespace);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.figures.merge(&other.figures);
+        self.rules.merge(&other.rules);
+        self.namespaces.merge(&other.namespaces);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn validations(times: &[u64]) -> Tally {
+        let mut tally = Tally::default();
+        times
+            .iter()
+            .for_each(|nanos| tally.record(&Stat { nanos: [0, *nanos, 0], ..Stat::default() }));
+        tally
+    }
+
+    fn times() -> impl Strategy<Value = Vec<u64>> {
+        vec((0.0..46f64).prop_map(|power| power.exp2() as u64), 1..300)
+    }
+
+    #[test]
+    fn a_phase_that_did_not_run_does_not_lower_its_mean() {
+        let figures = validations(&[100, 0, 0, 200, 600]).figures;
+        assert_eq!(figures.evaluations(), 5);
+        assert_eq!((figures.phases[1].count, figures.phases[1].mean()), (3, 300));
+        assert_eq!(figures.phases[0], Latency::default());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn percentiles_are_within_five_percent(mut times in times()) {
+            let latency = validations(&times).figures.phases[1].clone();
+            times.sort_unstable();
+            for percent in [50, 90, 99] {
+                let truth = times[(times.len() * usize::from(percent)).div_ceil(100) - 1] as f64;
+                let error = (latency.percentile(percent) as f64 - truth).abs();
+                // Half a nanosecond is the rounding of the answer.
+                prop_assert!(error <= truth * 0.044 + 0.5, "p{percent} of {times:?}");
+            }
+        }
+
+        #[test]
+        fn merging_stored_parts_equals_recording_the_whole(first in times(), second in times()) {
+            let mut merged = Tally::from_bytes(&validations(&first).to_bytes()).unwrap();
+            merged.merge(&validations(&second));
+            let whole = validations(&[first, second].concat());
+            prop_assert_eq!(Figures::from_bytes(&merged.to_bytes()).unwrap(), whole.figures);
+        }
+    }
+}
