@@ -1,0 +1,43 @@
+//! Every way that a call fails, and its gRPC code.
+
+use purser_stats_core::{InvalidBatch, Refusal};
+use tonic::{Code, Status};
+
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ApiError {
+    #[error(transparent)]
+    Batch(#[from] InvalidBatch),
+    #[error("{0}")]
+    Argument(&'static str),
+    #[error("engine: is needed, since several have a policy of this name: {0:?}")]
+    SeveralEngines(Vec<Box<str>>),
+    #[error("no stats have been reported for this policy")]
+    NotFound,
+    #[error("{0} watches are open; retry later")]
+    TooManyWatches(usize),
+    #[error("the server is shutting down; retry")]
+    ShuttingDown,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<ApiError> for Status {
+    fn from(error: ApiError) -> Self {
+        let code = match &error {
+            ApiError::Batch(_) | ApiError::Argument(_) | ApiError::SeveralEngines(_) => {
+                Code::InvalidArgument
+            }
+            ApiError::NotFound => Code::NotFound,
+            ApiError::Store(StoreError::Refused(Refusal::TooOld { .. })) => Code::OutOfRange,
+            ApiError::TooManyWatches(_)
+            | ApiError::Store(
+                StoreError::Overloaded | StoreError::Refused(Refusal::TooManySenders),
+            ) => Code::ResourceExhausted,
+            ApiError::ShuttingDown
+            | ApiError::Store(StoreError::Failed(_) | StoreError::Closed) => Code::Unavailable,
+        };
+        Self::new(code, error.to_string())
+    }
+}

@@ -1,0 +1,95 @@
+//! Checks reports, hands them to the store, and answers after the commit.
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt};
+use prometheus::{IntCounter, IntCounterVec};
+use purser_proto::stats::v1::{PolicyStat, ReportRequest, ReportResponse};
+use purser_service::Shutdown;
+use purser_service::metrics::Metrics;
+use purser_stats_core::{Admission, Batch, Refusal};
+use tonic::{Status, Streaming};
+
+use super::error::ApiError;
+use crate::store::{Store, StoreError};
+
+/// Past this, a stream is slowed by HTTP/2's flow control.
+const STREAM_BATCHES_IN_FLIGHT: usize = 16;
+
+#[derive(Clone)]
+pub(super) struct Ingest {
+    store: Arc<dyn Store>,
+    batches: IntCounterVec,
+    stats: IntCounter,
+}
+
+impl Ingest {
+    pub(super) fn new(store: Arc<dyn Store>, metrics: &Metrics) -> prometheus::Result<Self> {
+        Ok(Self {
+            store,
+            batches: metrics.counters(
+                "purser_stats_batches_total",
+                "Reported batches, by outcome.",
+                &["outcome"],
+            )?,
+            stats: metrics
+                .counter("purser_stats_stored_total", "Stats that were stored and acknowledged.")?,
+        })
+    }
+
+    /// Frees the decoded request before the wait for the commit.
+    pub(super) fn submit(
+        &self,
+        request: ReportRequest,
+    ) -> Result<impl Future<Output = Result<ReportResponse, ApiError>> + use<>, ApiError> {
+        let (sequence, count) = (request.sequence, request.stats.len() as u32);
+        let batch =
+            Batch::new(&request.sender, sequence, request.stats.iter().map(PolicyStat::to_stat))
+                .inspect_err(|_| self.batches.with_label_values(&["invalid"]).inc())?;
+        let (committed, ingest) = (self.store.report(batch), self.clone());
+        Ok(async move {
+            let admission = committed.await;
+            ingest.batches.with_label_values(&[outcome_label(&admission)]).inc();
+            let duplicate = admission? == Admission::Duplicate;
+            let counted = if duplicate { 0 } else { count };
+            ingest.stats.inc_by(counted.into());
+            Ok(ReportResponse { sequence, duplicate, counted })
+        })
+    }
+
+    /// Nothing that follows an invalid batch is stored.
+    pub(super) fn stream(
+        self,
+        requests: Streaming<ReportRequest>,
+        shutdown: Shutdown,
+    ) -> BoxStream<'static, Result<ReportResponse, Status>> {
+        let submitted = stream::try_unfold(
+            (self, requests, shutdown),
+            async |(ingest, mut requests, shutdown)| {
+                let next = shutdown
+                    .run_until_cancelled(requests.message())
+                    .await
+                    .ok_or(ApiError::ShuttingDown)?;
+                let Some(request) = next? else { return Ok::<_, Status>(None) };
+                Ok(Some((
+                    ingest.submit(request)?.err_into::<Status>(),
+                    (ingest, requests, shutdown),
+                )))
+            },
+        );
+        // Not `try_buffered`, whose error would overtake the answers to earlier batches.
+        submitted.map(async |reply| reply?.await).buffered(STREAM_BATCHES_IN_FLIGHT).boxed()
+    }
+}
+
+fn outcome_label(admission: &Result<Admission, StoreError>) -> &'static str {
+    match admission {
+        Ok(Admission::New) => "stored",
+        Ok(Admission::Duplicate) => "duplicate",
+        Err(StoreError::Refused(Refusal::TooOld { .. })) => "too_old",
+        Err(StoreError::Refused(Refusal::TooManySenders)) => "too_many_senders",
+        Err(StoreError::Overloaded) => "overloaded",
+        Err(StoreError::Failed(_) | StoreError::Closed) => "failed",
+    }
+}

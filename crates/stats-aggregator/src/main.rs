@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    purser_service::main(4, purser_stats_aggregator::run)
+}
