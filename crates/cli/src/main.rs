@@ -1,0 +1,56 @@
+//! The purser command.
+
+mod output;
+mod remote;
+mod stats;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use purser_service::{error_chain, flags, process};
+
+/// Policy statistics, quotas, certificates and health for shared Kubernetes clusters
+#[derive(Parser)]
+#[command(name = "purser", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show whether each service is ready; exits with 1 if one is not
+    Status(status::Args),
+
+    /// Show what each admission policy costs and blocks
+    Stats(stats::Args),
+}
+
+/// 1 is left for commands whose answer is no.
+const EXIT_ERROR: u8 = 2;
+
+fn main() -> ExitCode {
+    let matches = flags::with_environment(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = process::runtime(4).map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli.command));
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        if output::reader_left(&error) {
+            return ExitCode::SUCCESS;
+        }
+        let lines: Vec<_> = error_chain(error.as_ref()).lines().map(output::printable).collect();
+        eprintln!("error: {}", lines.join("\n"));
+        ExitCode::from(EXIT_ERROR)
+    })
+}
+
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Status(args) => status::run(args).await,
+        Command::Stats(args) => stats::run(args).await,
+    }
+}

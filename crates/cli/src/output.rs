@@ -1,0 +1,125 @@
+//! Tables and JSON. Text that users chose never reaches the terminal as control codes.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Context;
+use clap::ValueEnum;
+use comfy_table::{CellAlignment, Table, presets};
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// How to print; json is the API's own
+    #[arg(short = 'o', long = "output", value_enum, default_value = "table", global = true)]
+    pub format: Format,
+}
+
+impl OutputArgs {
+    /// `name` is the message's full protobuf name.
+    pub fn print<M: Message>(
+        &self,
+        name: &str,
+        message: &M,
+        as_text: impl FnOnce(&M) -> String,
+    ) -> anyhow::Result<()> {
+        match self.format {
+            Format::Table => print(as_text(message)),
+            Format::Json => print(format_args!("{:#}", json(name, message)?)),
+        }
+    }
+}
+
+/// Protobuf's JSON mapping, but with zeros written out and 64-bit integers as numbers, for `jq`.
+pub fn json(name: &str, message: &impl Message) -> anyhow::Result<serde_json::Value> {
+    let descriptor = DescriptorPool::decode(purser_proto::DESCRIPTORS)?.get_message_by_name(name);
+    let mut dynamic =
+        DynamicMessage::new(descriptor.with_context(|| format!("no message is named {name}"))?);
+    dynamic.transcode_from(message)?;
+    let options =
+        SerializeOptions::new().skip_default_fields(false).stringify_64_bit_integers(false);
+    Ok(dynamic.serialize_with_options(serde_json::value::Serializer, &options)?)
+}
+
+/// Like `println!`, which would panic when the reader of a pipe has left.
+pub fn print(text: impl Display) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout().lock(), "{text}")?)
+}
+
+pub fn reader_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Escapes control characters, and those that reorder the text around them.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Columns without borders, as kubectl prints them. A heading that begins with `>` aligns right.
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(headings.map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 3));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// Three significant digits: `840µs`, `1.25ms`, `12.0s`.
+pub fn latency(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds >= size * 0.9995).unwrap_or((1e-9, "ns"));
+    let value = seconds / size;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$}{unit}")
+}
+
+/// `2026-01-02T03:04:05Z`, or `-` if absent.
+pub fn time(time: Option<prost_types::Timestamp>) -> String {
+    let time = time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
+    time.map_or_else(|| "-".into(), |time| time.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn latencies_have_three_digits() {
+        let shown = [0.00084, 0.00125, 0.0009999, 12.0, 4321.0, 5e-9].map(latency);
+        assert_eq!(shown, ["840µs", "1.25ms", "1.00ms", "12.0s", "4321s", "5.00ns"]);
+    }
+
+    #[test]
+    fn a_cell_cannot_move_the_cursor_or_add_a_row() {
+        let shown = table(["NAME", ">N"], [["\x1b[2Jé\n\u{202e}".into(), "10".into()]]);
+        assert_eq!(shown, "NAME                    N\n\\u{1b}[2Jé\\n\\u{202e}   10");
+    }
+}

@@ -1,0 +1,192 @@
+//! `purser stats`.
+
+mod tables;
+
+use std::process::ExitCode;
+
+use clap::{Subcommand, ValueEnum};
+use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
+use purser_proto::stats::v1::{
+    self, GetPolicyStatsRequest, ListPolicyStatsRequest, ListPolicyStatsResponse, PolicyFilter,
+    RemovePolicyStatsRequest, WatchPolicyStatsRequest,
+};
+use purser_service::Peer;
+use tonic::transport::Channel;
+use tonic::{Response, Status};
+
+use self::tables::{View, Window};
+use crate::output::{self, Format, OutputArgs};
+use crate::remote;
+
+const SERVICE: &str = "stats-aggregator";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+
+    /// The aggregator's gRPC address
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7070", global = true)]
+    stats_aggregator: Peer,
+
+    /// Only policies of this engine
+    #[arg(long, global = true)]
+    engine: Option<String>,
+
+    /// Only policies whose name contains this
+    #[arg(long, value_name = "TEXT", global = true)]
+    name_contains: Option<String>,
+
+    /// Only policies that have this among their most blocked namespaces
+    #[arg(long, value_name = "NAMESPACE")]
+    blocked_in: Option<String>,
+
+    /// Which come first
+    #[arg(long, value_enum, default_value = "slowest")]
+    sort: Sort,
+
+    /// How many policies to list [default: all]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
+
+    /// Which figures to show and sort by
+    #[arg(long, value_enum, default_value = "total", global = true)]
+    window: Window,
+
+    /// Show background scans instead of admission requests
+    #[arg(long, global = true)]
+    background: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Show one policy's latencies, rules and most blocked namespaces
+    Get { policy: String },
+    /// Print a line whenever a policy is reported or removed
+    Watch,
+    /// Forget one policy's figures
+    Remove { policy: String },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Sort {
+    /// Highest mean time per evaluation
+    Slowest,
+    /// Most resources blocked
+    Blocked,
+    Name,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match &args.action {
+        None => args.list().await?,
+        Some(Action::Get { policy }) => args.get(policy.clone()).await?,
+        Some(Action::Watch) => args.watch().await?,
+        Some(Action::Remove { policy }) => args.remove(policy.clone()).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    async fn list(&self) -> anyhow::Result<()> {
+        let (mut client, mut request) = (self.client(), self.list_request());
+        let wanted = self.top.unwrap_or(u32::MAX) as usize;
+        let mut all = ListPolicyStatsResponse::default();
+        let mut seen = std::collections::HashSet::new();
+        loop {
+            request.page_size = (wanted - all.policies.len()) as u32;
+            let page = self.call(client.list_policy_stats(request.clone())).await?;
+            // A policy whose rank falls between two pages comes twice.
+            let unseen =
+                |stats: &v1::PolicyStats| seen.insert((stats.policy.clone(), stats.engine.clone()));
+            all.policies.extend(page.policies.into_iter().filter(unseen));
+            all.total_size = page.total_size;
+            if page.next_page_token.is_empty() || all.policies.len() >= wanted {
+                break;
+            }
+            request.page_token = page.next_page_token;
+        }
+        self.output
+            .print("purser.stats.v1.ListPolicyStatsResponse", &all, |all| self.view().list(all))
+    }
+
+    async fn get(&self, policy: String) -> anyhow::Result<()> {
+        let request = GetPolicyStatsRequest { policy, engine: self.engine.clone() };
+        let stats =
+            self.call(self.client().get_policy_stats(request)).await?.stats.unwrap_or_default();
+        self.output.print("purser.stats.v1.PolicyStats", &stats, |stats| self.view().details(stats))
+    }
+
+    async fn watch(&self) -> anyhow::Result<()> {
+        let request = WatchPolicyStatsRequest { filter: Some(self.filter()) };
+        let mut events = self.call(self.client().watch_policy_stats(request)).await?;
+        let explain = |status| remote::explain(SERVICE, &self.stats_aggregator, &status);
+        while let Some(event) = events.message().await.map_err(explain)? {
+            match self.output.format {
+                Format::Table => output::print(self.view().event(&event))?,
+                Format::Json => output::print(output::json(
+                    "purser.stats.v1.WatchPolicyStatsResponse",
+                    &event,
+                )?)?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, policy: String) -> anyhow::Result<()> {
+        let done = format!("removed {}", output::printable(&policy));
+        let request = RemovePolicyStatsRequest { policy, engine: self.engine.clone() };
+        let removed = self.call(self.client().remove_policy_stats(request)).await?;
+        self.output.print("purser.stats.v1.RemovePolicyStatsResponse", &removed, |_| done)
+    }
+
+    fn list_request(&self) -> ListPolicyStatsRequest {
+        let mut request = ListPolicyStatsRequest {
+            filter: Some(self.filter()),
+            blocked_in_namespace: self.blocked_in.clone().unwrap_or_default(),
+            totals_only: self.window == Window::Total && self.output.format == Format::Table,
+            ..ListPolicyStatsRequest::default()
+        };
+        request.set_order(match self.sort {
+            Sort::Slowest => v1::Order::Slowest,
+            Sort::Blocked => v1::Order::MostBlocking,
+            Sort::Name => v1::Order::Name,
+        });
+        request.set_window(match self.window {
+            Window::Total => v1::Window::Total,
+            Window::LastFiveMinutes => v1::Window::LastFiveMinutes,
+            Window::LastHour => v1::Window::LastHour,
+        });
+        request.set_cause(if self.background {
+            v1::Cause::BackgroundScan
+        } else {
+            v1::Cause::Admission
+        });
+        request
+    }
+
+    fn filter(&self) -> PolicyFilter {
+        PolicyFilter {
+            name_contains: self.name_contains.clone().unwrap_or_default(),
+            engine: self.engine.clone(),
+        }
+    }
+
+    fn view(&self) -> View {
+        View { window: self.window, background: self.background }
+    }
+
+    fn client(&self) -> StatsServiceClient<Channel> {
+        StatsServiceClient::new(self.stats_aggregator.channel())
+    }
+
+    async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> anyhow::Result<T> {
+        remote::call(SERVICE, &self.stats_aggregator, call).await
+    }
+}
