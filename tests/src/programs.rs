@@ -7,10 +7,8 @@ use purser_dev_cluster::{ControlPlane, KUBERNETES, Options, Process, Toolbox};
 use purser_service::error_chain;
 use tokio::io::AsyncWriteExt;
 
-const TEST_TOOLS: Toolbox = Toolbox {
-    name: "test-tools-1",
-    packages: &["grpcurl=1.9.3", "prometheus=2.34.0", "buf=1.66.0"],
-};
+const TEST_TOOLS: Toolbox =
+    Toolbox { name: "test-tools-1", packages: &["grpcurl=1.9.3", "prometheus=2.34.0"] };
 
 /// One of purser's binaries, from the same profile as this test, with no cluster or flags inherited
 /// from the environment.
@@ -29,7 +27,7 @@ pub fn binary(name: &str) -> Command {
 /// Someone else's program, installed at first use if conda-forge has it.
 pub fn tool(name: &str) -> Command {
     let found = match name {
-        "grpcurl" | "prometheus" | "buf" => TEST_TOOLS.program(name),
+        "grpcurl" | "prometheus" => TEST_TOOLS.program(name),
         _ if name.starts_with("kube") || name.starts_with("etcd") => KUBERNETES.program(name),
         _ => Ok(on_path(name)),
     };
