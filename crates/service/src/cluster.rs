@@ -23,6 +23,10 @@ pub struct Cluster {
     pub client: Client,
     /// purser's own namespace.
     pub namespace: String,
+    /// The name or address by which we reach the API server.
+    pub server_host: String,
+    /// The DER certificates by which we know the API server, as they were at the start.
+    pub server_cas: Vec<Vec<u8>>,
 }
 
 impl Cluster {
@@ -82,6 +86,8 @@ impl Cluster {
         config.default_retry = false;
         config.read_timeout = Some(READ_TIMEOUT);
         let namespace = config.default_namespace.clone();
+        let server_host = config.cluster_url.host().unwrap_or_default().to_owned();
+        let server_cas = config.root_cert.clone().unwrap_or_default();
         let header_timeout = MapFutureLayer::new(|response| {
             tokio::time::timeout(HEADER_TIMEOUT, response).map(|timed| {
                 timed.unwrap_or_else(|_| {
@@ -90,7 +96,7 @@ impl Cluster {
             })
         });
         let client = ClientBuilder::try_from(config)?.with_layer(&header_timeout).build();
-        Ok(Self { client, namespace })
+        Ok(Self { client, namespace, server_host, server_cas })
     }
 }
 
