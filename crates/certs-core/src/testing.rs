@@ -45,9 +45,7 @@ pub(crate) fn at(year: i16) -> Timestamp {
 }
 
 pub(crate) fn usages(list: &str) -> Vec<Usage> {
-    list.split(',')
-        .map(|name| Usage::from_name(name).unwrap())
-        .collect()
+    list.split(',').map(|name| Usage::from_name(name).unwrap()).collect()
 }
 
 pub(crate) fn strings(list: &[&str]) -> Vec<String> {
@@ -55,19 +53,13 @@ pub(crate) fn strings(list: &[&str]) -> Vec<String> {
 }
 
 pub(crate) fn failed_rules(checks: &Checks) -> Vec<&'static str> {
-    checks
-        .iter()
-        .filter(|check| !check.passed())
-        .map(|check| check.rule)
-        .collect()
+    checks.iter().filter(|check| !check.passed()).map(|check| check.rule).collect()
 }
 
 fn named(common_name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
-    params
-        .distinguished_name
-        .push(DnType::CommonName, common_name);
+    params.distinguished_name.push(DnType::CommonName, common_name);
     params
 }
 
@@ -75,23 +67,15 @@ fn named(common_name: &str) -> CertificateParams {
 pub(crate) fn request_pem(common_name: &str, organizations: &[&str], names: &[&str]) -> String {
     let mut params = named(common_name);
     for organization in organizations {
-        params
-            .distinguished_name
-            .push(DnType::OrganizationName, *organization);
+        params.distinguished_name.push(DnType::OrganizationName, *organization);
     }
-    params
-        .subject_alt_names
-        .extend(names.iter().map(|&name| match name.parse() {
-            Ok(address) => SanType::IpAddress(address),
-            Err(_) if name.contains("://") => SanType::URI(name.try_into().unwrap()),
-            Err(_) if name.contains('@') => SanType::Rfc822Name(name.try_into().unwrap()),
-            Err(_) => SanType::DnsName(name.try_into().unwrap()),
-        }));
-    params
-        .serialize_request(&KeyPair::generate().unwrap())
-        .unwrap()
-        .pem()
-        .unwrap()
+    params.subject_alt_names.extend(names.iter().map(|&name| match name.parse() {
+        Ok(address) => SanType::IpAddress(address),
+        Err(_) if name.contains("://") => SanType::URI(name.try_into().unwrap()),
+        Err(_) if name.contains('@') => SanType::Rfc822Name(name.try_into().unwrap()),
+        Err(_) => SanType::DnsName(name.try_into().unwrap()),
+    }));
+    params.serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap()
 }
 
 pub(crate) fn request(common_name: &str, organizations: &[&str], names: &[&str]) -> Request {
@@ -125,35 +109,20 @@ impl Ca {
     pub(crate) fn root_with(name: &str, change: impl FnOnce(&mut CertificateParams)) -> Self {
         let mut params = named(name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self {
-            pem: String::new(),
-            key: KeyPair::generate().unwrap(),
-            params,
-        }
-        .renewed(change)
+        Self { pem: String::new(), key: KeyPair::generate().unwrap(), params }.renewed(change)
     }
 
     /// A new self-signed certificate for the same key.
     pub(crate) fn renewed(&self, change: impl FnOnce(&mut CertificateParams)) -> Self {
-        let (mut params, key) = (
-            self.params.clone(),
-            KeyPair::from_pem(&self.key_pem()).unwrap(),
-        );
+        let (mut params, key) = (self.params.clone(), KeyPair::from_pem(&self.key_pem()).unwrap());
         change(&mut params);
-        Self {
-            pem: params.self_signed(&key).unwrap().pem(),
-            key,
-            params,
-        }
+        Self { pem: params.self_signed(&key).unwrap().pem(), key, params }
     }
 
     pub(crate) fn child(&self, name: &str) -> Self {
         let child = Self::root(name);
         let issuer = rcgen::Issuer::from_params(&self.params, &self.key);
-        Self {
-            pem: child.params.signed_by(&child.key, &issuer).unwrap().pem(),
-            ..child
-        }
+        Self { pem: child.params.signed_by(&child.key, &issuer).unwrap().pem(), ..child }
     }
 
     pub(crate) fn key_pem(&self) -> String {
@@ -161,9 +130,7 @@ impl Ca {
     }
 
     pub(crate) fn certificate(&self) -> Certificate {
-        Certificate::from_pem(self.pem.as_bytes())
-            .unwrap()
-            .remove(0)
+        Certificate::from_pem(self.pem.as_bytes()).unwrap().remove(0)
     }
 
     pub(crate) fn authority(&self) -> Authority {

@@ -57,10 +57,7 @@ pub struct Authority {
 impl Authority {
     /// Loads a pair. The two arguments may be the same file.
     pub fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, AuthorityError> {
-        Self::new(
-            Certificate::from_pem(certificates)?,
-            Box::new(SoftwareKey::from_pem(key)?),
-        )
+        Self::new(Certificate::from_pem(certificates)?, Box::new(SoftwareKey::from_pem(key)?))
     }
 
     /// Picks, from a chain or a bundle in any order, the certificates that belong to `key`.
@@ -73,10 +70,7 @@ impl Authority {
         }
         let mut problem = AuthorityError::Mismatch;
         let mut issuers = Vec::new();
-        for own in certificates
-            .iter()
-            .filter(|c| c.public_key.as_ref() == Some(key.public_key()))
-        {
+        for own in certificates.iter().filter(|c| c.public_key.as_ref() == Some(key.public_key())) {
             match (own.is_ca, own.may_sign_certificates) {
                 (false, _) => problem = AuthorityError::NotCa,
                 (true, false) => problem = AuthorityError::NoCertSign,
@@ -87,11 +81,7 @@ impl Authority {
             return Err(problem);
         }
         issuers.sort_by_key(|issuer| std::cmp::Reverse(issuer.not_after));
-        Ok(Self {
-            key,
-            issuers,
-            certificates,
-        })
+        Ok(Self { key, issuers, certificates })
     }
 
     /// When it can sign no more.
@@ -107,6 +97,11 @@ impl Authority {
     /// The certificate that lasts longest among those for the key.
     pub fn certificate(&self) -> &Certificate {
         &self.issuers[0].certificate
+    }
+
+    /// See [`SigningKey::is_quick`].
+    pub fn is_quick(&self) -> bool {
+        self.key.is_quick()
     }
 
     pub fn usable(&self, now: Timestamp) -> Result<(), Unusable> {
@@ -147,14 +142,8 @@ impl Issuer {
         }
         Self {
             certificate: own.clone(),
-            chain_pem: chain
-                .iter()
-                .map(|link| pem::encode("CERTIFICATE", &link.der))
-                .collect(),
-            not_after: chain
-                .iter()
-                .map(|link| link.not_after)
-                .fold(own.not_after, Ord::min),
+            chain_pem: chain.iter().map(|link| pem::encode("CERTIFICATE", &link.der)).collect(),
+            not_after: chain.iter().map(|link| link.not_after).fold(own.not_after, Ord::min),
         }
     }
 }

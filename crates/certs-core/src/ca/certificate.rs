@@ -37,15 +37,13 @@ impl Certificate {
     /// Reads every certificate of a PEM file, of which there is at least one.
     pub fn from_pem(file: &[u8]) -> Result<Vec<Self>, CertificateError> {
         let blocks = pem::blocks(file).map_err(CertificateError::Pem)?;
-        let certificates = (blocks
-            .into_iter()
-            .filter(|block| block.label == "CERTIFICATE"))
-        .zip(1..)
-        .map(|(block, number)| {
-            Self::decode(&block.der)
-                .map_err(|Malformed(cause)| CertificateError::Malformed { number, cause })
-        })
-        .collect::<Result<Vec<_>, _>>()?;
+        let certificates = (blocks.into_iter().filter(|block| block.label == "CERTIFICATE"))
+            .zip(1..)
+            .map(|(block, number)| {
+                Self::decode(&block.der)
+                    .map_err(|Malformed(cause)| CertificateError::Malformed { number, cause })
+            })
+            .collect::<Result<Vec<_>, _>>()?;
         if certificates.is_empty() {
             return Err(CertificateError::Missing);
         }
@@ -110,20 +108,12 @@ impl Certificate {
 
     /// The subject, for people to read.
     pub fn subject(&self) -> Subject {
-        Reader(&self.raw_subject)
-            .sequence()
-            .and_then(Subject::decode)
-            .unwrap_or_default()
+        Reader(&self.raw_subject).sequence().and_then(Subject::decode).unwrap_or_default()
     }
 
     /// Where the library cannot check the signature, matching names are taken to mean yes.
     pub(crate) fn is_issued_by(&self, parent: &Self) -> bool {
-        let signed = || {
-            parent
-                .public_key
-                .as_ref()?
-                .signed(&Signed::read(&self.der).ok()?)
-        };
+        let signed = || parent.public_key.as_ref()?.signed(&Signed::read(&self.der).ok()?);
         self.raw_issuer == parent.raw_subject && signed().unwrap_or(true)
     }
 }

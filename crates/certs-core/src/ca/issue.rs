@@ -66,11 +66,7 @@ impl Authority {
         let signature = der::bit_string(&self.key.sign(&content)?);
         let certificate = der::sequence(&[content, algorithm, signature]);
         let pem = pem::encode("CERTIFICATE", &certificate) + &issuer.chain_pem;
-        Ok(Issued {
-            pem,
-            serial,
-            not_after,
-        })
+        Ok(Issued { pem, serial, not_after })
     }
 }
 
@@ -95,30 +91,14 @@ fn extensions(order: &Order<'_>, issuer: &Issuer, subject: &[u8]) -> Vec<u8> {
     let not_a_ca = vec![der::SEQUENCE, 0];
     let list = [
         (oid::KEY_USAGE, true, usage::key_usage(order.usages)),
-        (
-            oid::EXTENDED_KEY_USAGE,
-            false,
-            usage::extended_key_usage(order.usages),
-        ),
+        (oid::EXTENDED_KEY_USAGE, false, usage::extended_key_usage(order.usages)),
         (oid::BASIC_CONSTRAINTS, true, Some(not_a_ca)),
         (oid::AUTHORITY_KEY_ID, false, key_id),
-        (
-            oid::SUBJECT_ALT_NAME,
-            order.request.subject.is_empty(),
-            order.request.names.encode(),
-        ),
+        (oid::SUBJECT_ALT_NAME, order.request.subject.is_empty(), order.request.names.encode()),
     ];
     let encoded = list.into_iter().filter_map(|(id, critical, value)| {
-        let flag: &[u8] = if critical {
-            &[der::BOOLEAN, 1, 0xff]
-        } else {
-            &[]
-        };
-        Some(der::sequence(&[
-            &der::oid(id),
-            flag,
-            &der::encode(der::OCTET_STRING, &[value?]),
-        ]))
+        let flag: &[u8] = if critical { &[der::BOOLEAN, 1, 0xff] } else { &[] };
+        Some(der::sequence(&[&der::oid(id), flag, &der::encode(der::OCTET_STRING, &[value?])]))
     });
     der::sequence(&encoded.collect::<Vec<_>>())
 }
@@ -168,10 +148,7 @@ mod tests {
                 ..testing::order(&request)
             };
             let expected = (at(2030) - BACKDATE, at(2030) + Duration::from_secs(left));
-            assert_eq!(
-                order.validity(at(2030) + Duration::from_secs(ca_left)),
-                expected
-            );
+            assert_eq!(order.validity(at(2030) + Duration::from_secs(ca_left)), expected);
         }
     }
 
@@ -180,18 +157,12 @@ mod tests {
         let authority = Ca::root("ca").authority();
         let request = testing::request("alice", &["dev"], &["a.example.com"]);
         seeded(300, (any::<u128>(), 0..128u32), |(bits, shift)| {
-            let order = Order {
-                serial: bits >> shift,
-                ..testing::order(&request)
-            };
+            let order = Order { serial: bits >> shift, ..testing::order(&request) };
             let issued = authority.issue(&order).unwrap();
             let certificate = x509_cert::Certificate::from_pem(&issued.pem).unwrap();
             let bytes = certificate.tbs_certificate().serial_number().as_bytes();
             prop_assert!(bytes[0] < 0x80 && issued.serial > 0);
-            prop_assert_eq!(
-                bytes.iter().fold(0, |n, &b| n << 8 | u128::from(b)),
-                issued.serial
-            );
+            prop_assert_eq!(bytes.iter().fold(0, |n, &b| n << 8 | u128::from(b)), issued.serial);
             Ok(())
         });
     }

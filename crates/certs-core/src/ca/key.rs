@@ -4,8 +4,8 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self as lc, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
 
-use crate::PublicKey;
 use crate::encoding::pem;
+use crate::{KeyType, PublicKey};
 
 /// A private key that need not be in this process.
 pub trait SigningKey: Send + Sync {
@@ -15,6 +15,11 @@ pub trait SigningKey: Send + Sync {
     /// with SHA-256 for RSA; DER-encoded ECDSA with SHA-256, SHA-384 or SHA-512 for P-256, P-384
     /// or P-521; or Ed25519.
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, SignError>;
+
+    /// Whether signing takes mere microseconds, and so is not worth a thread of its own.
+    fn is_quick(&self) -> bool {
+        false
+    }
 }
 
 /// The key did not sign. The text must hold nothing secret.
@@ -55,9 +60,7 @@ impl SoftwareKey {
     /// Reads the first key of a file, in PKCS#1, SEC1 or PKCS#8.
     pub(crate) fn from_pem(file: &[u8]) -> Result<Self, KeyError> {
         let blocks = pem::blocks(file).map_err(KeyError::Pem)?;
-        let block = blocks
-            .iter()
-            .find(|block| block.label.ends_with("PRIVATE KEY"));
+        let block = blocks.iter().find(|block| block.label.ends_with("PRIVATE KEY"));
         let block = block.ok_or(KeyError::Missing)?;
         if block.encrypted {
             return Err(KeyError::Encrypted);
@@ -76,11 +79,7 @@ impl Pair {
             &lc::ECDSA_P521_SHA512_ASN1_SIGNING,
         ];
         let ecdsa = |curve| EcdsaKeyPair::from_private_key_der(curve, der).ok();
-        let rsa = || {
-            RsaKeyPair::from_pkcs8(der)
-                .or_else(|_| RsaKeyPair::from_der(der))
-                .ok()
-        };
+        let rsa = || RsaKeyPair::from_pkcs8(der).or_else(|_| RsaKeyPair::from_der(der)).ok();
         (curves.into_iter().find_map(ecdsa).map(Self::Ecdsa))
             .or_else(|| rsa().map(Self::Rsa))
             .or_else(|| Ed25519KeyPair::from_pkcs8(der).ok().map(Self::Ed25519))
@@ -106,12 +105,15 @@ impl SigningKey for SoftwareKey {
         let signature = match &self.pair {
             Pair::Rsa(pair) => {
                 let mut out = vec![0; pair.public_modulus_len()];
-                pair.sign(&lc::RSA_PKCS1_SHA256, &random, message, &mut out)
-                    .map(|()| out)
+                pair.sign(&lc::RSA_PKCS1_SHA256, &random, message, &mut out).map(|()| out)
             }
             Pair::Ecdsa(pair) => pair.sign(&random, message).map(|s| s.as_ref().to_vec()),
             Pair::Ed25519(pair) => pair.try_sign(message).map(|s| s.as_ref().to_vec()),
         };
         signature.map_err(|error| SignError(error.to_string()))
+    }
+
+    fn is_quick(&self) -> bool {
+        matches!(self.public_key.key_type(), KeyType::P256 | KeyType::Ed25519)
     }
 }

@@ -63,14 +63,11 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn take(&mut self, tag: u8) -> Result<Element<'a>> {
-        self.optional(tag)?
-            .ok_or(Malformed("an element is missing or has the wrong type"))
+        self.optional(tag)?.ok_or(Malformed("an element is missing or has the wrong type"))
     }
 
     pub(crate) fn optional(&mut self, tag: u8) -> Result<Option<Element<'a>>> {
-        (self.0.first() == Some(&tag))
-            .then(|| self.any())
-            .transpose()
+        (self.0.first() == Some(&tag)).then(|| self.any()).transpose()
     }
 
     pub(crate) fn sequence(&mut self) -> Result<Reader<'a>> {
@@ -107,9 +104,7 @@ fn read_length(bytes: &[u8]) -> Result<(usize, &[u8])> {
     if first < 0x80 {
         return Ok((first.into(), rest));
     }
-    let (digits, rest) = rest
-        .split_at_checked((first & 0x7f).into())
-        .ok_or(TRUNCATED)?;
+    let (digits, rest) = rest.split_at_checked((first & 0x7f).into()).ok_or(TRUNCATED)?;
     match digits {
         [] | [0, ..] | [..0x80] | [_, _, _, _, _, ..] => {
             Err(Malformed("a length is not in its shortest form"))
@@ -186,12 +181,8 @@ mod tests {
 
     #[test]
     fn ber_forms_are_refused() {
-        for bytes in [
-            &b"\x30\x80\0\0"[..],
-            b"\x04\x81\x01a",
-            b"\x04\x82\0\x01a",
-            b"\x1f\x0c\x01a",
-        ] {
+        for bytes in [&b"\x30\x80\0\0"[..], b"\x04\x81\x01a", b"\x04\x82\0\x01a", b"\x1f\x0c\x01a"]
+        {
             assert!(Reader(bytes).any().is_err(), "{bytes:?}");
         }
     }

@@ -22,18 +22,14 @@ pub(crate) fn first_request(pem: &[u8]) -> Result<Vec<u8>, &'static str> {
     if start > 0 && !text[..start].ends_with('\n') {
         return Err("its first BEGIN marker is not at the start of a line");
     }
-    let mut lines = text[start..]
-        .lines()
-        .map(|line| line.trim_end_matches([' ', '\t']));
+    let mut lines = text[start..].lines().map(|line| line.trim_end_matches([' ', '\t']));
     if lines.next() != Some("-----BEGIN CERTIFICATE REQUEST-----") {
         return Err("its first PEM block is not a CERTIFICATE REQUEST");
     }
     let mut body = String::with_capacity(text.len());
     for line in lines.skip_while(|line| line.contains(':') && !line.contains(DASHES)) {
         if line == "-----END CERTIFICATE REQUEST-----" {
-            return BASE64
-                .decode(body)
-                .map_err(|_| "its first PEM block is not valid base64");
+            return BASE64.decode(body).map_err(|_| "its first PEM block is not valid base64");
         }
         body.extend(line.split([' ', '\t', '\r']));
     }
@@ -51,11 +47,7 @@ pub(crate) struct Block {
 /// A block that is cut short is an error, since the file is probably still being written.
 pub(crate) fn blocks(file: &[u8]) -> Result<Vec<Block>, &'static str> {
     // PEM is ASCII, so dropping zero bytes is all it takes to read UTF-16.
-    let text: String = file
-        .iter()
-        .filter(|&&b| b != 0)
-        .map(|&b| char::from(b))
-        .collect();
+    let text: String = file.iter().filter(|&&b| b != 0).map(|&b| char::from(b)).collect();
     let mut pieces = text.split(BEGIN);
     pieces.next();
     let blocks = pieces.map(block).collect();
@@ -70,9 +62,7 @@ const CUT_SHORT: &str = "a PEM block is cut short";
 
 fn block(text: &str) -> Result<Block, &'static str> {
     let (label, rest) = text.split_once(DASHES).ok_or(CUT_SHORT)?;
-    let (body, _) = rest
-        .split_once(&format!("{END}{label}{DASHES}"))
-        .ok_or(CUT_SHORT)?;
+    let (body, _) = rest.split_once(&format!("{END}{label}{DASHES}")).ok_or(CUT_SHORT)?;
     let data: String = body
         .split(['\n', '\r'])
         .filter(|line| !line.contains(':'))
@@ -81,9 +71,7 @@ fn block(text: &str) -> Result<Block, &'static str> {
     Ok(Block {
         label: label.to_owned(),
         encrypted: label.contains("ENCRYPTED") || body.contains("4,ENCRYPTED"),
-        der: BASE64
-            .decode(data)
-            .map_err(|_| "a PEM block is not valid base64")?,
+        der: BASE64.decode(data).map_err(|_| "a PEM block is not valid base64")?,
     })
 }
 
@@ -141,18 +129,10 @@ mod tests {
     #[test]
     fn files_are_read_however_they_were_saved() {
         let clean = encode("A", &[1; 100]) + &encode("B", &[2; 10]);
-        let utf16 = format!("\u{feff}{clean}")
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect();
+        let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let texts = ["\r\n", "\r", "\n\n", "\n    ", " "].map(|end| clean.replace('\n', end));
         let wrapped = format!("\u{feff}Bag Attributes: é\n{clean}the end");
-        for file in texts
-            .into_iter()
-            .chain([wrapped])
-            .map(String::into_bytes)
-            .chain([utf16])
-        {
+        for file in texts.into_iter().chain([wrapped]).map(String::into_bytes).chain([utf16]) {
             let found: Vec<_> = blocks(&file).unwrap().into_iter().map(|b| b.der).collect();
             assert_eq!(found, [vec![1; 100], vec![2; 10]]);
         }
@@ -163,10 +143,7 @@ mod tests {
         let first = encode("A", &[1; 100]);
         let file = first.clone() + &encode("B", &[2; 100]);
         for length in first.len() + 1..file.len() - 1 {
-            assert!(
-                blocks(&file.as_bytes()[..length]).is_err(),
-                "cut at {length}"
-            );
+            assert!(blocks(&file.as_bytes()[..length]).is_err(), "cut at {length}");
         }
     }
 }

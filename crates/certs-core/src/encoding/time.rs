@@ -23,11 +23,7 @@ pub(crate) fn decode(element: Element<'_>) -> der::Result<Timestamp> {
     let civil = DateTime::strptime("%Y%m%d%H%M%SZ", [century, element.body].concat())
         .map_err(|_| Malformed("a time is invalid"))?;
     // "No expiry" is written 9999-12-31, a day past what a timestamp holds.
-    let bound = if civil.year() > 0 {
-        Timestamp::MAX
-    } else {
-        Timestamp::MIN
-    };
+    let bound = if civil.year() > 0 { Timestamp::MAX } else { Timestamp::MIN };
     Ok(Offset::UTC.to_timestamp(civil).unwrap_or(bound))
 }
 

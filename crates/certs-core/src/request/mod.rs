@@ -100,11 +100,7 @@ mod tests {
     use crate::testing::{self, mutations, seeded};
 
     fn sample() -> String {
-        testing::request_pem(
-            "alice",
-            &["dev"],
-            &["a.example.com", "192.0.2.1", "spiffe://a/b"],
-        )
+        testing::request_pem("alice", &["dev"], &["a.example.com", "192.0.2.1", "spiffe://a/b"])
     }
 
     #[test]
@@ -113,10 +109,7 @@ mod tests {
         assert_eq!(Request::from_der(der.clone()).unwrap().verify(), Ok(()));
         let at = der.windows(5).position(|bytes| bytes == b"alice").unwrap();
         der[at] = b'A';
-        assert_eq!(
-            Request::from_der(der).unwrap().verify(),
-            Err(RequestError::BadSignature)
-        );
+        assert_eq!(Request::from_der(der).unwrap().verify(), Err(RequestError::BadSignature));
     }
 
     #[test]
@@ -151,10 +144,7 @@ mod tests {
     fn mutated_pem_never_panics_or_yields_another_identity() {
         seeded(3000, mutations(sample().into_bytes()), |pem| {
             if let Ok(request) = Request::from_pem(&pem)
-                && request
-                    .public_key
-                    .signed(&Signed::read(&request.der).unwrap())
-                    == Some(true)
+                && request.public_key.signed(&Signed::read(&request.der).unwrap()) == Some(true)
             {
                 prop_assert_eq!(request.subject.common_name, "alice");
             }

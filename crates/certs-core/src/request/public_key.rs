@@ -61,31 +61,19 @@ impl PublicKey {
             oid::ED25519 => KeyType::Ed25519,
             oid::EC => {
                 let curve = algorithm.take(der::OID)?.body;
-                CURVES
-                    .iter()
-                    .find(|(id, _)| *id == curve)
-                    .ok_or(UNSUPPORTED)?
-                    .1
+                CURVES.iter().find(|(id, _)| *id == curve).ok_or(UNSUPPORTED)?.1
             }
             _ => return Err(UNSUPPORTED),
         };
-        Ok(Self {
-            key_type,
-            bytes: bytes.to_vec(),
-        })
+        Ok(Self { key_type, bytes: bytes.to_vec() })
     }
 
     fn rsa(bytes: &[u8]) -> der::Result<Self> {
         let mut numbers = Reader(bytes).sequence()?;
         let (modulus, exponent) = (numbers.take(der::INTEGER)?, numbers.take(der::INTEGER)?);
-        let unused = modulus
-            .body
-            .first()
-            .map_or(0, |top| top.leading_zeros() as usize);
+        let unused = modulus.body.first().map_or(0, |top| top.leading_zeros() as usize);
         Ok(Self {
-            key_type: KeyType::Rsa {
-                bits: modulus.body.len() * 8 - unused,
-            },
+            key_type: KeyType::Rsa { bits: modulus.body.len() * 8 - unused },
             // Rebuilt, so that nothing rides into a certificate behind the two numbers.
             bytes: der::sequence(&[modulus.raw, exponent.raw]),
         })
@@ -96,9 +84,7 @@ impl PublicKey {
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let curve = CURVES
-            .iter()
-            .find(|(_, key_type)| *key_type == self.key_type);
+        let curve = CURVES.iter().find(|(_, key_type)| *key_type == self.key_type);
         let algorithm = match (curve, self.key_type) {
             (Some((curve, _)), _) => der::sequence(&[der::oid(oid::EC), der::oid(curve)]),
             (None, KeyType::Ed25519) => der::sequence(&[der::oid(oid::ED25519)]),

@@ -63,11 +63,7 @@ impl Subject {
     /// The attributes that are present, in the order in which they are issued.
     pub(crate) fn attributes(&self) -> impl Iterator<Item = Attribute<'_>> {
         fn unless_empty(text: &String) -> &[String] {
-            if text.is_empty() {
-                &[]
-            } else {
-                slice::from_ref(text)
-            }
+            if text.is_empty() { &[] } else { slice::from_ref(text) }
         }
         [
             ("C", 6, &self.countries[..]),
@@ -127,31 +123,19 @@ fn decode_text(value: Element<'_>) -> der::Result<Option<String>> {
         der::BMP_STRING => decode_bmp(value.body),
         _ => return Ok(None),
     };
-    text.map(Some)
-        .ok_or(Malformed("the subject holds invalid text"))
+    text.map(Some).ok_or(Malformed("the subject holds invalid text"))
 }
 
 fn decode_bmp(bytes: &[u8]) -> Option<String> {
     let (units, []) = bytes.strip_suffix(&[0, 0]).unwrap_or(bytes).as_chunks() else {
         return None;
     };
-    char::decode_utf16(units.iter().copied().map(u16::from_be_bytes))
-        .map(Result::ok)
-        .collect()
+    char::decode_utf16(units.iter().copied().map(u16::from_be_bytes)).map(Result::ok).collect()
 }
 
 fn encode_text(text: &str) -> Vec<u8> {
-    let printable = text
-        .bytes()
-        .all(|b| b.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&b));
-    der::encode(
-        if printable {
-            der::PRINTABLE_STRING
-        } else {
-            der::UTF8_STRING
-        },
-        &[text],
-    )
+    let printable = text.bytes().all(|b| b.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&b));
+    der::encode(if printable { der::PRINTABLE_STRING } else { der::UTF8_STRING }, &[text])
 }
 
 #[cfg(test)]
@@ -186,27 +170,14 @@ mod tests {
 
     #[test]
     fn encoding_keeps_every_group_and_adds_none() {
-        seeded(
-            300,
-            prop::collection::vec(".{0,140}", 0..5),
-            |mut groups| {
-                let subject = Subject {
-                    organizations: groups.clone(),
-                    ..Subject::default()
-                };
-                let encoded = subject.encode();
-                let mut found = Subject::decode(Reader(&encoded).sequence().unwrap()).unwrap();
-                groups.sort();
-                found.organizations.sort();
-                prop_assert_eq!(
-                    found,
-                    Subject {
-                        organizations: groups,
-                        ..Subject::default()
-                    }
-                );
-                Ok(())
-            },
-        );
+        seeded(300, prop::collection::vec(".{0,140}", 0..5), |mut groups| {
+            let subject = Subject { organizations: groups.clone(), ..Subject::default() };
+            let encoded = subject.encode();
+            let mut found = Subject::decode(Reader(&encoded).sequence().unwrap()).unwrap();
+            groups.sort();
+            found.organizations.sort();
+            prop_assert_eq!(found, Subject { organizations: groups, ..Subject::default() });
+            Ok(())
+        });
     }
 }

@@ -34,9 +34,7 @@ fn scheme_length(uri: &str) -> usize {
         return 0;
     };
     let valid = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-        && scheme
-            .bytes()
-            .all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b));
+        && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b));
     if valid { scheme.len() + 1 } else { 0 }
 }
 
@@ -53,12 +51,7 @@ fn push_hierarchy(out: &mut String, rest: &str) {
         push_authority(out, authority);
     }
     let path = repair(path, IN_PATH);
-    if out.is_empty()
-        && path
-            .split('/')
-            .next()
-            .is_some_and(|first| first.contains(':'))
-    {
+    if out.is_empty() && path.split('/').next().is_some_and(|first| first.contains(':')) {
         out.push_str("./");
     }
     out.push_str(&path);
@@ -67,10 +60,7 @@ fn push_hierarchy(out: &mut String, rest: &str) {
 fn push_authority(out: &mut String, authority: &str) {
     let mut host = authority;
     if let Some((user, rest)) = authority.rsplit_once('@') {
-        let parts: Vec<_> = user
-            .splitn(2, ':')
-            .map(|part| escape_afresh(part, IN_USER))
-            .collect();
+        let parts: Vec<_> = user.splitn(2, ':').map(|part| escape_afresh(part, IN_USER)).collect();
         out.push_str(&parts.join(":"));
         out.push('@');
         host = rest;
@@ -84,10 +74,7 @@ fn is_plain(byte: u8, punctuation: &[u8]) -> bool {
 
 /// Keeps text that is acceptably escaped as it was written.
 fn repair(text: &str, punctuation: &[u8]) -> String {
-    if text
-        .bytes()
-        .all(|b| is_plain(b, punctuation) || TOLERATED.contains(&b))
-    {
+    if text.bytes().all(|b| is_plain(b, punctuation) || TOLERATED.contains(&b)) {
         text.to_owned()
     } else {
         escape_afresh(text, punctuation)
@@ -125,10 +112,7 @@ mod tests {
     #[test]
     fn uris_come_out_as_go_prints_them() {
         for (given, issued) in [
-            (
-                "spiffe://example.org/ns/a/sa/b",
-                "spiffe://example.org/ns/a/sa/b",
-            ),
+            ("spiffe://example.org/ns/a/sa/b", "spiffe://example.org/ns/a/sa/b"),
             ("HTTPS://Example.com/a b", "https://Example.com/a%20b"),
             ("https://h/%7e(x)", "https://h/%7e(x)"),
             ("https://h/%7e(x) ", "https://h/~%28x%29%20"),

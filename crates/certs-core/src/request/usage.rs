@@ -24,27 +24,15 @@ const USAGES: [(&str, Effect); 23] = [
     ("server auth", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x01")),
     ("client auth", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x02")),
     ("code signing", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x03")),
-    (
-        "email protection",
-        Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x04"),
-    ),
+    ("email protection", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x04")),
     ("s/mime", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x04")),
-    (
-        "ipsec end system",
-        Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x05"),
-    ),
+    ("ipsec end system", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x05")),
     ("ipsec tunnel", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x06")),
     ("ipsec user", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x07")),
     ("timestamping", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x08")),
     ("ocsp signing", Purpose(b"\x2b\x06\x01\x05\x05\x07\x03\x09")),
-    (
-        "microsoft sgc",
-        Purpose(b"\x2b\x06\x01\x04\x01\x82\x37\x0a\x03\x03"),
-    ),
-    (
-        "netscape sgc",
-        Purpose(b"\x60\x86\x48\x01\x86\xf8\x42\x04\x01"),
-    ),
+    ("microsoft sgc", Purpose(b"\x2b\x06\x01\x04\x01\x82\x37\x0a\x03\x03")),
+    ("netscape sgc", Purpose(b"\x60\x86\x48\x01\x86\xf8\x42\x04\x01")),
     ("signing", Bit(0)),
     ("content commitment", Bit(1)),
     ("data encipherment", Bit(3)),
@@ -62,9 +50,7 @@ impl Usage {
     pub const CLIENT_AUTH: Self = Self(4);
 
     pub fn from_name(name: &str) -> Option<Self> {
-        (0..USAGES.len() as u8)
-            .map(Self)
-            .find(|usage| usage.name() == name)
+        (0..USAGES.len() as u8).map(Self).find(|usage| usage.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -84,10 +70,7 @@ impl fmt::Display for Usage {
 }
 
 fn effects(usages: &[Usage]) -> impl Iterator<Item = &'static Effect> {
-    let wanted = USAGES
-        .iter()
-        .zip(0..)
-        .filter(|(_, index)| usages.contains(&Usage(*index)));
+    let wanted = USAGES.iter().zip(0..).filter(|(_, index)| usages.contains(&Usage(*index)));
     wanted.map(|((_, effect), _)| effect)
 }
 
@@ -133,18 +116,12 @@ mod tests {
             Usage::SERVER_AUTH,
             Usage::CLIENT_AUTH,
         ];
-        assert_eq!(
-            usages("digital signature,key encipherment,server auth,client auth"),
-            constants
-        );
+        assert_eq!(usages("digital signature,key encipherment,server auth,client auth"), constants);
     }
 
     #[test]
     fn key_usage_spans_two_bytes_only_when_it_must() {
-        assert_eq!(
-            key_usage(&usages("signing,key encipherment")).unwrap(),
-            b"\x03\x02\x05\xa0"
-        );
+        assert_eq!(key_usage(&usages("signing,key encipherment")).unwrap(), b"\x03\x02\x05\xa0");
         let wide = key_usage(&usages("key agreement,decipher only")).unwrap();
         let expected = KeyUsages::KeyAgreement | KeyUsages::DecipherOnly;
         assert_eq!(KeyUsage::from_der(&wide).unwrap().0, expected);

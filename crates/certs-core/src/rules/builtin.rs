@@ -15,12 +15,8 @@ pub enum BuiltinSigner {
 }
 
 impl BuiltinSigner {
-    pub const ALL: [Self; 4] = [
-        Self::ApiServerClient,
-        Self::KubeletClient,
-        Self::KubeletServing,
-        Self::LegacyUnknown,
-    ];
+    pub const ALL: [Self; 4] =
+        [Self::ApiServerClient, Self::KubeletClient, Self::KubeletServing, Self::LegacyUnknown];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -63,11 +59,7 @@ impl BuiltinSigner {
 }
 
 fn client_usages(usages: &[Usage]) -> Check {
-    let allowed = [
-        Usage::CLIENT_AUTH,
-        Usage::DIGITAL_SIGNATURE,
-        Usage::KEY_ENCIPHERMENT,
-    ];
+    let allowed = [Usage::CLIENT_AUTH, Usage::DIGITAL_SIGNATURE, Usage::KEY_ENCIPHERMENT];
     let detail = match usages.iter().find(|usage| !allowed.contains(usage)) {
         Some(usage) => format!("invalid usage for client certificate: {usage}"),
         None if usages.contains(&Usage::CLIENT_AUTH) => {
@@ -95,11 +87,9 @@ fn kubelet_usages(usages: &[Usage], purpose: Usage) -> Check {
 fn no_ca_rights(usages: &[Usage]) -> Check {
     match usages.iter().find(|usage| usage.is_ca_right()) {
         None => Check::pass("usages", "no usage is a CA's"),
-        Some(usage) => Check::fail(
-            "usages",
-            format!("only a CA may have the usage {usage}"),
-            "leave it out",
-        ),
+        Some(usage) => {
+            Check::fail("usages", format!("only a CA may have the usage {usage}"), "leave it out")
+        }
     }
 }
 
@@ -108,11 +98,7 @@ fn organization(request: &Request) -> Check {
         return Check::pass("organization", "the only organization is system:nodes");
     }
     let remedy = "put O=system:nodes in the subject, once, and no other organization";
-    Check::fail(
-        "organization",
-        "subject organization is not system:nodes",
-        remedy,
-    )
+    Check::fail("organization", "subject organization is not system:nodes", remedy)
 }
 
 fn common_name(request: &Request) -> Check {
@@ -120,11 +106,7 @@ fn common_name(request: &Request) -> Check {
         return Check::pass("common-name", "the common name is a node's");
     }
     let detail = "subject common name does not begin with system:node:";
-    Check::fail(
-        "common-name",
-        detail,
-        "put CN=system:node:<node name> in the subject",
-    )
+    Check::fail("common-name", detail, "put CN=system:node:<node name> in the subject")
 }
 
 fn has_host(request: &Request) -> Check {
@@ -139,11 +121,7 @@ fn without<T>(rule: &'static str, kind: &str, names: &[T]) -> Check {
     if names.is_empty() {
         return Check::pass(rule, format!("there are no {kind} names"));
     }
-    Check::fail(
-        rule,
-        format!("{kind} subjectAltNames are not allowed"),
-        "leave them out",
-    )
+    Check::fail(rule, format!("{kind} subjectAltNames are not allowed"), "leave them out")
 }
 
 #[cfg(test)]
@@ -159,111 +137,20 @@ mod tests {
     fn each_rule_fails_alone() {
         type List = &'static [&'static str];
         let cases: &[(_, _, List, List, _, List)] = &[
-            (
-                ApiServerClient,
-                "",
-                &["a", "b"],
-                &["*", "a@b"],
-                "client auth",
-                &[],
-            ),
-            (
-                ApiServerClient,
-                "a",
-                &[],
-                &[],
-                "signing,client auth",
-                &["usages"],
-            ),
-            (
-                ApiServerClient,
-                "a",
-                &[],
-                &[],
-                "digital signature",
-                &["usages"],
-            ),
+            (ApiServerClient, "", &["a", "b"], &["*", "a@b"], "client auth", &[]),
+            (ApiServerClient, "a", &[], &[], "signing,client auth", &["usages"]),
+            (ApiServerClient, "a", &[], &[], "digital signature", &["usages"]),
             (KubeletClient, "system:node:", NODES, &[], CLIENT, &[]),
-            (
-                KubeletClient,
-                "system:node",
-                NODES,
-                &[],
-                CLIENT,
-                &["common-name"],
-            ),
-            (
-                KubeletClient,
-                "system:node:a",
-                &["system:nodes"; 2],
-                &[],
-                CLIENT,
-                &["organization"],
-            ),
-            (
-                KubeletClient,
-                "system:node:a",
-                NODES,
-                &["a"],
-                CLIENT,
-                &["dns-names"],
-            ),
-            (
-                KubeletClient,
-                "system:node:a",
-                NODES,
-                &["::1"],
-                CLIENT,
-                &["addresses"],
-            ),
-            (
-                KubeletClient,
-                "system:node:a",
-                NODES,
-                &[],
-                "client auth",
-                &["usages"],
-            ),
-            (
-                KubeletServing,
-                "system:node:a",
-                NODES,
-                &["::1"],
-                SERVER,
-                &[],
-            ),
-            (
-                KubeletServing,
-                "system:node:a",
-                NODES,
-                &[],
-                SERVER,
-                &["has-name"],
-            ),
-            (
-                KubeletServing,
-                "system:node:a",
-                NODES,
-                &["a", "a@b"],
-                SERVER,
-                &["emails"],
-            ),
-            (
-                KubeletServing,
-                "system:node:a",
-                NODES,
-                &["a", "a://b"],
-                SERVER,
-                &["uris"],
-            ),
-            (
-                KubeletServing,
-                "system:node:a",
-                NODES,
-                &["a"],
-                CLIENT,
-                &["usages"],
-            ),
+            (KubeletClient, "system:node", NODES, &[], CLIENT, &["common-name"]),
+            (KubeletClient, "system:node:a", &["system:nodes"; 2], &[], CLIENT, &["organization"]),
+            (KubeletClient, "system:node:a", NODES, &["a"], CLIENT, &["dns-names"]),
+            (KubeletClient, "system:node:a", NODES, &["::1"], CLIENT, &["addresses"]),
+            (KubeletClient, "system:node:a", NODES, &[], "client auth", &["usages"]),
+            (KubeletServing, "system:node:a", NODES, &["::1"], SERVER, &[]),
+            (KubeletServing, "system:node:a", NODES, &[], SERVER, &["has-name"]),
+            (KubeletServing, "system:node:a", NODES, &["a", "a@b"], SERVER, &["emails"]),
+            (KubeletServing, "system:node:a", NODES, &["a", "a://b"], SERVER, &["uris"]),
+            (KubeletServing, "system:node:a", NODES, &["a"], CLIENT, &["usages"]),
             (LegacyUnknown, "a", &[], &[], "code signing,any", &[]),
             (LegacyUnknown, "a", &[], &[], "cert sign", &["usages"]),
         ];

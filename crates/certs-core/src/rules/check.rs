@@ -14,19 +14,11 @@ pub struct Check {
 
 impl Check {
     pub fn pass(rule: &'static str, detail: impl Into<String>) -> Self {
-        Self {
-            rule,
-            detail: detail.into(),
-            remedy: None,
-        }
+        Self { rule, detail: detail.into(), remedy: None }
     }
 
     pub fn fail(rule: &'static str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self {
-            rule,
-            detail: detail.into(),
-            remedy: Some(remedy.into()),
-        }
+        Self { rule, detail: detail.into(), remedy: Some(remedy.into()) }
     }
 
     pub fn passed(&self) -> bool {
@@ -78,9 +70,6 @@ mod tests {
     #[test]
     fn quoted_text_is_short_and_on_one_line() {
         assert_eq!(quote("a\n\x1b[0m"), r#""a\n\u{1b}[0m""#);
-        assert_eq!(
-            quote(&"é".repeat(1000)),
-            format!("\"{}\"...", "é".repeat(128))
-        );
+        assert_eq!(quote(&"é".repeat(1000)), format!("\"{}\"...", "é".repeat(128)));
     }
 }

@@ -38,14 +38,8 @@ impl History {
             ("Expired", self.expires.filter(|_| issued)),
             ("Denied", after(self.denied, SETTLED)),
             ("Failed", after(self.failed, SETTLED)),
-            (
-                "NeverDecided",
-                after(self.created.filter(|_| !self.has_conditions), UNSETTLED),
-            ),
-            (
-                "NeverIssued",
-                after(self.approved.filter(|_| !issued), UNSETTLED),
-            ),
+            ("NeverDecided", after(self.created.filter(|_| !self.has_conditions), UNSETTLED)),
+            ("NeverIssued", after(self.approved.filter(|_| !issued), UNSETTLED)),
         ]
         .into_iter()
         .filter_map(|(reason, at)| Some(Deadline { at: at?, reason }))
@@ -63,75 +57,23 @@ mod tests {
 
     #[test]
     fn each_state_has_its_deadline() {
-        let pending = History {
-            created: minute(0),
-            ..History::default()
-        };
-        let noted = History {
-            has_conditions: true,
-            ..pending
-        };
-        let approved = History {
-            approved: minute(10),
-            ..noted
-        };
-        let issued = History {
-            issued: true,
-            expires: minute(9999),
-            ..approved
-        };
+        let pending = History { created: minute(0), ..History::default() };
+        let noted = History { has_conditions: true, ..pending };
+        let approved = History { approved: minute(10), ..noted };
+        let issued = History { issued: true, expires: minute(9999), ..approved };
         for (history, expected) in [
             (pending, Some((1440, "NeverDecided"))),
-            (
-                History {
-                    issued: true,
-                    expires: minute(1),
-                    ..pending
-                },
-                Some((1440, "NeverDecided")),
-            ),
+            (History { issued: true, expires: minute(1), ..pending }, Some((1440, "NeverDecided"))),
             (noted, None),
             (approved, Some((1450, "NeverIssued"))),
             (issued, Some((70, "Issued"))),
-            (
-                History {
-                    expires: None,
-                    ..issued
-                },
-                Some((70, "Issued")),
-            ),
-            (
-                History {
-                    expires: minute(20),
-                    ..issued
-                },
-                Some((20, "Expired")),
-            ),
-            (
-                History {
-                    denied: minute(5),
-                    ..noted
-                },
-                Some((65, "Denied")),
-            ),
-            (
-                History {
-                    failed: minute(30),
-                    ..approved
-                },
-                Some((90, "Failed")),
-            ),
-            (
-                History {
-                    denied: Some(Timestamp::MAX),
-                    ..noted
-                },
-                None,
-            ),
+            (History { expires: None, ..issued }, Some((70, "Issued"))),
+            (History { expires: minute(20), ..issued }, Some((20, "Expired"))),
+            (History { denied: minute(5), ..noted }, Some((65, "Denied"))),
+            (History { failed: minute(30), ..approved }, Some((90, "Failed"))),
+            (History { denied: Some(Timestamp::MAX), ..noted }, None),
         ] {
-            let found = history
-                .deadline()
-                .map(|d| (d.at.as_second() / 60, d.reason));
+            let found = history.deadline().map(|d| (d.at.as_second() / 60, d.reason));
             assert_eq!(found, expected, "{history:?}");
         }
     }

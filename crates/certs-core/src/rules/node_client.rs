@@ -48,19 +48,8 @@ mod tests {
     #[test]
     fn the_right_to_renew_covers_only_ones_own_name() {
         let request = crate::testing::request("system:node:a", &["system:nodes"], &[]);
-        let of = |username| {
-            Permission::sufficient(
-                &request,
-                Requester {
-                    username,
-                    groups: &[],
-                },
-            )
-        };
-        assert_eq!(
-            of("system:node:a"),
-            [Permission::SelfNodeClient, Permission::NodeClient]
-        );
+        let of = |username| Permission::sufficient(&request, Requester { username, groups: &[] });
+        assert_eq!(of("system:node:a"), [Permission::SelfNodeClient, Permission::NodeClient]);
         assert_eq!(of("system:node:b"), [Permission::NodeClient]);
     }
 }

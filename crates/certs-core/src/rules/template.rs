@@ -35,10 +35,7 @@ impl Template {
         }
         parts.push(Part::Text(rest.to_owned()));
         let template = Self(parts);
-        if template
-            .fill(&|_| Some("x"))
-            .is_some_and(|sample| sample.contains(['}', '*']))
-        {
+        if template.fill(&|_| Some("x")).is_some_and(|sample| sample.contains(['}', '*'])) {
             return Err("it holds a * or a stray }".into());
         }
         if template.count(ANY) > 1 {
@@ -62,10 +59,7 @@ impl Template {
     }
 
     pub(super) fn count(&self, variable: &'static str) -> usize {
-        self.0
-            .iter()
-            .filter(|&part| *part == Part::Variable(variable))
-            .count()
+        self.0.iter().filter(|&part| *part == Part::Variable(variable)).count()
     }
 
     fn fill<'v>(&self, value: &impl Fn(&str) -> Option<&'v str>) -> Option<String> {
@@ -79,10 +73,7 @@ impl Template {
         variable: &'static str,
         value: &impl Fn(&str) -> Option<&'v str>,
     ) -> Option<&'n str> {
-        let at = self
-            .0
-            .iter()
-            .position(|part| *part == Part::Variable(variable))?;
+        let at = self.0.iter().position(|part| *part == Part::Variable(variable))?;
         let (before, after) = (fill(&self.0[..at], value)?, fill(&self.0[at + 1..], value)?);
         name.strip_prefix(&before)?.strip_suffix(&after)
     }
@@ -136,12 +127,7 @@ mod tests {
     #[test]
     fn a_template_is_anchored_at_both_ends() {
         assert!(matches("{team}.Example.com", "a.example.com"));
-        for name in [
-            "auth.example.com",
-            "b.a.example.com",
-            "a.example.com.test",
-            "a.exampleXcom",
-        ] {
+        for name in ["auth.example.com", "b.a.example.com", "a.example.com.test", "a.exampleXcom"] {
             assert!(!matches("{team}.example.com", name), "{name}");
         }
         assert!(!matches("x{unset}.example.com", "x.example.com"));

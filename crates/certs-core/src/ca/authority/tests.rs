@@ -11,14 +11,8 @@ fn load(certificates: &[&Ca], key: &Ca) -> Result<Authority, AuthorityError> {
 
 fn issued_chain(authority: &Authority) -> Vec<Certificate> {
     let request = testing::request("alice", &[], &[]);
-    Certificate::from_pem(
-        authority
-            .issue(&testing::order(&request))
-            .unwrap()
-            .pem
-            .as_bytes(),
-    )
-    .unwrap()
+    Certificate::from_pem(authority.issue(&testing::order(&request)).unwrap().pem.as_bytes())
+        .unwrap()
 }
 
 #[test]
@@ -62,19 +56,10 @@ fn a_bad_pair_is_refused_with_its_cause() {
     let leaf = Ca::root_with("leaf", |ca| ca.is_ca = IsCa::ExplicitNoCa);
     let crl = Ca::root_with("crl", |ca| ca.key_usages = vec![KeyUsagePurpose::CrlSign]);
     assert_eq!(load(&[&leaf], &good).unwrap_err(), AuthorityError::Mismatch);
-    assert_eq!(
-        load(&[&good, &leaf], &leaf).unwrap_err(),
-        AuthorityError::NotCa
-    );
+    assert_eq!(load(&[&good, &leaf], &leaf).unwrap_err(), AuthorityError::NotCa);
     assert_eq!(load(&[&crl], &crl).unwrap_err(), AuthorityError::NoCertSign);
-    assert_eq!(
-        load(&[], &good).unwrap_err(),
-        CertificateError::Missing.into()
-    );
-    assert_eq!(
-        load(&[&good; 33], &good).unwrap_err(),
-        AuthorityError::TooMany(33)
-    );
+    assert_eq!(load(&[], &good).unwrap_err(), CertificateError::Missing.into());
+    assert_eq!(load(&[&good; 33], &good).unwrap_err(), AuthorityError::TooMany(33));
     let keyless = Authority::from_pem(good.pem.as_bytes(), good.pem.as_bytes());
     assert_eq!(keyless.unwrap_err(), KeyError::Missing.into());
 }
@@ -93,9 +78,7 @@ fn a_key_held_elsewhere_signs_through_the_interface() {
     let certificate = Ca::root("ca").certificate();
     let key = Unplugged(certificate.public_key.clone().unwrap());
     let authority = Authority::new(vec![certificate], Box::new(key)).unwrap();
-    let error = authority
-        .issue(&testing::order(&testing::request("a", &[], &[])))
-        .unwrap_err();
+    let error = authority.issue(&testing::order(&testing::request("a", &[], &[]))).unwrap_err();
     assert_eq!(error.to_string(), "the CA key did not sign: unplugged");
 }
 

@@ -23,9 +23,7 @@ pub fn check_signer_name(name: &str) -> Result<&str, SpecError> {
         Some((domain, path)) if is_host_name(path) => {
             check_domain(domain).map(|()| domain).map_err(error)
         }
-        _ => Err(error(
-            "write DOMAIN/NAME in lower case, such as example.com/webhooks",
-        )),
+        _ => Err(error("write DOMAIN/NAME in lower case, such as example.com/webhooks")),
     }
 }
 

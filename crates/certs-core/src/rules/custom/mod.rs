@@ -53,35 +53,15 @@ impl Policy {
         let count = names.len() + subject.organizations.len() + subject.organizational_units.len();
         if !(1..=MAX_NAMES).contains(&(count + usize::from(!subject.common_name.is_empty()))) {
             let detail = format!("a request must hold from 1 to {MAX_NAMES} names");
-            checks.push(Check::fail(
-                "name-count",
-                detail,
-                "ask for the names that you use",
-            ));
+            checks.push(Check::fail("name-count", detail, "ask for the names that you use"));
             return checks;
         }
         let common_name: Vec<_> = subject.attributes().filter(|a| a.label == "CN").collect();
-        let common_name = common_name
-            .first()
-            .map_or(&[][..], |attribute| attribute.values);
-        let dns: Vec<_> = names
-            .dns
-            .iter()
-            .map(|name| name.to_ascii_lowercase())
-            .collect();
+        let common_name = common_name.first().map_or(&[][..], |attribute| attribute.values);
+        let dns: Vec<_> = names.dns.iter().map(|name| name.to_ascii_lowercase()).collect();
         for (rule, field, values, templates) in [
-            (
-                "common-name",
-                "subject.commonNames",
-                common_name,
-                &self.common_names,
-            ),
-            (
-                "organization",
-                "subject.organizations",
-                &subject.organizations,
-                &self.organizations,
-            ),
+            ("common-name", "subject.commonNames", common_name, &self.common_names),
+            ("organization", "subject.organizations", &subject.organizations, &self.organizations),
             (
                 "organizational-unit",
                 "subject.organizationalUnits",
@@ -109,13 +89,8 @@ impl Policy {
 
     /// Whether this requester's valid requests are approved without a person.
     pub fn approves(&self, requester: Requester<'_>) -> bool {
-        self.approved_users
-            .iter()
-            .any(|user| user == requester.username)
-            || requester
-                .groups
-                .iter()
-                .any(|group| self.approved_groups.contains(group))
+        self.approved_users.iter().any(|user| user == requester.username)
+            || requester.groups.iter().any(|group| self.approved_groups.contains(group))
     }
 
     fn check_usages(&self, usages: &[Usage]) -> Check {
@@ -126,11 +101,7 @@ impl Policy {
             None if purposes(usages).is_none() => "it names no purpose, such as server auth".into(),
             None => return Check::pass("usages", "every usage is allowed"),
         };
-        Check::fail(
-            "usages",
-            detail,
-            format!("choose from: {}", list(&self.usages)),
-        )
+        Check::fail("usages", detail, format!("choose from: {}", list(&self.usages)))
     }
 
     fn check_key(&self, key: KeyType) -> Check {
@@ -142,29 +113,17 @@ impl Policy {
             return Check::pass("key-type", format!("{key} is allowed"));
         }
         let remedy = format!("use one of: {}", list(&self.key_types));
-        Check::fail(
-            "key-type",
-            format!("the key type {key} is not allowed"),
-            remedy,
-        )
+        Check::fail("key-type", format!("the key type {key} is not allowed"), remedy)
     }
 
     fn check_addresses(&self, request: &Request) -> Check {
         let allowed = |address| self.ip_ranges.iter().any(|range| range.contains(address));
-        match request
-            .names
-            .addresses
-            .iter()
-            .find(|&address| !allowed(address))
-        {
+        match request.names.addresses.iter().find(|&address| !allowed(address)) {
             None => Check::pass("addresses", "allowed by names.ipRanges"),
             Some(address) => Check::fail(
                 "addresses",
                 format!("{address} is not allowed by names.ipRanges"),
-                format!(
-                    "leave it out, or use an address in: {}",
-                    list(&self.ip_ranges)
-                ),
+                format!("leave it out, or use an address in: {}", list(&self.ip_ranges)),
             ),
         }
     }
@@ -172,17 +131,12 @@ impl Policy {
 
 fn is_reserved(name: &str) -> bool {
     let name = name.trim_start().to_ascii_lowercase();
-    RESERVED_PREFIXES
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
+    RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn check_subject(subject: &Subject) -> Check {
-    if let Some(name) = subject
-        .organizations
-        .iter()
-        .chain([&subject.common_name])
-        .find(|n| is_reserved(n))
+    if let Some(name) =
+        subject.organizations.iter().chain([&subject.common_name]).find(|n| is_reserved(n))
     {
         let detail = format!("{} is reserved for Kubernetes", quote(name));
         return Check::fail(
@@ -191,10 +145,7 @@ fn check_subject(subject: &Subject) -> Check {
             "use a name that begins with neither system: nor kubeadm:",
         );
     }
-    match subject
-        .attributes()
-        .find(|attribute| !["CN", "O", "OU"].contains(&attribute.label))
-    {
+    match subject.attributes().find(|attribute| !["CN", "O", "OU"].contains(&attribute.label)) {
         None => Check::pass("subject", "the subject holds nothing reserved"),
         Some(other) => {
             let detail = format!("the subject attribute {} is not allowed", other.label);
@@ -217,19 +168,12 @@ fn check_templates(
         SERVICE_ACCOUNT => account.map(|(_, name)| name).filter(|name| is_label(name)),
         _ => None,
     };
-    match values
-        .iter()
-        .find(|name| !templates.iter().any(|t| t.matches(name, &value)))
-    {
+    match values.iter().find(|name| !templates.iter().any(|t| t.matches(name, &value))) {
         None => Check::pass(rule, format!("allowed by {field}")),
         Some(name) => {
             let allowed: Vec<_> = templates.iter().take(8).map(|t| t.show(&value)).collect();
             let remedy = format!("leave it out, or use one of: {}", list(&allowed));
-            Check::fail(
-                rule,
-                format!("{} is not allowed by {field}", quote(name)),
-                remedy,
-            )
+            Check::fail(rule, format!("{} is not allowed by {field}", quote(name)), remedy)
         }
     }
 }
@@ -238,9 +182,5 @@ fn list<T: ToString>(items: &[T]) -> String {
     if items.is_empty() {
         return "(the Signer lists none)".to_owned();
     }
-    items
-        .iter()
-        .map(T::to_string)
-        .collect::<Vec<_>>()
-        .join(", ")
+    items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
 }

@@ -45,10 +45,7 @@ pub struct SpecError {
 
 impl SpecError {
     pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self {
-            field: field.into(),
-            problem: problem.into(),
-        }
+        Self { field: field.into(), problem: problem.into() }
     }
 }
 
@@ -66,11 +63,7 @@ impl Policy {
         let key_types = each("keyTypes", spec.key_types, key_type)?;
         Ok(Self {
             usages,
-            key_types: if key_types.is_empty() {
-                KEY_TYPES.to_vec()
-            } else {
-                key_types
-            },
+            key_types: if key_types.is_empty() { KEY_TYPES.to_vec() } else { key_types },
             common_names: each("subject.commonNames", spec.common_names, identity)?,
             organizations: each("subject.organizations", spec.organizations, identity)?,
             organizational_units: each(
@@ -82,8 +75,7 @@ impl Policy {
             emails: each("names.emails", spec.emails, text)?,
             uris: each("names.uris", spec.uris, text)?,
             ip_ranges: each("names.ipRanges", spec.ip_ranges, |text| {
-                text.parse()
-                    .map_err(|_| "write a range such as 10.0.0.0/24".to_owned())
+                text.parse().map_err(|_| "write a range such as 10.0.0.0/24".to_owned())
             })?,
             approved_users: spec.approved_users.to_vec(),
             approved_groups: spec.approved_groups.to_vec(),
@@ -97,17 +89,11 @@ fn each<T>(
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, SpecError> {
     if entries.len() > MAX_ENTRIES {
-        return Err(SpecError::new(
-            field,
-            format!("the limit is {MAX_ENTRIES} entries"),
-        ));
+        return Err(SpecError::new(field, format!("the limit is {MAX_ENTRIES} entries")));
     }
     let parse = |(index, entry): (usize, &String)| {
         parse(entry).map_err(|why| {
-            SpecError::new(
-                format!("{field}[{index}]"),
-                format!("{}: {why}", quote(entry)),
-            )
+            SpecError::new(format!("{field}[{index}]"), format!("{}: {why}", quote(entry)))
         })
     };
     entries.iter().enumerate().map(parse).collect()
@@ -122,9 +108,7 @@ fn usage(name: &str) -> Result<Usage, String> {
 }
 
 fn key_type(name: &str) -> Result<KeyType, String> {
-    let known = KEY_TYPES
-        .into_iter()
-        .find(|known| known.to_string().eq_ignore_ascii_case(name));
+    let known = KEY_TYPES.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(name));
     known.ok_or_else(|| format!("choose from {}", super::list(&KEY_TYPES)))
 }
 

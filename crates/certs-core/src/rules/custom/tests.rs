@@ -22,31 +22,13 @@ fn policy() -> Policy {
 }
 
 fn failures(username: &str, request: &Request, asked: &str) -> Vec<&'static str> {
-    failed_rules(&policy().validate(
-        request,
-        &usages(asked),
-        Requester {
-            username,
-            groups: &[],
-        },
-    ))
+    failed_rules(&policy().validate(request, &usages(asked), Requester { username, groups: &[] }))
 }
 
 #[test]
 fn an_account_gets_its_own_names_and_no_others() {
-    let own = [
-        "Hook.shop.svc",
-        "spiffe://example.com/ns/shop/sa/hook",
-        "10.1.2.3",
-    ];
-    assert!(
-        failures(
-            HOOK,
-            &request("hook.shop.svc", &["shop"], &own),
-            "server auth"
-        )
-        .is_empty()
-    );
+    let own = ["Hook.shop.svc", "spiffe://example.com/ns/shop/sa/hook", "10.1.2.3"];
+    assert!(failures(HOOK, &request("hook.shop.svc", &["shop"], &own), "server auth").is_empty());
     for (name, rule) in [
         ("other.shop.svc", "dns-names"),
         ("hook.bank.svc", "dns-names"),
@@ -55,35 +37,19 @@ fn an_account_gets_its_own_names_and_no_others() {
         ("10.2.0.1", "addresses"),
         ("hook@example.com", "emails"),
     ] {
-        assert_eq!(
-            failures(HOOK, &request("", &[], &[own[0], name]), "server auth"),
-            [rule]
-        );
+        assert_eq!(failures(HOOK, &request("", &[], &[own[0], name]), "server auth"), [rule]);
     }
-    assert_eq!(
-        failures(HOOK, &request("admin", &[], &[]), "server auth"),
-        ["common-name"]
-    );
-    assert_eq!(
-        failures(HOOK, &request("", &["shop", "x"], &[]), "server auth"),
-        ["organization"]
-    );
-    assert_eq!(
-        failures(HOOK, &request("", &[], &[]), "server auth"),
-        ["name-count"]
-    );
+    assert_eq!(failures(HOOK, &request("admin", &[], &[]), "server auth"), ["common-name"]);
+    assert_eq!(failures(HOOK, &request("", &["shop", "x"], &[]), "server auth"), ["organization"]);
+    assert_eq!(failures(HOOK, &request("", &[], &[]), "server auth"), ["name-count"]);
 }
 
 #[test]
 fn variables_have_values_only_for_a_plainly_named_service_account() {
-    for (username, name) in [
-        ("hook", "hook.shop.svc"),
-        ("system:serviceaccount:shop:a.b", "a.b.shop.svc"),
-    ] {
-        assert_eq!(
-            failures(username, &request("", &[], &[name]), "server auth"),
-            ["dns-names"]
-        );
+    for (username, name) in
+        [("hook", "hook.shop.svc"), ("system:serviceaccount:shop:a.b", "a.b.shop.svc")]
+    {
+        assert_eq!(failures(username, &request("", &[], &[name]), "server auth"), ["dns-names"]);
     }
 }
 
@@ -91,11 +57,7 @@ fn variables_have_values_only_for_a_plainly_named_service_account() {
 fn a_template_cannot_spell_a_system_subject() {
     let request = request("system:admin", &[], &[]);
     assert_eq!(
-        failures(
-            "system:serviceaccount:system:admin",
-            &request,
-            "server auth"
-        ),
+        failures("system:serviceaccount:system:admin", &request, "server auth"),
         ["subject"]
     );
 }
@@ -111,18 +73,12 @@ fn unlisted_attributes_are_refused() {
 fn leaving_out_the_purpose_does_not_buy_every_purpose() {
     let request = request("hook.shop.svc", &[], &[]);
     assert_eq!(failures(HOOK, &request, "digital signature"), ["usages"]);
-    assert_eq!(
-        failures(HOOK, &request, "server auth,client auth"),
-        ["usages"]
-    );
+    assert_eq!(failures(HOOK, &request, "server auth,client auth"), ["usages"]);
 }
 
 #[test]
 fn an_rsa_size_is_a_minimum_and_weak_keys_are_out_by_default() {
-    let strict = Policy {
-        key_types: vec![KeyType::Rsa { bits: 3072 }],
-        ..policy()
-    };
+    let strict = Policy { key_types: vec![KeyType::Rsa { bits: 3072 }], ..policy() };
     assert!(strict.check_key(KeyType::Rsa { bits: 4096 }).passed());
     assert!(!strict.check_key(KeyType::Rsa { bits: 2048 }).passed());
     assert!(!strict.check_key(KeyType::P256).passed());
@@ -132,12 +88,8 @@ fn an_rsa_size_is_a_minimum_and_weak_keys_are_out_by_default() {
 
 #[test]
 fn only_named_requesters_are_approved() {
-    let approves = |username, group| {
-        policy().approves(Requester {
-            username,
-            groups: &strings(&[group]),
-        })
-    };
+    let approves =
+        |username, group| policy().approves(Requester { username, groups: &strings(&[group]) });
     assert!(approves(HOOK, "x") && approves("x", "webhooks"));
     assert!(!approves("webhooks", HOOK));
 }
@@ -145,68 +97,20 @@ fn only_named_requesters_are_approved() {
 #[test]
 fn a_mistake_names_its_field() {
     let server = strings(&["server auth"]);
-    let base = Spec {
-        usages: &server,
-        ..Spec::default()
-    };
+    let base = Spec { usages: &server, ..Spec::default() };
     let one = |text| strings(&[text]);
     for (spec, start) in [
+        (Spec { usages: &strings(&["server auth", "cert sign"]), ..base }, "spec.usages[1]"),
+        (Spec { usages: &one("any"), ..base }, "spec.usages[0]"),
+        (Spec { usages: &one("digital signature"), ..base }, "spec.usages: "),
+        (Spec { key_types: &one("RSA-1024"), ..base }, "spec.keyTypes[0]"),
+        (Spec { organizations: &one("system:masters"), ..base }, "spec.subject.organizations[0]"),
         (
-            Spec {
-                usages: &strings(&["server auth", "cert sign"]),
-                ..base
-            },
-            "spec.usages[1]",
-        ),
-        (
-            Spec {
-                usages: &one("any"),
-                ..base
-            },
-            "spec.usages[0]",
-        ),
-        (
-            Spec {
-                usages: &one("digital signature"),
-                ..base
-            },
-            "spec.usages: ",
-        ),
-        (
-            Spec {
-                key_types: &one("RSA-1024"),
-                ..base
-            },
-            "spec.keyTypes[0]",
-        ),
-        (
-            Spec {
-                organizations: &one("system:masters"),
-                ..base
-            },
+            Spec { organizations: &one("kubeadm:cluster-admins"), ..base },
             "spec.subject.organizations[0]",
         ),
-        (
-            Spec {
-                organizations: &one("kubeadm:cluster-admins"),
-                ..base
-            },
-            "spec.subject.organizations[0]",
-        ),
-        (
-            Spec {
-                dns_names: &one("*.{namespace}.svc"),
-                ..base
-            },
-            "spec.names.dns[0]",
-        ),
-        (
-            Spec {
-                ip_ranges: &one("10.0.0.0/33"),
-                ..base
-            },
-            "spec.names.ipRanges[0]",
-        ),
+        (Spec { dns_names: &one("*.{namespace}.svc"), ..base }, "spec.names.dns[0]"),
+        (Spec { ip_ranges: &one("10.0.0.0/33"), ..base }, "spec.names.ipRanges[0]"),
     ] {
         let message = Policy::new(&spec).unwrap_err().to_string();
         assert!(message.starts_with(start), "{message}");
@@ -215,18 +119,10 @@ fn a_mistake_names_its_field() {
 
 #[test]
 fn reserved_signer_names_cannot_be_claimed() {
-    assert_eq!(
-        check_signer_name("notkubernetes.io/a.b"),
-        Ok("notkubernetes.io")
-    );
-    for name in [
-        "kubernetes.io/x",
-        "a.kubernetes.io/x",
-        "k8s.io/x",
-        "Kubernetes.io/x",
-        "a.io",
-        "a.io/*",
-    ] {
+    assert_eq!(check_signer_name("notkubernetes.io/a.b"), Ok("notkubernetes.io"));
+    for name in
+        ["kubernetes.io/x", "a.kubernetes.io/x", "k8s.io/x", "Kubernetes.io/x", "a.io", "a.io/*"]
+    {
         assert!(check_signer_name(name).is_err(), "{name}");
     }
 }
@@ -236,10 +132,8 @@ fn a_protected_ca_is_known_by_its_key_and_its_kin_and_not_by_its_name() {
     let root = Ca::root("root");
     let cluster = root.child("cluster");
     let related = |ca: &Ca| is_related(&[ca.certificate()], &cluster.certificate());
-    let renamed = cluster.renewed(|ca| {
-        ca.distinguished_name
-            .push(rcgen::DnType::CommonName, "other")
-    });
+    let renamed =
+        cluster.renewed(|ca| ca.distinguished_name.push(rcgen::DnType::CommonName, "other"));
     assert!(
         related(&cluster) && related(&renamed) && related(&cluster.child("sub")) && related(&root)
     );

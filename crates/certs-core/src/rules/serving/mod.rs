@@ -42,10 +42,7 @@ impl Policy {
     ) -> Checks {
         let own_name = requester.username == request.subject.common_name;
         let Some(node) = requester.node().filter(|_| own_name) else {
-            let (who, subject) = (
-                quote(requester.username),
-                quote(&request.subject.common_name),
-            );
+            let (who, subject) = (quote(requester.username), quote(&request.subject.common_name));
             let detail = format!("the requester {who} is not the node {subject}");
             let remedy = format!("let the kubelet ask with its own credentials; {BY_HAND}");
             return Checks::from_iter([Check::fail("requester", detail, remedy)]);
@@ -55,10 +52,8 @@ impl Policy {
             node_exists(node, cluster),
         ]);
         if request.names.len() > MAX_NAMES {
-            let detail = format!(
-                "it holds {} names, and the limit is {MAX_NAMES}",
-                request.names.len()
-            );
+            let detail =
+                format!("it holds {} names, and the limit is {MAX_NAMES}", request.names.len());
             checks.push(Check::fail("name-count", detail, BY_HAND));
             return checks;
         }
@@ -107,10 +102,9 @@ impl Policy {
             },
             Host::Address(address) => {
                 match self.ranges.iter().find(|range| range.contains(address)) {
-                    Some(range) if cluster.node_lists(node, host) => Check::pass(
-                        rule,
-                        format!("{host} is in {range} and in the Node's status"),
-                    ),
+                    Some(range) if cluster.node_lists(node, host) => {
+                        Check::pass(rule, format!("{host} is in {range} and in the Node's status"))
+                    }
                     Some(_) => Check::fail(
                         rule,
                         format!("{host} is not among the Node's addresses"),
@@ -148,21 +142,11 @@ impl Policy {
     fn other_node(&self, node: &str, host: &Host, cluster: &impl Inventory) -> Option<String> {
         let by_name = || {
             let Host::Name(name) = host else { return None };
-            let spelt = self
-                .names
-                .iter()
-                .filter_map(|template| template.node_of(name));
-            spelt
-                .chain([name.as_str()])
-                .find(|&other| other != node && cluster.node_exists(other))
+            let spelt = self.names.iter().filter_map(|template| template.node_of(name));
+            spelt.chain([name.as_str()]).find(|&other| other != node && cluster.node_exists(other))
         };
-        let other = self
-            .grantees(host)
-            .find(|&grantee| grantee != node)
-            .or_else(by_name);
-        other
-            .map(str::to_owned)
-            .or_else(|| cluster.other_node_listing(node, host))
+        let other = self.grantees(host).find(|&grantee| grantee != node).or_else(by_name);
+        other.map(str::to_owned).or_else(|| cluster.other_node_listing(node, host))
     }
 
     /// Why a template or a range is not enough for this host.
@@ -171,9 +155,7 @@ impl Policy {
             return Some("a way to reach the API server".to_owned());
         }
         // Any tenant can name a Service after a node, so a grant must be able to settle this.
-        cluster
-            .service(host)
-            .map(|service| format!("also the short name of the Service {service}"))
+        cluster.service(host).map(|service| format!("also the short name of the Service {service}"))
     }
 }
 

@@ -29,10 +29,7 @@ pub struct Policy {
 
 impl Policy {
     pub(super) fn grantees<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a str> {
-        self.grants
-            .iter()
-            .filter(move |grant| grant.host == *host)
-            .map(|grant| grant.node.as_str())
+        self.grants.iter().filter(move |grant| grant.host == *host).map(|grant| grant.node.as_str())
     }
 }
 
@@ -72,10 +69,9 @@ impl FromStr for Host {
         match text.parse::<IpAddr>() {
             Ok(address) => Ok(address.into()),
             Err(_) if is_host_name(&name) => Ok(Self::Name(name)),
-            Err(_) => Err(PolicyError(format!(
-                "{} is neither a host name nor an address",
-                quote(text)
-            ))),
+            Err(_) => {
+                Err(PolicyError(format!("{} is neither a host name nor an address", quote(text))))
+            }
         }
     }
 }
@@ -132,10 +128,9 @@ impl FromStr for Grant {
 
     fn from_str(text: &str) -> Result<Self, PolicyError> {
         match text.split_once('=') {
-            Some((node, host)) if is_host_name(node.trim()) => Ok(Self {
-                node: node.trim().to_owned(),
-                host: host.trim().parse()?,
-            }),
+            Some((node, host)) if is_host_name(node.trim()) => {
+                Ok(Self { node: node.trim().to_owned(), host: host.trim().parse()? })
+            }
             _ => Err(PolicyError("write NODE=NAME or NODE=ADDRESS".into())),
         }
     }

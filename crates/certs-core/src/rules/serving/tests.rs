@@ -4,15 +4,7 @@ use crate::testing::{failed_rules, request, strings};
 const NODES: [(&str, &[&str]); 8] = [
     (
         "a",
-        &[
-            "a",
-            "10.0.0.1",
-            "10.0.0.9",
-            "10.0.0.50",
-            "10.0.96.7",
-            "192.0.2.1",
-            "auth.example.com",
-        ],
+        &["a", "10.0.0.1", "10.0.0.9", "10.0.0.50", "10.0.96.7", "192.0.2.1", "auth.example.com"],
     ),
     ("b", &["b", "10.0.0.2", "alias.example.com"]),
     ("b.example.com", &[]),
@@ -34,14 +26,10 @@ impl Inventory for Cluster {
         NODES.iter().any(|(name, _)| *name == node)
     }
     fn node_lists(&self, node: &str, host: &Host) -> bool {
-        NODES
-            .iter()
-            .any(|(name, hosts)| *name == node && lists(hosts, host))
+        NODES.iter().any(|(name, hosts)| *name == node && lists(hosts, host))
     }
     fn other_node_listing(&self, node: &str, host: &Host) -> Option<String> {
-        let found = NODES
-            .iter()
-            .find(|(name, hosts)| *name != node && lists(hosts, host));
+        let found = NODES.iter().find(|(name, hosts)| *name != node && lists(hosts, host));
         found.map(|(name, _)| name.to_string())
     }
     fn service(&self, host: &Host) -> Option<String> {
@@ -57,14 +45,8 @@ impl Inventory for Cluster {
 
 fn policy(grants: &[&str]) -> Policy {
     Policy {
-        names: vec![
-            "{node}".parse().unwrap(),
-            "{node}.example.com".parse().unwrap(),
-        ],
-        ranges: vec![
-            "10.0.0.0/16".parse().unwrap(),
-            "127.0.0.0/8".parse().unwrap(),
-        ],
+        names: vec!["{node}".parse().unwrap(), "{node}.example.com".parse().unwrap()],
+        ranges: vec!["10.0.0.0/16".parse().unwrap(), "127.0.0.0/8".parse().unwrap()],
         grants: grants.iter().map(|grant| grant.parse().unwrap()).collect(),
         api_servers: vec!["control.example.com".parse().unwrap()],
     }
@@ -72,15 +54,8 @@ fn policy(grants: &[&str]) -> Policy {
 
 fn review(node: &str, names: &[&str], grants: &[&str]) -> Checks {
     let username = format!("system:node:{node}");
-    let requester = Requester {
-        username: &username,
-        groups: &strings(&["system:nodes"]),
-    };
-    policy(grants).review(
-        &request(&username, &["system:nodes"], names),
-        requester,
-        &Cluster,
-    )
+    let requester = Requester { username: &username, groups: &strings(&["system:nodes"]) };
+    policy(grants).review(&request(&username, &["system:nodes"], names), requester, &Cluster)
 }
 
 fn refusal(node: &str, name: &str, grants: &[&str]) -> String {
@@ -92,11 +67,7 @@ fn refusal(node: &str, name: &str, grants: &[&str]) -> String {
 
 #[test]
 fn a_node_gets_its_own_names_and_addresses() {
-    let checks = review(
-        "a",
-        &["a", "A.Example.com", "10.0.0.1", "::ffff:10.0.0.1"],
-        &[],
-    );
+    let checks = review("a", &["a", "A.Example.com", "10.0.0.1", "::ffff:10.0.0.1"], &[]);
     assert_eq!(checks.first_failure(), None);
 }
 
@@ -111,11 +82,7 @@ fn what_only_the_node_vouches_for_needs_a_grant() {
         ("control", "control.example.com", "API server"),
         ("web", "web", "short name of the Service shop/web"),
     ] {
-        assert!(
-            refusal(node, name, &[]).contains(why),
-            "{name}: {}",
-            refusal(node, name, &[])
-        );
+        assert!(refusal(node, name, &[]).contains(why), "{name}: {}", refusal(node, name, &[]));
         assert_eq!(refusal(node, name, &[&format!("{node}={name}")]), "");
     }
 }
@@ -136,27 +103,15 @@ fn not_even_a_grant_gives_away_what_is_anothers() {
     ] {
         for grants in [&[][..], &[format!("{node}={name}").as_str()]] {
             let found = refusal(node, name, grants);
-            assert!(
-                found.ends_with(&format!("belongs to {owner}")),
-                "{name}: {found}"
-            );
+            assert!(found.ends_with(&format!("belongs to {owner}")), "{name}: {found}");
         }
     }
-    assert_eq!(
-        refusal("a", "10.0.0.1", &["b=10.0.0.1"]),
-        "10.0.0.1 belongs to the node b"
-    );
+    assert_eq!(refusal("a", "10.0.0.1", &["b=10.0.0.1"]), "10.0.0.1 belongs to the node b");
 }
 
 #[test]
 fn odd_names_are_refused() {
-    for name in [
-        "*.example.com",
-        "a.example.com.",
-        "",
-        "a\0.example.com",
-        "a b",
-    ] {
+    for name in ["*.example.com", "a.example.com.", "", "a\0.example.com", "a b"] {
         assert!(refusal("a", name, &[]).contains("no host name"), "{name}");
     }
     assert_eq!(failed_rules(&review("a", &["a"; 65], &[])), ["name-count"]);
@@ -164,43 +119,20 @@ fn odd_names_are_refused() {
 
 #[test]
 fn the_requester_must_be_that_node_and_it_must_exist() {
-    assert_eq!(
-        failed_rules(&review("gone", &["gone"], &[])),
-        ["node-exists"]
-    );
+    assert_eq!(failed_rules(&review("gone", &["gone"], &[])), ["node-exists"]);
     let request = request("system:node:a", &["system:nodes"], &["a"]);
-    for (username, group) in [
-        ("system:node:b", "system:nodes"),
-        ("system:node:a", "other"),
-    ] {
-        let requester = Requester {
-            username,
-            groups: &strings(&[group]),
-        };
-        assert_eq!(
-            failed_rules(&policy(&[]).review(&request, requester, &Cluster)),
-            ["requester"]
-        );
+    for (username, group) in [("system:node:b", "system:nodes"), ("system:node:a", "other")] {
+        let requester = Requester { username, groups: &strings(&[group]) };
+        assert_eq!(failed_rules(&policy(&[]).review(&request, requester, &Cluster)), ["requester"]);
     }
 }
 
 #[test]
 fn settings_that_would_vouch_for_too_much_are_refused() {
-    for template in [
-        "nodes.example.com",
-        "*.{node}",
-        "{any}.{node}",
-        "{node}.{node}",
-    ] {
+    for template in ["nodes.example.com", "*.{node}", "{any}.{node}", "{node}.{node}"] {
         assert!(template.parse::<NameTemplate>().is_err(), "{template}");
     }
-    for grant in [
-        "a",
-        "=10.0.0.1",
-        "a=*.example.com",
-        "a=10.0.0.0/8",
-        "*=10.0.0.1",
-    ] {
+    for grant in ["a", "=10.0.0.1", "a=*.example.com", "a=10.0.0.0/8", "*=10.0.0.1"] {
         assert!(grant.parse::<Grant>().is_err(), "{grant}");
     }
 }

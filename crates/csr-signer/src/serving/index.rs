@@ -1,0 +1,70 @@
+//! Which objects answer to a name or an address.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use purser_certs_core::serving::Host;
+
+/// How an owner's hosts changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Change {
+    /// This can only help the owner's own requests.
+    Gained,
+    /// This may have freed a host for anyone.
+    Lost,
+}
+
+#[derive(Default)]
+pub(super) struct HostIndex(HashMap<Host, Vec<Arc<str>>>);
+
+impl HostIndex {
+    /// `None` is an owner that did not exist, or no longer does.
+    pub(super) fn replace(
+        &mut self,
+        owner: &str,
+        old: Option<&[Host]>,
+        new: Option<&[Host]>,
+    ) -> Change {
+        for host in old.unwrap_or_default() {
+            if let Some(owners) = self.0.get_mut(host) {
+                owners.retain(|other| **other != *owner);
+                if owners.is_empty() {
+                    self.0.remove(host);
+                }
+            }
+        }
+        let Some(new) = new else { return Change::Lost };
+        let shared = Arc::<str>::from(owner);
+        for host in new {
+            self.0
+                .entry(host.clone())
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(shared.clone());
+        }
+        let kept = |host| self.owners(host).any(|other| other == owner);
+        if old.unwrap_or_default().iter().all(kept) { Change::Gained } else { Change::Lost }
+    }
+
+    pub(super) fn owners(&self, host: &Host) -> impl Iterator<Item = &str> {
+        self.0.get(host).into_iter().flatten().map(|owner| &**owner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_host_stays_until_its_last_owner_lets_go() {
+        let [shared, own]: [Host; 2] = ["10.0.0.1", "b"].map(|host| host.parse().unwrap());
+        let (twice, both) = ([shared.clone(), shared.clone()], [shared.clone(), own]);
+        let mut index = HostIndex::default();
+        assert_eq!(index.replace("a", None, Some(&twice)), Change::Gained);
+        assert_eq!(index.replace("b", None, Some(&both[..1])), Change::Gained);
+        assert_eq!(index.replace("b", Some(&both[..1]), Some(&both)), Change::Gained);
+        assert_eq!(index.replace("a", Some(&twice), Some(&[])), Change::Lost);
+        assert_eq!(index.owners(&shared).collect::<Vec<_>>(), ["b"]);
+        assert_eq!(index.replace("b", Some(&both), None), Change::Lost);
+        assert!(index.0.is_empty());
+    }
+}

@@ -1,0 +1,70 @@
+//! The CAs that flags name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use purser_certs_core::{Authority, BuiltinSigner, Certificate};
+
+use super::files::Reloading;
+use super::{Ca, CustomSigners, Profile, Rules, Signing, Table};
+use crate::{Error, Flags};
+
+#[derive(Clone)]
+pub(crate) struct Keyring {
+    pairs: Vec<(&'static [BuiltinSigner], Reloading<Authority>)>,
+    protected: Reloading<Vec<Certificate>>,
+    longest: Duration,
+}
+
+impl Keyring {
+    pub(crate) fn open(flags: &Flags) -> Result<Self, Error> {
+        let mut pairs = Vec::new();
+        for pair in flags.signing.pairs().map_err(Error::Flags)? {
+            pairs.push((pair.signers, Reloading::open(pair.files.into())?));
+        }
+        Ok(Self {
+            pairs,
+            protected: Reloading::open(flags.protected_ca_files.clone())?,
+            longest: flags.signing.cluster_signing_duration,
+        })
+    }
+
+    /// Reads the files again, off the async thread.
+    pub(crate) async fn reload(&mut self) {
+        let mut copy = self.clone();
+        let reloaded = tokio::task::spawn_blocking(move || {
+            copy.pairs.iter_mut().for_each(|(_, pair)| pair.reload());
+            copy.protected.reload();
+            copy
+        });
+        if let Ok(reloaded) = reloaded.await {
+            *self = reloaded;
+        }
+    }
+
+    /// All signers as they stand at `now`.
+    pub(crate) fn table(&self, custom: Option<&CustomSigners>, now: Timestamp) -> Table {
+        let mut table = Table::default();
+        for signer in BuiltinSigner::ALL {
+            table.profiles.insert(signer.name().to_owned(), self.profile(signer, now));
+        }
+        if let Some(custom) = custom {
+            let signing = self.pairs.iter().flat_map(|(_, pair)| pair.value.certificates());
+            let own: Vec<_> = signing.chain(self.protected.value.iter()).collect();
+            custom.add_to(&mut table, &own, now);
+        }
+        table
+    }
+
+    fn profile(&self, signer: BuiltinSigner, now: Timestamp) -> Profile {
+        let rules = Rules::Builtin(signer);
+        match self.pairs.iter().find(|(signers, _)| signers.contains(&signer)) {
+            None => Profile::without_ca(rules, Signing::Off),
+            Some((_, pair)) => Profile {
+                warning: pair.problem.as_ref().map(ToString::to_string),
+                ..Profile::with_ca(rules, Ca(Arc::clone(&pair.value)), self.longest, now)
+            },
+        }
+    }
+}

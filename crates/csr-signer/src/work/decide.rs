@@ -1,0 +1,192 @@
+//! Carries out the plan for one request.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use purser_certs_core::node_client::Permission;
+use purser_certs_core::{Check, IssueError, Issued, Order, SignError};
+use purser_controller::Failure;
+use purser_proto::certs::v1::{Outcome, RequestState};
+use purser_service::error_chain;
+
+use super::Worker;
+use crate::api::Written;
+use crate::csr::{Csr, Open, Status};
+use crate::ledger::{self, Decision};
+use crate::plan::{Plan, Step};
+use crate::signers::{Ca, Signing};
+
+/// The stock controllers' reasons.
+const AUTO_APPROVED: &str = "AutoApproved";
+const VALIDATION_FAILURE: &str = "SignerValidationFailure";
+const NOT_APPROVED: &str = "NotApproved";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lane {
+    First,
+    Refused,
+}
+
+struct Job<'a> {
+    worker: &'a Worker<'a>,
+    lane: Lane,
+    csr: &'a Csr,
+    open: &'a Open,
+    plan: Plan,
+    planning_time: Duration,
+}
+
+impl Worker<'_> {
+    pub(super) async fn decide(&self, name: String, lane: Lane) -> Result<(), Failure> {
+        let Some(csr) = self.world.request(&name) else { return Ok(()) };
+        let Some(open) = csr.open.as_ref().filter(|_| self.is_ours(&csr)) else { return Ok(()) };
+        let began = Instant::now();
+        let plan = Plan::new(self.world, &open.spec, csr.state == RequestState::Approved);
+        Job { worker: self, lane, csr: &csr, open, plan, planning_time: began.elapsed() }
+            .run()
+            .await
+    }
+
+    fn is_ours(&self, csr: &Csr) -> bool {
+        self.world.signers().profiles.get(&csr.signer_name).is_some_and(|profile| match csr.state {
+            RequestState::Pending => self.world.approves(profile),
+            _ => profile.signing != Signing::Off,
+        })
+    }
+}
+
+impl Job<'_> {
+    async fn run(mut self) -> Result<(), Failure> {
+        if let Step::Authorize(sufficient) = self.plan.step {
+            self.authorize(sufficient).await?;
+        }
+        let began = Instant::now();
+        self.plan.verify();
+        self.planning_time += began.elapsed();
+        match &self.plan.step {
+            Step::Wait => {}
+            Step::Refuse => self.record(self.decision(Outcome::Refused, NOT_APPROVED)),
+            Step::Stall(reason) => self.record(self.decision(Outcome::Stalled, reason)),
+            Step::Authorize(_) => return self.await_authorization(),
+            Step::Approve(message) => return self.approve(message).await,
+            Step::Fail => return self.fail().await,
+            Step::Sign { ca, longest } => return self.sign(ca, *longest).await,
+        }
+        Ok(())
+    }
+
+    async fn authorize(&mut self, sufficient: &[Permission]) -> Result<(), Failure> {
+        let (worker, spec) = (self.worker, &self.open.spec);
+        let held = worker.refusals.permission_held(&worker.world.api, spec, sufficient).await;
+        let held = held.map_err(|error| self.call_failed(error))?;
+        self.plan.authorized(spec, sufficient, held);
+        Ok(())
+    }
+
+    /// Nothing tells us when a role is bound, so a refusal is tried again.
+    fn await_authorization(&self) -> Result<(), Failure> {
+        self.record(self.decision(Outcome::Refused, NOT_APPROVED));
+        if self.lane == Lane::Refused {
+            return Err(Failure::ignorable("the requester is not authorized"));
+        }
+        self.worker.refused.add(self.csr.name.clone());
+        Ok(())
+    }
+
+    async fn approve(&self, message: &str) -> Result<(), Failure> {
+        let status = self.open.status.with_condition("Approved", AUTO_APPROVED, message);
+        let decision = Decision { message, ..self.decision(Outcome::Approved, AUTO_APPROVED) };
+        self.write("/approval", &status, decision).await
+    }
+
+    async fn fail(&self) -> Result<(), Failure> {
+        if self.lane == Lane::First {
+            self.worker.refused.add(self.csr.name.clone());
+            return Ok(());
+        }
+        let decision = self.decision(Outcome::Failed, VALIDATION_FAILURE);
+        let message = decision.failed.map_or("", |check| &check.detail);
+        let status = self.open.status.with_condition("Failed", VALIDATION_FAILURE, message);
+        self.write("/status", &status, decision).await
+    }
+
+    async fn sign(&self, ca: &Ca, longest: Duration) -> Result<(), Failure> {
+        let began = Instant::now();
+        let issued = self.issue(ca, longest).await.inspect_err(|error| {
+            self.stall("SigningFailed", &Check::fail("ca", error.to_string(), "check the CA"));
+        })?;
+        let decision = Decision {
+            issued: Some(&issued),
+            signing_time: began.elapsed(),
+            ..self.decision(Outcome::Issued, "Approved")
+        };
+        let status = self.open.status.with_certificate(&issued.pem);
+        self.write("/status", &status, decision).await.inspect_err(|_| {
+            // The write may have arrived all the same, and no certificate may go unrecorded.
+            let (request, serial) = (&self.csr.name, ledger::serial(&issued));
+            tracing::warn!(target: "audit", decision = "unconfirmed", request, serial);
+        })
+    }
+
+    async fn issue(&self, ca: &Ca, longest_lifetime: Duration) -> Result<Issued, IssueError> {
+        let stopped = |why: String| IssueError::from(SignError(why));
+        let request = self.plan.request.clone().ok_or_else(|| stopped("nothing to sign".into()))?;
+        let (authority, usages) = (ca.0.clone(), self.plan.usages.clone());
+        let seconds =
+            self.open.spec.expiration_seconds.map(|seconds| seconds.max(0).unsigned_abs());
+        let issue = move || {
+            authority.issue(&Order {
+                request: &request,
+                usages: &usages,
+                requested_lifetime: seconds.map(|seconds| Duration::from_secs(seconds.into())),
+                longest_lifetime,
+                now: Timestamp::now(),
+                serial: rand::random(),
+            })
+        };
+        if ca.0.is_quick() {
+            return issue();
+        }
+        tokio::task::spawn_blocking(issue).await.map_err(|error| stopped(error.to_string()))?
+    }
+
+    async fn write(
+        &self,
+        subresource: &str,
+        status: &Status,
+        decision: Decision<'_>,
+    ) -> Result<(), Failure> {
+        let written = self.worker.world.api.update(&self.csr.name, self.open, subresource, status);
+        if written.await.map_err(|error| self.call_failed(error))? == Written::Yes {
+            self.record(decision);
+        }
+        Ok(())
+    }
+
+    /// An outage mends itself, but a refusal needs a person.
+    fn call_failed(&self, error: kube::Error) -> Failure {
+        if matches!(&error, kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422)) {
+            let remedy = "check csr-signer's roles and the cluster's admission policies";
+            self.stall("CallRefused", &Check::fail("api-server", error_chain(&error), remedy));
+        }
+        error.into()
+    }
+
+    fn stall(&self, reason: &'static str, cause: &Check) {
+        self.record(Decision { failed: Some(cause), ..self.decision(Outcome::Stalled, reason) });
+    }
+
+    fn decision(&self, outcome: Outcome, reason: &'static str) -> Decision<'_> {
+        Decision {
+            request: self.plan.request.as_ref(),
+            failed: self.plan.checks.first_failure(),
+            rules_applied: self.plan.checks.iter().len(),
+            validation_time: self.planning_time,
+            ..Decision::new(self.csr, outcome, reason)
+        }
+    }
+
+    fn record(&self, decision: Decision<'_>) {
+        decision.record(self.worker.world, self.worker.controller);
+    }
+}

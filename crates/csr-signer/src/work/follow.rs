@@ -1,0 +1,167 @@
+//! Keeps the world up to date, and queues what each change may affect.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::ListParams;
+use purser_certs_core::BuiltinSigner;
+use purser_controller::{Change, ObjectKey};
+use purser_proto::certs::v1::RequestState;
+use purser_service::Check;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+
+use super::Worker;
+use crate::csr::{Csr, Object};
+use crate::serving::Affected;
+use crate::signers::{Keyring, Signing, Table};
+
+/// How often files are read again, and CAs compared with the clock.
+const TICK: Duration = Duration::from_millis(500);
+/// Lets a burst of changes to Signers and Secrets cost one refresh.
+const SETTLE: Duration = Duration::from_millis(20);
+
+impl Worker<'_> {
+    pub(crate) async fn follow(&self, keyring: Keyring, synced: Check) -> Infallible {
+        let world = self.world;
+        self.publish(keyring.table(None, Timestamp::now()));
+        let requests = world.requests.follow(
+            kube::Api::<Object>::all(self.controller.cluster.client.clone()),
+            ListParams::default(),
+            |object| Some(object.into()),
+            |change| self.request_changed(&change),
+        );
+        let ready = async {
+            world.requests.pass_when_synced(synced).await;
+            pending().await
+        };
+        let custom = async {
+            let Some(custom) = &world.custom else { return pending().await };
+            custom.follow(&self.signers_changed).await
+        };
+        let serving = async {
+            let Some(serving) = &world.serving else { return pending().await };
+            serving.follow(|affected| self.inventory_changed(affected)).await
+        };
+        tokio::select! {
+            never = requests => never,
+            never = ready => never,
+            never = custom => never,
+            never = serving => never,
+            never = self.refresh(keyring) => never,
+        }
+    }
+
+    fn is_leading(&self) -> bool {
+        *self.leading.borrow()
+    }
+
+    pub(super) fn enqueue(&self, csr: &Csr) {
+        if !self.is_leading() {
+            return;
+        }
+        if csr.open.is_some() {
+            self.requests.add(csr.name.clone());
+        }
+        if let Some(wait) = self.time_to_live(csr) {
+            self.cleaning.add_after(csr.name.clone(), wait);
+        }
+    }
+
+    fn request_changed(&self, change: &Change<ObjectKey, Arc<Csr>>) {
+        if let Some(old) = change.old.as_deref().and_then(serving_key) {
+            self.serving_requests.lock().remove(&old);
+        }
+        match &change.new {
+            Some(csr) => {
+                self.serving_requests.lock().extend(serving_key(csr));
+                self.enqueue(csr);
+            }
+            None => self.cleaning.cancel_timer(&change.key.name),
+        }
+    }
+
+    fn inventory_changed(&self, affected: Affected<'_>) {
+        match affected {
+            Affected::Node(node) => self.recheck_serving(Some(node)),
+            // Left to the next tick, since Services may come and go many times a second.
+            Affected::Anyone => self.recheck_all_serving.store(true, Ordering::Relaxed),
+        }
+    }
+
+    fn recheck_serving(&self, node: Option<&str>) {
+        if self.is_leading() {
+            let waiting = self.serving_requests.lock();
+            (waiting.range((node.unwrap_or_default().to_owned(), String::new())..))
+                .take_while(|(other, _)| node.is_none_or(|node| node == other))
+                .for_each(|(_, name)| self.requests.add(name.clone()));
+        }
+    }
+
+    async fn refresh(&self, mut keyring: Keyring) -> Infallible {
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => keyring.reload().await,
+                () = self.signers_changed.notified() => sleep(SETTLE).await,
+            }
+            self.publish(keyring.table(self.world.custom.as_ref(), Timestamp::now()));
+            if self.recheck_all_serving.swap(false, Ordering::Relaxed) {
+                self.recheck_serving(None);
+            }
+        }
+    }
+
+    fn publish(&self, new: Table) {
+        let (old, new) = (self.world.signers(), Arc::new(new));
+        if old == new {
+            return;
+        }
+        *self.world.signers.write() = new.clone();
+        if self.is_leading() {
+            let changed =
+                new.health.iter().filter(|&(name, health)| old.health.get(name) != Some(health));
+            changed.for_each(|(name, _)| self.statuses.add(name.clone()));
+        }
+        if old.profiles != new.profiles {
+            self.report(&old, &new);
+            let affected = |csr: &Csr| {
+                old.profiles.get(&csr.signer_name) != new.profiles.get(&csr.signer_name)
+            };
+            self.world.requests.read(|all| {
+                let open = all.range(..).map(|(_, csr)| csr).filter(|csr| csr.open.is_some());
+                open.filter(|csr| affected(csr)).for_each(|csr| self.enqueue(csr));
+            });
+        }
+    }
+
+    fn report(&self, old: &Table, new: &Table) {
+        self.world.totals.forget_all_but(new);
+        self.ca_expiry.reset();
+        self.ca_usable.reset();
+        for (signer, profile) in
+            new.profiles.iter().filter(|(_, profile)| profile.signing != Signing::Off)
+        {
+            self.ca_usable.with_label_values(&[signer]).set(profile.is_ready().into());
+            if let Some(time) = profile.ca_not_after {
+                self.ca_expiry.with_label_values(&[signer]).set(time.as_second());
+            }
+            if let Signing::Stalled(problem) = &profile.signing
+                && old.profiles.get(signer).is_none_or(|old| old.signing != profile.signing)
+            {
+                tracing::warn!(signer, problem = problem.message, "cannot sign");
+            }
+        }
+    }
+}
+
+fn serving_key(csr: &Csr) -> Option<(String, String)> {
+    let waits = csr.state == RequestState::Pending
+        && csr.signer_name == BuiltinSigner::KubeletServing.name();
+    let node = csr.open.as_ref().filter(|_| waits)?.spec.requester().node()?;
+    Some((node.to_owned(), csr.name.clone()))
+}

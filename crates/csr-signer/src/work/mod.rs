@@ -1,0 +1,97 @@
+//! The leader's work, in queues that do not wait for each other.
+//!
+//! Every new request is first judged in `requests`. One that is refused moves to `refused`, which
+//! has fewer workers and a retry budget of its own, so a flood of them holds up nothing else.
+
+mod authorize;
+mod clean;
+mod decide;
+mod follow;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use prometheus::IntGaugeVec;
+use purser_controller::{Controller, Failure, Queue};
+use purser_service::Shutdown;
+use purser_service::metrics::Metrics;
+use tokio::sync::{Notify, watch};
+
+use self::authorize::Refusals;
+pub(crate) use self::authorize::permission_held;
+use self::decide::Lane;
+use crate::world::World;
+
+pub(crate) struct Worker<'a> {
+    world: &'a World,
+    controller: &'a Controller,
+    leading: watch::Receiver<bool>,
+    requests: Queue<String>,
+    refused: Queue<String>,
+    cleaning: Queue<String>,
+    statuses: Queue<String>,
+    refusals: Refusals,
+    /// The node and the name of each pending kubelet serving request.
+    serving_requests: Mutex<BTreeSet<(String, String)>>,
+    recheck_all_serving: AtomicBool,
+    signers_changed: Notify,
+    ca_expiry: IntGaugeVec,
+    ca_usable: IntGaugeVec,
+}
+
+impl<'a> Worker<'a> {
+    pub(crate) fn new(
+        world: &'a World,
+        controller: &'a Controller,
+        metrics: &Metrics,
+    ) -> prometheus::Result<Self> {
+        Ok(Self {
+            world,
+            controller,
+            leading: controller.elector.subscribe(),
+            requests: Queue::new("requests", metrics)?,
+            refused: Queue::new("refused", metrics)?,
+            cleaning: Queue::new("cleaning", metrics)?,
+            statuses: Queue::new("signers", metrics)?,
+            refusals: Refusals::default(),
+            serving_requests: Mutex::default(),
+            recheck_all_serving: AtomicBool::new(false),
+            signers_changed: Notify::new(),
+            ca_expiry: metrics.gauges(
+                "purser_csr_signer_ca_expiration_timestamp_seconds",
+                "When the CA that this replica holds for a signer expires.",
+                &["signer"],
+            )?,
+            ca_usable: metrics.gauges(
+                "purser_csr_signer_ca_usable",
+                "Whether this replica could sign for a signer now.",
+                &["signer"],
+            )?,
+        })
+    }
+
+    /// One term as the leader.
+    pub(crate) async fn lead(&self, shutdown: &Shutdown) {
+        // A standby queues nothing, since nothing would empty its queues. So catch up first.
+        self.world.requests.read(|all| all.range(..).for_each(|(_, csr)| self.enqueue(csr)));
+        self.world.signers().health.keys().for_each(|name| self.statuses.add(name.clone()));
+
+        let synced = || self.world.requests.synced();
+        let (all, few) = (self.controller.workers, self.controller.workers.div_ceil(4));
+        tokio::join!(
+            self.requests.run(all, synced(), shutdown, |name| self.decide(name, Lane::First)),
+            self.refused.run(few, synced(), shutdown, |name| self.decide(name, Lane::Refused)),
+            self.cleaning.run(few, synced(), shutdown, |name| self.clean(name)),
+            self.statuses.run(1, async {}, shutdown, |name| self.write_status(name)),
+        );
+    }
+
+    async fn write_status(&self, name: String) -> Result<(), Failure> {
+        let signers = self.world.signers();
+        if let (Some(custom), Some(health)) = (&self.world.custom, signers.health.get(&name)) {
+            custom.write_status(&name, health, &self.controller.events).await?;
+        }
+        Ok(())
+    }
+}
