@@ -1,5 +1,7 @@
 //! The purser command.
 
+mod crds;
+mod csr;
 mod output;
 mod remote;
 mod stats;
@@ -25,6 +27,12 @@ enum Command {
 
     /// Show what each admission policy costs and blocks
     Stats(stats::Args),
+
+    /// List certificate requests, and explain why one waits
+    Csr(csr::Args),
+
+    /// Print purser's CustomResourceDefinitions, for `kubectl apply -f -`
+    Crds,
 }
 
 /// 1 is left for commands whose answer is no.
@@ -52,5 +60,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Status(args) => status::run(args).await,
         Command::Stats(args) => stats::run(args).await,
+        Command::Csr(args) => csr::run(args).await,
+        Command::Crds => crds::run(),
     }
 }

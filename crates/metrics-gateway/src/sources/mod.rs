@@ -1,5 +1,6 @@
 //! The other services, as sources of metrics. Each module turns one service's API into families.
 
+mod certs;
 mod stats;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -57,7 +58,7 @@ impl Source {
 
             Kind::Quota => self.status(patience).await.map(|_| Vec::new()),
 
-            Kind::Certs => self.status(patience).await.map(|_| Vec::new()),
+            Kind::Certs => within(patience, certs::collect(channel)).await,
         };
         match (&answer, self.was_down.swap(answer.is_err(), Ordering::Relaxed)) {
             (Err(error), false) => {

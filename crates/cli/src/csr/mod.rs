@@ -1,0 +1,118 @@
+//! `purser csr`.
+
+mod text;
+
+use std::process::ExitCode;
+
+use clap::{Subcommand, ValueEnum};
+use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
+use purser_proto::certs::v1::{
+    ExplainRequestRequest, GetSummaryRequest, ListRequestsRequest, ListRequestsResponse,
+    RequestState,
+};
+use purser_service::Peer;
+
+use crate::output::OutputArgs;
+use crate::remote;
+
+const SERVICE: &str = "csr-signer";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+
+    /// csr-signer's gRPC address
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7072", global = true)]
+    csr_signer: Peer,
+
+    /// Only requests for this signer name
+    #[arg(long, value_name = "NAME")]
+    signer: Option<String>,
+
+    /// Only requests in these states
+    #[arg(long, value_enum, value_delimiter = ',')]
+    state: Vec<State>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Say which rules a request passes, and what would fix the others; exits with 1 if one fails
+    Explain { name: String },
+    /// Show each signer's CA and its waiting requests
+    Signers,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum State {
+    Pending,
+    Approved,
+    Issued,
+    Denied,
+    Failed,
+}
+
+impl From<State> for RequestState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Pending => Self::Pending,
+            State::Approved => Self::Approved,
+            State::Issued => Self::Issued,
+            State::Denied => Self::Denied,
+            State::Failed => Self::Failed,
+        }
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (peer, output) = (&args.csr_signer, &args.output);
+    let mut client = CertsServiceClient::new(peer.channel());
+    match &args.action {
+        None => {
+            let now = jiff::Timestamp::now().as_second();
+            let name = "purser.certs.v1.ListRequestsResponse";
+            output.print(name, &list(&args).await?, |all| text::requests(all, now))?;
+        }
+        Some(Action::Signers) => {
+            let summary =
+                remote::call(SERVICE, peer, client.get_summary(GetSummaryRequest {})).await?;
+            output.print("purser.certs.v1.GetSummaryResponse", &summary, text::signers)?;
+        }
+        Some(Action::Explain { name }) => {
+            let call = client.explain_request(ExplainRequestRequest { name: name.clone() });
+            let explained = remote::call(SERVICE, peer, call).await?;
+            output.print(
+                "purser.certs.v1.ExplainRequestResponse",
+                &explained,
+                text::explanation,
+            )?;
+            if explained.checks.iter().any(|check| !check.passed) {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn list(args: &Args) -> anyhow::Result<ListRequestsResponse> {
+    let mut client = CertsServiceClient::new(args.csr_signer.channel());
+    let mut query = ListRequestsRequest {
+        page_size: 1000,
+        page_token: String::new(),
+        signer_name: args.signer.clone().unwrap_or_default(),
+        states: args.state.iter().map(|&state| RequestState::from(state).into()).collect(),
+    };
+    let mut all = ListRequestsResponse::default();
+    loop {
+        let page =
+            remote::call(SERVICE, &args.csr_signer, client.list_requests(query.clone())).await?;
+        all.requests.extend(page.requests);
+        if page.next_page_token.is_empty() {
+            return Ok(all);
+        }
+        query.page_token = page.next_page_token;
+    }
+}
