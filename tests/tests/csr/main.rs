@@ -1,0 +1,16 @@
+//! csr-signer against a real API server, always under the roles that the docs give it.
+
+mod ca;
+mod cleaning;
+mod cluster;
+mod custom;
+mod faults;
+mod node_clients;
+mod people;
+mod pki;
+mod random;
+mod recorded;
+mod requests;
+mod serving;
+mod stock;
+mod x509;

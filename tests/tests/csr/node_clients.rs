@@ -1,0 +1,48 @@
+//! Approving kubelet client certificates, here with no CA at all.
+
+use purser_tests::eventually;
+
+use crate::cluster::{Cluster, assert_nothing_forbidden, audit};
+use crate::requests::{Draft, certificate, condition};
+
+pub const ROLE: &str = "system:certificates.k8s.io:certificatesigningrequests";
+
+pub async fn auto_approved(cluster: &Cluster, name: &str) {
+    let what = format!("{name} to be approved");
+    let reason = eventually(&what, async || {
+        condition(&cluster.get(name).await, "Approved")
+            .map(|found| found.reason.clone())
+            .ok_or("pending")
+    });
+    assert_eq!(reason.await.as_deref(), Some("AutoApproved"));
+}
+
+#[tokio::test]
+async fn a_refusal_is_retried_quietly_until_a_role_is_bound() {
+    let cluster = Cluster::start().await;
+    cluster.bind("renewal", &format!("{ROLE}:selfnodeclient"), "system:nodes").await;
+    let signer = cluster.signer(None, &["--approve-node-clients"]).await;
+
+    cluster.ask_as("system:node:a", &["system:nodes"], "own", &Draft::kubelet("a", &[])).await;
+    cluster.ask_as("system:node:a", &["system:nodes"], "anothers", &Draft::kubelet("b", &[])).await;
+    cluster.ask_as("system:bootstrap:x", &["joining"], "late", &Draft::kubelet("c", &[])).await;
+    auto_approved(&cluster, "own").await;
+    cluster.refused("late", &format!("bind it to the ClusterRole {ROLE}:nodeclient")).await;
+    eventually("several retries", async || {
+        let series = r#"purser_workqueue_runs_total{queue="refused",result="ignorable_error"}"#;
+        let retries = signer.metric(series).await;
+        if retries >= Some(6.0) { Ok(()) } else { Err(retries) }
+    })
+    .await;
+
+    cluster.bind("bootstrap", &format!("{ROLE}:nodeclient"), "joining").await;
+    auto_approved(&cluster, "late").await;
+    cluster.refused("anothers", "may not create certificatesigningrequests/nodeclient").await;
+    assert_eq!(
+        audit(&signer, "refused").iter().filter(|line| line["request"] == "late").count(),
+        1
+    );
+    assert!(!signer.process.log().contains("will retry"));
+    assert_eq!(certificate(&cluster.get("own").await), None);
+    assert_nothing_forbidden(&signer);
+}

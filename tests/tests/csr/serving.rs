@@ -1,0 +1,130 @@
+//! Approving kubelet serving certificates.
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube::api::{Patch, PatchParams, PostParams};
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, assert_nothing_forbidden};
+use crate::requests::Draft;
+
+const FLAGS: &[&str] = &[
+    "--approve-kubelet-serving",
+    "--kubelet-serving-dns-names={node},{node}.nodes.example.com",
+    "--kubelet-serving-cidrs=10.0.0.0/8,2001:db8::/32",
+    "--kubelet-serving-grants=control=10.0.0.10,a=alias.example.com,a=10.96.0.50",
+    "--apiserver-hosts=10.0.0.100",
+];
+
+const OBJECTS: &str = "
+apiVersion: v1
+kind: Service
+metadata: {name: web, namespace: default}
+spec: {clusterIP: 10.96.0.50, externalIPs: [10.0.0.50], ports: [{port: 80}]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: api, namespace: default, labels: {kubernetes.io/service-name: kubernetes}}
+addressType: IPv4
+endpoints: [{addresses: [10.0.0.10]}, {addresses: [10.0.0.11]}]
+";
+
+fn status(hosts: &[&str]) -> Value {
+    let addresses: Vec<_> =
+        hosts.iter().map(|host| json!({"type": "InternalIP", "address": host})).collect();
+    json!({"addresses": addresses})
+}
+
+async fn register(cluster: &Cluster, name: &str, hosts: &[&str]) {
+    let node: Node =
+        serde_json::from_value(json!({"metadata": {"name": name}, "status": status(hosts)}))
+            .unwrap();
+    Api::all(cluster.plane.client()).create(&PostParams::default(), &node).await.unwrap();
+}
+
+async fn ask(cluster: &Cluster, name: &str, node: &str, hosts: &[&str]) {
+    let user = format!("system:node:{node}");
+    cluster.ask_as(&user, &["system:nodes"], name, &Draft::kubelet(node, hosts)).await;
+}
+
+#[tokio::test]
+async fn a_node_gets_its_own_names_and_nothing_else() {
+    let cluster = Cluster::start().await;
+    cluster.create_all(OBJECTS).await;
+    // The node lists all that it will ask for, as it is free to.
+    let refusals = [
+        ("auth.nodes.example.com", "matches no name template"),
+        ("*.nodes.example.com", "is a wildcard"),
+        ("kubernetes.default.svc", "belongs to the cluster's Services"),
+        ("web.default", "belongs to the Service default/web"),
+        ("10.96.0.50", "belongs to the Service default/web"),
+        ("10.0.0.50", "belongs to the Service default/web"),
+        ("10.96.7.7", "belongs to the cluster's Services"),
+        ("10.0.0.2", "belongs to the node b"),
+        ("b.nodes.example.com", "belongs to the node b"),
+        ("10.0.0.10", "belongs to the node control"),
+        ("10.0.0.11", "a way to reach the API server"),
+        ("10.0.0.100", "a way to reach the API server"),
+        ("192.0.2.1", "is in no allowed range"),
+    ];
+    let listed = refusals.iter().map(|(host, _)| *host).filter(|&host| host != "10.0.0.10");
+    register(&cluster, "a", &listed.chain(["10.0.0.1", "2001:db8::1"]).collect::<Vec<_>>()).await;
+    register(&cluster, "b", &["10.0.0.2"]).await;
+    register(&cluster, "control", &["10.0.0.10"]).await;
+    // Asked before the start, so that a decision on half-filled caches would show.
+    for (number, (host, _)) in refusals.iter().enumerate() {
+        ask(&cluster, &format!("refused-{number}"), "a", &["a", host]).await;
+    }
+    let signer = cluster.signer(Some(&cluster.ca()), FLAGS).await;
+
+    let own = ["a", "a.nodes.example.com", "alias.example.com", "10.0.0.1", "2001:db8::1"];
+    ask(&cluster, "own", "a", &own).await;
+    ask(&cluster, "control", "control", &["control", "10.0.0.10"]).await;
+    cluster
+        .ask_as("system:node:b", &["system:nodes"], "posing", &Draft::kubelet("a", &["a"]))
+        .await;
+    cluster.issued("own").await;
+    cluster.issued("control").await;
+    cluster.refused("posing", "is not the node").await;
+    let refused =
+        async |(number, (_, words))| cluster.refused(&format!("refused-{number}"), words).await;
+    join_all(refusals.into_iter().enumerate().map(refused)).await;
+
+    it_looks_again_when_the_cluster_changes(&cluster).await;
+    assert_nothing_forbidden(&signer);
+    drop(signer);
+    it_approves_nothing_that_it_cannot_check(&cluster).await;
+}
+
+async fn it_looks_again_when_the_cluster_changes(cluster: &Cluster) {
+    ask(cluster, "early", "new", &["new", "10.0.0.3"]).await;
+    cluster.refused("early", "there is no Node").await;
+    register(cluster, "new", &[]).await;
+    cluster.refused("early", "not among the Node's addresses").await;
+    let patch = Patch::Merge(json!({"status": status(&["10.0.0.3"])}));
+    Api::<Node>::all(cluster.plane.client())
+        .patch_status("new", &PatchParams::default(), &patch)
+        .await
+        .unwrap();
+    cluster.issued("early").await;
+
+    cluster.kubectl(&["delete", "node", "b"], "").await;
+    cluster.issued("refused-7").await;
+}
+
+async fn it_approves_nothing_that_it_cannot_check(cluster: &Cluster) {
+    let role = cluster.kubectl(&["get", "role", "purser-csr-signer", "-ojson"], "").await;
+    let without_slices = role.replace(r#""endpointslices""#, r#""other""#);
+    cluster.kubectl(&["replace", "-f-"], &without_slices).await;
+    ask(cluster, "blind", "a", &["a"]).await;
+    let _signer = cluster.signer(Some(&cluster.ca()), FLAGS).await;
+    cluster.event("blind", "CannotWatch", "endpointslices").await;
+    cluster.issue(&Draft::client()).await;
+
+    let restore = r#"[{"op": "add", "path": "/rules/1/resources/-", "value": "endpointslices"}]"#;
+    cluster
+        .kubectl(&["patch", "role", "purser-csr-signer", "--type=json", "-p", restore], "")
+        .await;
+    cluster.issued("blind").await;
+}
