@@ -60,7 +60,7 @@ impl Batch {
         if stats.len() > MAX_STATS {
             return Err(InvalidBatch::TooMany(stats.len()));
         }
-        let text = String::with_capacity(stats.len() * 32);
+        let text = String::with_capacity(stats.len() * 40);
         let mut batch = Self { origin, text, stats: Vec::with_capacity(stats.len()) };
         for (index, stat) in stats.enumerate() {
             stat.and_then(|stat| batch.push(&stat))

@@ -1,17 +1,16 @@
 //! The policies that are known, and the small numbers that stand for them in the store.
 
 use std::collections::BTreeSet;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use hashbrown::{Equivalent, HashMap};
 use serde::{Deserialize, Serialize};
 
+use crate::name_index::NameIndex;
 use crate::{Corrupt, Micros, OVERFLOW_NAME};
 
 pub type PolicyId = u32;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PolicyKey {
     pub name: Box<str>,
     pub engine: Box<str>,
@@ -20,23 +19,6 @@ pub struct PolicyKey {
 impl PolicyKey {
     pub fn is_overflow(&self) -> bool {
         &*self.name == OVERFLOW_NAME
-    }
-}
-
-impl Hash for PolicyKey {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        Lookup(&self.name, &self.engine).hash(state);
-    }
-}
-
-/// Finds a key without allocating one.
-#[derive(Hash)]
-struct Lookup<'a>(&'a str, &'a str);
-
-impl Equivalent<Arc<PolicyKey>> for Lookup<'_> {
-    #[inline]
-    fn equivalent(&self, key: &Arc<PolicyKey>) -> bool {
-        *self.0 == *key.name && *self.1 == *key.engine
     }
 }
 
@@ -50,7 +32,7 @@ pub struct Policy {
 
 #[derive(Debug)]
 pub struct Directory {
-    ids: HashMap<Arc<PolicyKey>, PolicyId>,
+    ids: NameIndex,
     policies: Vec<Option<Policy>>,
     /// Reusing numbers keeps them as small as the cap.
     free: BTreeSet<PolicyId>,
@@ -66,7 +48,7 @@ impl Directory {
     pub fn new(max_policies: usize) -> Self {
         let max_policies = max_policies.min(Self::LIMIT);
         Self {
-            ids: HashMap::new(),
+            ids: NameIndex::default(),
             policies: Vec::new(),
             free: BTreeSet::new(),
             added: Vec::new(),
@@ -87,15 +69,15 @@ impl Directory {
     /// The policy's number, which is new if the policy is, and the overflow entry's past the cap.
     #[inline]
     pub(crate) fn resolve(&mut self, name: &str, engine: &str, now: Micros) -> PolicyId {
-        match self.ids.get(&Lookup(name, engine)) {
-            Some(id) => *id,
+        match self.ids.get(name, engine) {
+            Some(id) => id,
             None => self.resolve_unknown(name, engine, now),
         }
     }
 
     #[cold]
     fn resolve_unknown(&mut self, name: &str, engine: &str, now: Micros) -> PolicyId {
-        let overflow = self.ids.get(&Lookup(OVERFLOW_NAME, "")).copied();
+        let overflow = self.ids.get(OVERFLOW_NAME, "");
         if self.ids.len() - usize::from(overflow.is_some()) < self.max_policies {
             return self.add(name, engine, now);
         }
@@ -117,19 +99,19 @@ impl Directory {
             self.policies.push(None);
         }
         self.free.remove(&id);
-        self.ids.insert(policy.key.clone(), id);
+        self.ids.insert(&policy.key.name, &policy.key.engine, id);
         self.policies[id as usize] = Some(policy);
     }
 
     pub fn remove(&mut self, key: &PolicyKey) -> Option<PolicyId> {
-        let id = self.ids.remove(key)?;
+        let id = self.ids.remove(&key.name, &key.engine)?;
         self.policies[id as usize] = None;
         self.free.insert(id);
         Some(id)
     }
 
     pub fn id_of(&self, key: &PolicyKey) -> Option<PolicyId> {
-        self.ids.get(key).copied()
+        self.ids.get(&key.name, &key.engine)
     }
 
     pub fn get(&self, id: PolicyId) -> Option<&Policy> {
@@ -183,6 +165,6 @@ mod tests {
         assert_eq!(directory.take_overflowed(), 2);
 
         directory.remove(&PolicyKey { name: "a".into(), engine: "".into() });
-        assert_eq!(["d", "e"].map(|name| directory.resolve(name, "", 0)), [0, 2]);
+        assert_eq!(["d", "e", "b"].map(|name| directory.resolve(name, "", 0)), [0, 2, 1]);
     }
 }

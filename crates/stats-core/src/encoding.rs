@@ -9,24 +9,19 @@ use serde::de::DeserializeOwned;
 pub enum Corrupt {
     #[error("a stored value cannot be decoded")]
     Encoding(#[from] postcard::Error),
+    #[error("the journal cannot be decoded")]
+    Journal,
     #[error("policy number {0} is stored twice, or is not known")]
     PolicyNumber(u32),
 }
 
 pub trait Stored: Serialize + DeserializeOwned {
     fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(512);
-        append(self, &mut bytes);
-        bytes
+        postcard::to_extend(self, Vec::with_capacity(512)).expect("a Vec takes any write")
     }
 
     /// Ignores what follows the value, so a stored struct's first field can be read alone.
     fn from_bytes(bytes: &[u8]) -> Result<Self, Corrupt> {
         Ok(postcard::from_bytes(bytes)?)
     }
-}
-
-#[inline]
-pub(crate) fn append(value: &impl Serialize, bytes: &mut Vec<u8>) {
-    postcard::to_io(value, bytes).expect("our types always serialise, and a Vec takes any write");
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::histogram::Timing;
 use crate::{BlockedNamespaces, Histogram, Outcome, PHASES, Rules, Stat, Stored};
 
 /// The times of one phase, in nanoseconds.
@@ -15,11 +16,11 @@ pub struct Latency {
 
 impl Latency {
     #[inline]
-    fn record(&mut self, nanos: u64) {
+    pub(crate) fn record(&mut self, timing: Timing) {
         self.count += 1;
-        self.sum += u128::from(nanos);
-        self.max = self.max.max(nanos);
-        self.histogram.record(nanos);
+        self.sum += u128::from(timing.nanos);
+        self.max = self.max.max(timing.nanos);
+        self.histogram.record(timing);
     }
 
     fn merge(&mut self, other: &Self) {
@@ -63,15 +64,10 @@ impl Figures {
     }
 
     #[inline]
-    fn record(&mut self, stat: &Stat<'_>) {
-        self.by_outcome[stat.outcome as usize] += 1;
-        self.rules_applied = self.rules_applied.saturating_add(stat.rules_applied.into());
-        self.blocked += u64::from(stat.blocked);
-        for (latency, nanos) in self.phases.iter_mut().zip(stat.nanos) {
-            if nanos > 0 {
-                latency.record(nanos);
-            }
-        }
+    pub(crate) fn count(&mut self, outcome: Outcome, rules_applied: u32, blocked: bool) {
+        self.by_outcome[outcome as usize] += 1;
+        self.rules_applied = self.rules_applied.saturating_add(rules_applied.into());
+        self.blocked += u64::from(blocked);
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -94,9 +90,17 @@ pub struct Tally {
 impl Stored for Tally {}
 
 impl Tally {
-    #[inline]
     pub fn record(&mut self, stat: &Stat<'_>) {
-        self.figures.record(stat);
+        self.figures.count(stat.outcome, stat.rules_applied, stat.blocked);
+        let phases = self.figures.phases.iter_mut().zip(stat.nanos);
+        phases
+            .filter(|(_, nanos)| *nanos > 0)
+            .for_each(|(latency, nanos)| latency.record(Timing::new(nanos)));
+        self.break_down(stat);
+    }
+
+    #[inline]
+    pub(crate) fn break_down(&mut self, stat: &Stat<'_>) {
         if !stat.rule.is_empty() {
             self.rules.record(stat);
         }

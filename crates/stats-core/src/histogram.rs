@@ -25,12 +25,25 @@ pub struct Histogram {
     counts: Vec<u64>,
 }
 
+/// A time with its bucket worked out.
+#[derive(Clone, Copy)]
+pub(crate) struct Timing {
+    pub(crate) nanos: u64,
+    bucket: i32,
+}
+
+impl Timing {
+    #[inline]
+    pub(crate) fn new(nanos: u64) -> Self {
+        Self { nanos, bucket: bucket_of(nanos) }
+    }
+}
+
 impl Histogram {
     pub const SCALE: i32 = 3;
 
     #[inline]
-    pub(crate) fn record(&mut self, nanos: u64) {
-        let bucket = bucket_of(nanos);
+    pub(crate) fn record(&mut self, Timing { bucket, .. }: Timing) {
         match self.counts.get_mut((bucket - i32::from(self.offset)) as usize) {
             Some(count) => *count += 1,
             None => self.add(bucket, &[1]),
@@ -92,7 +105,7 @@ impl Histogram {
 #[inline]
 fn bucket_of(nanos: u64) -> i32 {
     // One step down, because a bucket includes its upper end.
-    let bits = (nanos as f64 / 1e9).to_bits().saturating_sub(1);
+    let bits = (nanos as i64 as f64 / 1e9).to_bits().saturating_sub(1);
     let octave = (bits >> MANTISSA_BITS) as i32 - EXPONENT_BIAS;
     let within = f64::from_bits(bits & ((1 << MANTISSA_BITS) - 1) | 1f64.to_bits());
     octave * PER_OCTAVE + INNER_BOUNDS.iter().map(|bound| i32::from(within >= *bound)).sum::<i32>()

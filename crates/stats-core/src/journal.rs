@@ -1,29 +1,22 @@
-//! Stats as they are committed, and their running sum.
+//! Stats as they are committed.
 //!
 //! A commit that rewrote the figures of every policy in it would cost thousands of rows. Appending
-//! a few bytes for each stat costs one, and the rows are rewritten about once a minute.
+//! about twelve bytes for each stat costs one, and the rows are rewritten about once a minute.
+//!
+//! An entry is a six-byte little-endian header, then the rules applied and the three times, each in
+//! as few bytes as it needs, then perhaps a rule and a namespace, each after a two-byte length.
+//! The lengths sit in the header because varints cost a mispredicted branch apiece.
 
-use serde::{Deserialize, Serialize};
+use crate::{Batch, Cause, Corrupt, Directory, Micros, Outcome, PHASES, PolicyId, Stat};
 
-use crate::encoding::append;
-use crate::{
-    Batch, Cause, Corrupt, Directory, Micros, Outcome, PHASES, PolicyId, Slot, Stat, Tally, Window,
-};
-
-/// Bounds the store's size, and the replay after a crash.
-const MAX_OPEN_BYTES: usize = 256 << 20;
-
-#[derive(Serialize, Deserialize)]
-struct Entry<'a> {
-    policy: PolicyId,
-    cause: Cause,
-    outcome: Outcome,
-    blocked: bool,
-    rules_applied: u32,
-    nanos: [u64; PHASES],
-    #[serde(borrow)]
-    rule_and_namespace: Option<(&'a str, &'a str)>,
-}
+const HEADER_BYTES: usize = 6;
+// Where the header's fields start. The policy's number fills the bits below the first.
+const CAUSE_BIT: u32 = 24;
+const BLOCKED_BIT: u32 = 25;
+const HAS_TEXT_BIT: u32 = 26;
+const OUTCOME_BITS: u32 = 27;
+/// Three bits for each number's length, which holds any valid time.
+const LENGTH_BITS: [u32; 1 + PHASES] = [30, 33, 36, 39];
 
 /// The stats of one commit.
 #[derive(Debug, Default)]
@@ -31,19 +24,10 @@ pub struct Journal(Vec<u8>);
 
 impl Journal {
     pub fn append(&mut self, batch: &Batch, directory: &mut Directory, now: Micros) {
-        for stat in batch.stats() {
-            let is_plain = stat.rule.is_empty() && stat.namespace.is_empty();
-            let entry = Entry {
-                policy: directory.resolve(stat.policy, stat.engine, now),
-                cause: stat.cause,
-                outcome: stat.outcome,
-                blocked: stat.blocked,
-                rules_applied: stat.rules_applied,
-                nanos: stat.nanos,
-                rule_and_namespace: (!is_plain).then_some((stat.rule, stat.namespace)),
-            };
-            append(&entry, &mut self.0);
-        }
+        // A loop of its own lets the processor overlap the cache misses of several lookups.
+        let policies: Vec<_> =
+            batch.stats().map(|stat| directory.resolve(stat.policy, stat.engine, now)).collect();
+        batch.stats().zip(policies).for_each(|(stat, policy)| self.push(policy, &stat));
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -53,78 +37,88 @@ impl Journal {
     pub fn clear(&mut self) {
         self.0.clear();
     }
-}
 
-/// The sum of the journals that have not been folded into slots. All are from one minute.
-#[derive(Debug, Default)]
-pub struct OpenMinute {
-    /// Of the latest journal.
-    time: Option<Micros>,
-    journal_bytes: usize,
-    tallies: Vec<[Option<Box<Tally>>; Cause::ALL.len()]>,
-}
-
-impl OpenMinute {
-    /// Whether this must be folded before a journal from `now` is added.
-    pub fn is_due(&self, now: Micros) -> bool {
-        let minute = |time| Window::LastFiveMinutes.slot_at(time);
-        self.time.is_some_and(|time| minute(time) != minute(now))
-            || self.journal_bytes >= MAX_OPEN_BYTES
-    }
-
-    /// Adds a committed journal, whether it is fresh or replayed at start.
-    pub fn add(
-        &mut self,
-        mut journal: &[u8],
-        time: Micros,
-        directory: &mut Directory,
-    ) -> Result<(), Corrupt> {
-        self.time = Some(time);
-        self.journal_bytes += journal.len();
-        while !journal.is_empty() {
-            let entry: Entry<'_>;
-            (entry, journal) = postcard::take_from_bytes(journal)?;
-            directory
-                .get_mut(entry.policy)
-                .ok_or(Corrupt::PolicyNumber(entry.policy))?
-                .last_report = time;
-            self.record(&entry);
+    #[inline]
+    fn push(&mut self, policy: PolicyId, stat: &Stat<'_>) {
+        let has_text = !(stat.rule.is_empty() && stat.namespace.is_empty());
+        let [mutation, validation, generation] = stat.nanos;
+        let numbers = [stat.rules_applied.into(), mutation, validation, generation];
+        let length = |number: u64| (u64::BITS - number.leading_zeros()).div_ceil(8);
+        let mut header = u64::from(policy)
+            | (stat.cause as u64) << CAUSE_BIT
+            | u64::from(stat.blocked) << BLOCKED_BIT
+            | u64::from(has_text) << HAS_TEXT_BIT
+            | (stat.outcome as u64) << OUTCOME_BITS;
+        for (number, at) in numbers.iter().zip(LENGTH_BITS) {
+            header |= u64::from(length(*number)) << at;
         }
-        Ok(())
+        self.put(header, HEADER_BYTES);
+        for number in numbers {
+            self.put(number, length(number) as usize);
+        }
+        if has_text {
+            for text in [stat.rule, stat.namespace] {
+                self.put(text.len() as u64, 2);
+                self.0.extend_from_slice(text.as_bytes());
+            }
+        }
     }
 
     #[inline]
-    fn record(&mut self, entry: &Entry<'_>) {
-        let index = entry.policy as usize;
-        if self.tallies.len() <= index {
-            self.tallies.resize_with(index + 1, Default::default);
-        }
-        let (rule, namespace) = entry.rule_and_namespace.unwrap_or_default();
-        self.tallies[index][entry.cause as usize].get_or_insert_default().record(&Stat {
-            rule,
-            namespace,
-            nanos: entry.nanos,
-            rules_applied: entry.rules_applied,
-            blocked: entry.blocked,
-            outcome: entry.outcome,
+    fn put(&mut self, number: u64, length: usize) {
+        let end = self.0.len() + length;
+        self.0.extend_from_slice(&number.to_le_bytes());
+        self.0.truncate(end);
+    }
+}
+
+/// Reads entries back. Their stats have no names, since the number stands for those.
+pub(crate) struct Entries<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Result<(PolicyId, Stat<'a>), Corrupt>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.0.is_empty()).then(|| self.entry().ok_or(Corrupt::Journal))
+    }
+}
+
+impl<'a> Entries<'a> {
+    #[inline]
+    fn entry(&mut self) -> Option<(PolicyId, Stat<'a>)> {
+        let header = self.number(HEADER_BYTES)?;
+        let field = |at: u32, bits: u32| (header >> at & ((1 << bits) - 1)) as usize;
+        let mut number = |index: usize| self.number(field(LENGTH_BITS[index], 3));
+        let mut stat = Stat {
+            rules_applied: number(0)?.try_into().ok()?,
+            nanos: [number(1)?, number(2)?, number(3)?],
+            blocked: field(BLOCKED_BIT, 1) == 1,
+            cause: Cause::ALL[field(CAUSE_BIT, 1)],
+            outcome: *Outcome::ALL.get(field(OUTCOME_BITS, 3))?,
             ..Stat::default()
+        };
+        if field(HAS_TEXT_BIT, 1) == 1 {
+            (stat.rule, stat.namespace) = (self.text()?, self.text()?);
+        }
+        Some((field(0, CAUSE_BIT) as PolicyId, stat))
+    }
+
+    /// `length` is under eight.
+    #[inline]
+    fn number(&mut self, length: usize) -> Option<u64> {
+        let word = self.0.first_chunk().copied().unwrap_or_else(|| {
+            let mut padded = [0; 8];
+            padded[..self.0.len()].copy_from_slice(self.0);
+            padded
         });
+        self.0 = self.0.get(length..)?;
+        Some(u64::from_le_bytes(word) & ((1 << (8 * length)) - 1))
     }
 
-    /// The slot of `window` that this belongs in; `None` while this is empty.
-    pub fn slot(&self, window: Window) -> Option<Slot> {
-        Some(window.slot_at(self.time?))
-    }
-
-    pub fn get(&self, policy: PolicyId, cause: Cause) -> Option<&Tally> {
-        self.tallies.get(policy as usize)?[cause as usize].as_deref()
-    }
-
-    /// In the order of the policies' numbers.
-    pub fn tallies(&self) -> impl Iterator<Item = (PolicyId, Cause, &Tally)> {
-        let places = (0..self.tallies.len() as PolicyId)
-            .flat_map(|policy| Cause::ALL.map(|cause| (policy, cause)));
-        places.filter_map(|(policy, cause)| Some((policy, cause, self.get(policy, cause)?)))
+    fn text(&mut self) -> Option<&'a str> {
+        let length = self.number(2)? as usize;
+        str::from_utf8(self.0.split_off(..length)?).ok()
     }
 }
 
@@ -135,39 +129,32 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_journal_adds_up_by_policy_and_cause() {
-        let admitted = Stat {
-            policy: "a",
-            rule: "r",
-            namespace: "ns",
-            blocked: true,
-            nanos: [1, 2, 3],
-            ..Stat::default()
-        };
-        let scanned = Stat { cause: Cause::BackgroundScan, outcome: Outcome::Fail, ..admitted };
-        let batch = Batch::new("", 0, [admitted, scanned, admitted].map(Ok).into_iter()).unwrap();
-        let (mut directory, mut journal, mut open) =
-            (Directory::new(9), Journal::default(), OpenMinute::default());
-        journal.append(&batch, &mut directory, 5);
-        open.add(journal.bytes(), 5, &mut directory).unwrap();
-
-        let sum = |stats: &[Stat<'_>]| {
-            let mut tally = Tally::default();
-            stats.iter().for_each(|stat| tally.record(stat));
-            tally
-        };
-        assert_eq!(open.get(0, Cause::Admission), Some(&sum(&[admitted, admitted])));
-        assert_eq!(open.get(0, Cause::BackgroundScan), Some(&sum(&[scanned])));
-        assert!(!open.is_due(59_999_999) && open.is_due(60_000_000));
-    }
-
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_journal_that_names_no_known_policy_is_corrupt(bytes in vec(any::<u8>(), 1..60)) {
-            prop_assert!(OpenMinute::default().add(&bytes, 0, &mut Directory::new(9)).is_err());
+        fn an_entry_reads_back_whole_and_never_when_cut(
+            policy in 0..=Directory::LIMIT as PolicyId,
+            nanos in proptest::array::uniform3((0..47u32, any::<u64>()).prop_map(|(bits, n)| n % (1 << bits))),
+            (rules_applied, blocked, cause, outcome) in (any::<u32>(), any::<bool>(), 0..2usize, 0..6usize),
+            (rule, namespace) in ("|\\PC{1,9}", "|\\PC{1,9}"),
+        ) {
+            let (cause, outcome) = (Cause::ALL[cause], Outcome::ALL[outcome]);
+            let stat = Stat { rule: &rule, namespace: &namespace, nanos, rules_applied, blocked, cause, outcome, ..Stat::default() };
+            let mut journal = Journal::default();
+            journal.push(policy, &stat);
+            let length = journal.bytes().len();
+            journal.push(policy, &stat);
+
+            let entries: Vec<_> = Entries(journal.bytes()).map(Result::unwrap).collect();
+            prop_assert_eq!(entries, [(policy, stat); 2]);
+            prop_assert!((1..length).all(|cut| Entries(&journal.bytes()[..cut]).next().unwrap().is_err()));
+        }
+
+        #[test]
+        fn any_bytes_give_an_entry_or_an_error(bytes in vec(any::<u8>(), 1..60)) {
+            let mut entries = Entries(&bytes);
+            prop_assert!(entries.next().unwrap().is_err() || entries.0.len() < bytes.len());
         }
     }
 }

@@ -1,7 +1,5 @@
 //! One evaluation of one policy, and what makes it valid.
 
-use serde::{Deserialize, Serialize};
-
 /// Names the entry that takes whatever arrives past a cap.
 pub const OVERFLOW_NAME: &str = "(overflow)";
 /// Mutation, validation and generation, in that order.
@@ -26,8 +24,8 @@ pub struct Stat<'a> {
     pub cause: Cause,
 }
 
-/// The order of the variants is stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The discriminants are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Cause {
     #[default]
     Admission = 0,
@@ -38,8 +36,8 @@ impl Cause {
     pub const ALL: [Self; 2] = [Self::Admission, Self::BackgroundScan];
 }
 
-/// The order of the variants is stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The discriminants are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {
     #[default]
     Unstated = 0,

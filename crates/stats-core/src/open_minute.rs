@@ -1,0 +1,147 @@
+//! The running sum of the journals that have not been folded into slots.
+
+use crate::histogram::Timing;
+use crate::journal::Entries;
+use crate::{Cause, Corrupt, Directory, Micros, Outcome, PolicyId, Slot, Stat, Tally, Window};
+
+/// Bounds the store's size, and the replay after a crash.
+const MAX_JOURNAL_BYTES: usize = 128 << 20;
+/// How many stats are decoded before they are added.
+const RUN: usize = 512;
+
+/// All of its journals are from one minute.
+#[derive(Debug, Default)]
+pub struct OpenMinute {
+    /// Of the latest journal.
+    time: Option<Micros>,
+    journal_bytes: usize,
+    /// By cause, then by the policy's number.
+    tallies: [Vec<Tally>; Cause::ALL.len()],
+}
+
+/// Adding a stat waits on memory far longer than it computes. Split into these, it runs in short
+/// loops without branches, where the processor overlaps the waits.
+#[derive(Default)]
+struct Run {
+    counts: Vec<(Cause, PolicyId, Outcome, u32, bool)>,
+    timings: Vec<(Cause, PolicyId, u8, Timing)>,
+}
+
+impl OpenMinute {
+    /// Whether this must be folded before a journal from `now` is added.
+    pub fn is_due(&self, now: Micros) -> bool {
+        let minute = |time| Window::LastFiveMinutes.slot_at(time);
+        self.time.is_some_and(|time| minute(time) != minute(now))
+            || self.journal_bytes >= MAX_JOURNAL_BYTES
+    }
+
+    /// Adds a committed journal, whether it is fresh or replayed at start.
+    pub fn add(
+        &mut self,
+        journal: &[u8],
+        time: Micros,
+        directory: &mut Directory,
+    ) -> Result<(), Corrupt> {
+        self.time = Some(time);
+        self.journal_bytes += journal.len();
+        let (mut entries, mut run) = (Entries(journal), Run::default());
+        while !entries.0.is_empty() {
+            for entry in entries.by_ref().take(RUN) {
+                let (policy, stat) = entry?;
+                self.split(policy, &stat, directory, &mut run)?;
+            }
+            for (_, policy, ..) in &run.counts {
+                directory.get_mut(*policy).ok_or(Corrupt::PolicyNumber(*policy))?.last_report =
+                    time;
+            }
+            for (cause, policy, outcome, rules_applied, blocked) in run.counts.drain(..) {
+                self.tallies[cause as usize][policy as usize].figures.count(
+                    outcome,
+                    rules_applied,
+                    blocked,
+                );
+            }
+            for (cause, policy, phase, timing) in run.timings.drain(..) {
+                self.tallies[cause as usize][policy as usize].figures.phases[usize::from(phase)]
+                    .record(timing);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn split(
+        &mut self,
+        policy: PolicyId,
+        stat: &Stat<'_>,
+        directory: &Directory,
+        run: &mut Run,
+    ) -> Result<(), Corrupt> {
+        let tallies = &mut self.tallies[stat.cause as usize];
+        if tallies.len() <= policy as usize {
+            directory.get(policy).ok_or(Corrupt::PolicyNumber(policy))?;
+            tallies.resize_with(policy as usize + 1, Tally::default);
+        }
+        tallies[policy as usize].break_down(stat);
+        run.counts.push((stat.cause, policy, stat.outcome, stat.rules_applied, stat.blocked));
+        for (phase, nanos) in (0..).zip(stat.nanos).filter(|(_, nanos)| *nanos > 0) {
+            run.timings.push((stat.cause, policy, phase, Timing::new(nanos)));
+        }
+        Ok(())
+    }
+
+    /// The slot of `window` that this belongs in; `None` while this is empty.
+    pub fn slot(&self, window: Window) -> Option<Slot> {
+        Some(window.slot_at(self.time?))
+    }
+
+    pub fn get(&self, policy: PolicyId, cause: Cause) -> Option<&Tally> {
+        self.tallies[cause as usize]
+            .get(policy as usize)
+            .filter(|tally| tally.figures.evaluations() > 0)
+    }
+
+    /// In the order of the policies' numbers.
+    pub fn tallies(&self) -> impl Iterator<Item = (PolicyId, Cause, &Tally)> {
+        let policies = self.tallies.iter().map(Vec::len).max().unwrap_or(0) as PolicyId;
+        let places = (0..policies).flat_map(|policy| Cause::ALL.map(|cause| (policy, cause)));
+        places.filter_map(|(policy, cause)| Some((policy, cause, self.get(policy, cause)?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Batch, Journal};
+
+    #[test]
+    fn a_journal_adds_up_by_policy_and_cause() {
+        let admitted = Stat {
+            policy: "a",
+            rule: "r",
+            namespace: "ns",
+            blocked: true,
+            nanos: [1, 0, 3],
+            ..Stat::default()
+        };
+        let scanned = Stat { cause: Cause::BackgroundScan, outcome: Outcome::Fail, ..admitted };
+        let stats = [admitted, scanned, admitted].repeat(RUN);
+        let batch = Batch::new("", 0, stats.into_iter().map(Ok)).unwrap();
+        let (mut directory, mut journal, mut open) =
+            (Directory::new(9), Journal::default(), OpenMinute::default());
+        journal.append(&batch, &mut directory, 5);
+        open.add(journal.bytes(), 5, &mut directory).unwrap();
+
+        let sum = |stat, times| {
+            let mut tally = Tally::default();
+            (0..times).for_each(|_| tally.record(stat));
+            tally
+        };
+        assert_eq!(open.get(0, Cause::Admission), Some(&sum(&admitted, 2 * RUN)));
+        assert_eq!(open.get(0, Cause::BackgroundScan), Some(&sum(&scanned, RUN)));
+        assert!(!open.is_due(59_999_999) && open.is_due(60_000_000));
+
+        let unknown = OpenMinute::default().add(journal.bytes(), 5, &mut Directory::new(9));
+        assert!(matches!(unknown, Err(Corrupt::PolicyNumber(0))));
+    }
+}
