@@ -2,16 +2,12 @@
 //! broken watch works again, and a service must know that to report on it.
 
 use std::convert::Infallible;
-use std::fmt::Debug;
 use std::time::Duration;
 
-use futures::TryStreamExt;
-use kube::api::{ListParams, WatchEvent as Wire, WatchParams};
-use kube::{Api, Resource};
-use serde::de::DeserializeOwned;
+use futures::{Stream, StreamExt};
+use kube::core::ListMeta;
 use tokio::time::{Instant, sleep, timeout};
 
-const PAGE_SIZE: u32 = 500;
 const WATCH_SECONDS: u32 = 60;
 /// The server ends each watch in time, so one that outlasts this has gone silent.
 const SILENT_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 10);
@@ -52,26 +48,41 @@ impl WatchBackoff {
     }
 }
 
-/// Of `selectors`, only the label and field selectors are used. Lists are consistent reads.
-pub async fn list_and_watch<K>(
-    api: Api<K>,
-    selectors: ListParams,
-    mut on_event: impl FnMut(WatchEvent<K>),
-) -> Infallible
-where
-    K: Resource + Clone + Debug + DeserializeOwned,
-{
+/// One way to read a kind. [`JsonSource`](crate::JsonSource) is the usual one.
+pub trait Source {
+    type Object;
+
+    /// Reads one page of a consistent list, and returns the list's metadata.
+    fn page(
+        &self,
+        continue_token: Option<String>,
+        on_object: impl FnMut(Self::Object),
+    ) -> impl Future<Output = kube::Result<ListMeta>>;
+
+    /// Opens a watch, with bookmarks, that the server ends after `seconds`.
+    fn watch(
+        &self,
+        version: String,
+        seconds: u32,
+    ) -> impl Future<Output = kube::Result<impl Stream<Item = kube::Result<Watched<Self::Object>>>>>;
+}
+
+/// The version that a watch has reached, and the change that took it there unless a bookmark did.
+pub type Watched<K> = (Option<String>, Option<WatchEvent<K>>);
+
+/// Lists, watches, and lists again whenever the watch cannot go on.
+pub async fn follow<S: Source>(
+    source: &S,
+    mut on_event: impl FnMut(WatchEvent<S::Object>),
+) -> Infallible {
     let mut backoff = WatchBackoff::default();
     let mut position: Option<String> = None;
     loop {
         let began = Instant::now();
         let outcome = match &mut position {
-            None => {
-                list(&api, &selectors, &mut on_event).await.map(|listed| position = Some(listed))
-            }
+            None => list(source, &mut on_event).await.map(|listed| position = Some(listed)),
             Some(version) => {
-                let outcome =
-                    timeout(SILENT_AFTER, watch(&api, &selectors, version, &mut on_event)).await;
+                let outcome = timeout(SILENT_AFTER, watch(source, version, &mut on_event)).await;
                 // Only a watch that lasted shows health; one that ends at once must not spin.
                 if began.elapsed() > Duration::from_secs(1) {
                     backoff.reset();
@@ -98,74 +109,45 @@ where
     }
 }
 
-async fn list<K>(
-    api: &Api<K>,
-    selectors: &ListParams,
-    on_event: &mut impl FnMut(WatchEvent<K>),
-) -> kube::Result<String>
-where
-    K: Resource + Clone + Debug + DeserializeOwned,
-{
+/// Reads one consistent list, and returns its version.
+pub async fn list<S: Source>(
+    source: &S,
+    on_event: &mut impl FnMut(WatchEvent<S::Object>),
+) -> kube::Result<String> {
     on_event(WatchEvent::ListStarted);
-    let mut params = ListParams {
-        label_selector: selectors.label_selector.clone(),
-        field_selector: selectors.field_selector.clone(),
-        limit: Some(PAGE_SIZE),
-        ..ListParams::default()
-    };
+    let mut continue_token = None;
     loop {
-        let page = api.list(&params).await?;
-        page.items.into_iter().for_each(|object| on_event(WatchEvent::Applied(object)));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
+        let page =
+            source.page(continue_token, |object| on_event(WatchEvent::Applied(object))).await?;
+        continue_token = page.continue_.filter(|token| !token.is_empty());
+        if continue_token.is_none() {
             on_event(WatchEvent::ListDone);
-            return Ok(page.metadata.resource_version.unwrap_or_default());
+            return Ok(page.resource_version.unwrap_or_default());
         }
     }
 }
 
-async fn watch<K>(
-    api: &Api<K>,
-    selectors: &ListParams,
+async fn watch<S: Source>(
+    source: &S,
     version: &mut String,
-    on_event: &mut impl FnMut(WatchEvent<K>),
-) -> kube::Result<()>
-where
-    K: Resource + Clone + Debug + DeserializeOwned,
-{
-    let params = WatchParams {
-        label_selector: selectors.label_selector.clone(),
-        field_selector: selectors.field_selector.clone(),
-        timeout: Some(WATCH_SECONDS),
-        ..WatchParams::default()
-    };
-    let mut events = std::pin::pin!(api.watch(&params, version).await?);
+    on_event: &mut impl FnMut(WatchEvent<S::Object>),
+) -> kube::Result<()> {
+    let mut events = std::pin::pin!(source.watch(version.clone(), WATCH_SECONDS).await?);
     let mut confirmed = false;
     loop {
         // A refusal arrives as the first item of the stream, so an open stream proves nothing yet.
         let patience = if confirmed { SILENT_AFTER } else { REFUSAL_COMES_WITHIN };
-        match timeout(patience, events.try_next()).await.ok().transpose()? {
-            None => {}
-            Some(None) => return Ok(()),
-            Some(Some(Wire::Error(status))) => return Err(kube::Error::Api(status)),
-            Some(Some(Wire::Bookmark(bookmark))) => *version = bookmark.metadata.resource_version,
-            Some(Some(Wire::Added(object) | Wire::Modified(object))) => {
-                advance(version, &object);
-                on_event(WatchEvent::Applied(object));
-            }
-            Some(Some(Wire::Deleted(object))) => {
-                advance(version, &object);
-                on_event(WatchEvent::Deleted(object));
+        match timeout(patience, events.next()).await {
+            Err(_quiet) => {}
+            Ok(None) => return Ok(()),
+            Ok(Some(watched)) => {
+                let (reached, event) = watched?;
+                *version = reached.unwrap_or_else(|| std::mem::take(version));
+                event.into_iter().for_each(&mut *on_event);
             }
         }
         if !std::mem::replace(&mut confirmed, true) {
             on_event(WatchEvent::Watching);
         }
-    }
-}
-
-fn advance(version: &mut String, object: &impl Resource) {
-    if let Some(newer) = &object.meta().resource_version {
-        version.clone_from(newer);
     }
 }
