@@ -1,0 +1,278 @@
+//! Every quota, the counts that it needs, and what to do about the difference.
+
+mod drift;
+mod entry;
+mod plan;
+mod report;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use drift::Drift;
+pub(crate) use entry::Entry;
+pub use plan::{Plan, Stall, Write};
+pub use report::{Consumer, QuotaReport, ResourceReport};
+
+use crate::inventory::Inventory;
+use crate::ledger::Change;
+use crate::{Kind, KindState, Now, Object, ObjectKey, Quota, Subscription, Update};
+
+/// How the book behaves.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Keep charges in flight through deletes and restarts.
+    pub strict: bool,
+    /// How long recorded and counted usage must differ to be called drift.
+    pub drift_after: Duration,
+    /// The field managers under which quota admission writes.
+    pub admission_managers: Vec<String>,
+}
+
+/// Orders a read or write of a quota against the objects counted before and after it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+impl Ticket {
+    /// Returns this ticket, and leaves the next in its place.
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self(self.0 + 1))
+    }
+}
+
+/// What the caller must act on after changing the book.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Quotas to [`Book::plan`] for.
+    pub dirty: Vec<ObjectKey>,
+    /// All the watches that are now needed, if that changed.
+    pub subscriptions: Option<Vec<Subscription>>,
+}
+
+/// The state of quota accounting in one cluster.
+#[derive(Debug)]
+pub struct Book {
+    settings: Settings,
+    pub(crate) inventory: Inventory,
+    quotas: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Entry>>,
+    quotas_state: KindState,
+    /// A list of quotas is under way, so versions may have been skipped.
+    listing: bool,
+    writing: bool,
+    dirty: Vec<ObjectKey>,
+    /// Quotas that may have begun or ceased to drift.
+    unsurveyed: HashSet<ObjectKey>,
+    announced_serial: u64,
+}
+
+impl Book {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            inventory: Inventory::default(),
+            quotas: BTreeMap::new(),
+            quotas_state: KindState::Loading,
+            listing: false,
+            writing: false,
+            dirty: Vec::new(),
+            unsurveyed: HashSet::new(),
+            announced_serial: 0,
+        }
+    }
+
+    /// Starts or stops planning writes. Either way, charges from before are no longer known.
+    pub fn set_writing(&mut self, writing: bool) {
+        self.writing = writing;
+        for entry in self.quotas.values_mut().flat_map(BTreeMap::values_mut) {
+            entry.close_accounts();
+            self.dirty.push(entry.quota.key.clone());
+        }
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.writing
+    }
+
+    /// Whether the quotas themselves are known.
+    pub fn quotas_state(&self) -> &KindState {
+        &self.quotas_state
+    }
+
+    pub fn update_quotas(&mut self, update: Update<Quota>, now: Now) {
+        match update {
+            Update::Applied(quota) => self.apply_quota(quota, now),
+            Update::Deleted(key) => self.remove_quota(&key),
+            Update::ListBegan => {
+                self.listing = true;
+                let entries = self.quotas.values_mut().flat_map(BTreeMap::values_mut);
+                entries.for_each(|entry| entry.listed = false);
+            }
+            Update::ListEnded => {
+                let gone = self.entries().filter(|entry| !entry.listed);
+                let gone: Vec<_> = gone.map(|entry| entry.quota.key.clone()).collect();
+                gone.iter().for_each(|key| self.remove_quota(key));
+                (self.listing, self.quotas_state) = (false, KindState::Synced);
+            }
+            Update::Watching => self.quotas_state = KindState::Synced,
+            Update::Failed(fault) => self.quotas_state = KindState::Stalled(fault),
+            Update::NotServed => self.quotas_state = KindState::NotServed,
+        }
+    }
+
+    /// Returns the state of the kind if it changed.
+    pub fn update_objects(
+        &mut self,
+        from: &Subscription,
+        update: Update<Object>,
+        now: Now,
+    ) -> Option<KindState> {
+        let mut changes = Vec::new();
+        let new_state = self.inventory.update(from, update, now.unix_seconds, &mut changes);
+        changes.iter().for_each(|it| self.count(&from.kind, it));
+        if new_state.is_some() {
+            let naming = self.entries().filter(|entry| entry.names(&from.kind));
+            let naming: Vec<_> = naming.map(|entry| entry.quota.key.clone()).collect();
+            self.dirty.extend(naming);
+        }
+        new_state
+    }
+
+    /// Call once a second: no event marks the end of a deleted pod's grace period. Returns the
+    /// differences that have just lasted long enough to report.
+    pub fn tick(&mut self, now: Now) -> Vec<Drift> {
+        for (kind, change) in self.inventory.lapse(now.unix_seconds) {
+            self.count(&kind, &change);
+        }
+        let mut drifted = Vec::new();
+        self.unsurveyed.retain(|key| {
+            entry_mut(&mut self.quotas, key).is_some_and(|entry| {
+                entry.survey(&self.inventory, self.settings.drift_after, now, &mut drifted)
+            })
+        });
+        drifted
+    }
+
+    pub fn take_effects(&mut self) -> Effects {
+        // A list may name a kind for its metadata first and for more later, so wait for its end.
+        let serial = self.inventory.serial();
+        let announce =
+            !self.listing && std::mem::replace(&mut self.announced_serial, serial) != serial;
+        let dirty = std::mem::take(&mut self.dirty);
+        self.unsurveyed.extend(dirty.iter().cloned());
+        Effects {
+            dirty: if self.writing { dirty } else { Vec::new() },
+            subscriptions: announce.then(|| self.inventory.subscriptions().cloned().collect()),
+        }
+    }
+
+    /// What to do now for one quota.
+    pub fn plan(&mut self, key: &ObjectKey, now: Now) -> Plan {
+        let entry = entry_mut(&mut self.quotas, key).filter(|_| self.writing);
+        entry.map_or_else(Plan::default, |it| it.plan(&self.inventory, self.settings.strict, now))
+    }
+
+    /// A write showed that `version` is no longer current, so more from it would only conflict.
+    /// Returns when to plan again in case the watch never brings the next one.
+    pub fn superseded(&mut self, key: &ObjectKey, version: &str, now: Now) -> Option<Duration> {
+        entry_mut(&mut self.quotas, key)?.superseded(version, now)
+    }
+
+    /// The outcome of [`Plan::read_back`]: the API server had the quota at `version`.
+    pub fn read_back(&mut self, key: &ObjectKey, ticket: Ticket, version: &str) {
+        if let Some(entry) = entry_mut(&mut self.quotas, key) {
+            entry.read_back(ticket, version);
+        }
+    }
+
+    /// Whether a quota still holds charges for a kind.
+    pub fn awaits_verification(&self, key: &ObjectKey, kind: &Kind) -> bool {
+        let lines = self.entry(key).into_iter().flat_map(|entry| entry.lines.values());
+        let mut accounts = lines.filter(|it| it.measure.kind() == kind).flat_map(|it| &it.account);
+        accounts.any(|account| account.next_expiry().is_some())
+    }
+
+    /// The outcome of [`Plan::verify`]: a consistent list of the quota's namespace.
+    pub fn verified(
+        &mut self,
+        key: &ObjectKey,
+        kind: &Kind,
+        began: Instant,
+        listed: Vec<Object>,
+        now: Now,
+    ) {
+        let entry = entry_mut(&mut self.quotas, key);
+        if let Some((entry, ledger)) = entry.zip(self.inventory.ledger(kind)) {
+            let listed: Vec<_> = listed.into_iter().map(|it| it.aged(now.unix_seconds)).collect();
+            entry.expire(kind, began, &listed, ledger);
+            self.dirty.push(key.clone());
+        }
+    }
+
+    pub(crate) fn entries_in(&self, namespace: &str) -> impl Iterator<Item = &Entry> {
+        self.quotas.get(namespace).into_iter().flat_map(BTreeMap::values)
+    }
+
+    fn entry(&self, key: &ObjectKey) -> Option<&Entry> {
+        self.quotas.get(&key.namespace)?.get(&key.name)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.quotas.values().flat_map(BTreeMap::values)
+    }
+
+    fn apply_quota(&mut self, quota: Quota, now: Now) {
+        let key = quota.key.clone();
+        match entry_mut(&mut self.quotas, &key) {
+            Some(entry) if entry.quota.uid == quota.uid => {
+                entry.listed = true;
+                if self.listing {
+                    entry.skip_to(quota, &mut self.inventory);
+                } else {
+                    entry.advance(quota, &self.settings, &mut self.inventory, now);
+                }
+            }
+            _ => {
+                let entry = Entry::new(quota, &mut self.inventory);
+                let namespace = self.quotas.entry(key.namespace.clone()).or_default();
+                if let Some(namesake) = namespace.insert(key.name.clone(), entry) {
+                    namesake.close(&mut self.inventory);
+                }
+            }
+        }
+        self.dirty.push(key);
+    }
+
+    fn remove_quota(&mut self, key: &ObjectKey) {
+        let Some(namespace) = self.quotas.get_mut(&key.namespace) else {
+            return;
+        };
+        if let Some(entry) = namespace.remove(&key.name) {
+            entry.close(&mut self.inventory);
+        }
+        if namespace.is_empty() {
+            self.quotas.remove(&key.namespace);
+        }
+    }
+
+    fn count(&mut self, kind: &Kind, change: &Change) {
+        // While a kind is being listed nothing can be planned; the end of the list wakes all.
+        let synced = self.inventory.ledger(kind).is_some();
+        let namespace = self.quotas.get_mut(&change.namespace);
+        for entry in namespace.into_iter().flat_map(BTreeMap::values_mut) {
+            if entry.count(kind, change) && synced {
+                self.dirty.push(entry.quota.key.clone());
+            }
+        }
+    }
+}
+
+fn entry_mut<'a>(
+    quotas: &'a mut BTreeMap<Arc<str>, BTreeMap<Arc<str>, Entry>>,
+    key: &ObjectKey,
+) -> Option<&'a mut Entry> {
+    quotas.get_mut(&key.namespace)?.get_mut(&key.name)
+}

@@ -1,0 +1,96 @@
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::Evaluator;
+use crate::model::Meta;
+use crate::scope::Traits;
+use crate::usage::{Key, Usage};
+use crate::{DecodeError, Object, Quantity};
+
+const CLASS_DEVICES: &str = ".deviceclass.resource.k8s.io/devices";
+/// The most that one claim can be allocated, and so the price of asking for `All`.
+const ALL_DEVICES: i64 = 32;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Claim {
+    metadata: Meta,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    devices: Devices,
+}
+
+#[derive(Default, Deserialize)]
+struct Devices {
+    requests: Option<Vec<Request>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request {
+    exactly: Option<Ask>,
+    first_available: Vec<Ask>,
+    /// Where `v1beta1` keeps what later moved to `exactly`.
+    #[serde(flatten)]
+    inline: Ask,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Ask {
+    device_class_name: String,
+    allocation_mode: String,
+    count: Option<i64>,
+}
+
+impl Ask {
+    fn devices(&self) -> i64 {
+        match self.allocation_mode.as_str() {
+            "All" => ALL_DEVICES,
+            "" | "ExactCount" => self.count.unwrap_or(1),
+            _ => 0,
+        }
+    }
+}
+
+impl Request {
+    /// Any alternative may be the one chosen, so each class pays for its largest.
+    fn largest_by_class(&self) -> BTreeMap<&str, i64> {
+        let mut largest = BTreeMap::new();
+        let asks = self.exactly.iter().chain(&self.first_available).chain([&self.inline]);
+        for ask in asks.filter(|ask| !ask.device_class_name.is_empty()) {
+            let devices = largest.entry(ask.device_class_name.as_str()).or_default();
+            *devices = ask.devices().max(*devices);
+        }
+        largest
+    }
+}
+
+pub(super) struct DeviceClaims;
+
+impl Evaluator for DeviceClaims {
+    fn kind(&self) -> &'static str {
+        "resourceclaims.resource.k8s.io"
+    }
+
+    fn match_name(&self, name: &str) -> Option<Key> {
+        name.ends_with(CLASS_DEVICES).then(|| name.to_owned().into())
+    }
+
+    fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
+        let Claim { metadata, spec } = serde_json::from_str(json)?;
+        let mut usage = Usage::default();
+        usage.add("count/resourceclaims.resource.k8s.io", Quantity::ONE);
+        for request in spec.devices.requests.iter().flatten() {
+            for (class, devices) in request.largest_by_class() {
+                usage.add(format!("{class}{CLASS_DEVICES}"), Quantity::whole(devices));
+            }
+        }
+        Ok(Object::new(metadata, usage, Traits::default()))
+    }
+}

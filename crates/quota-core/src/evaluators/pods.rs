@@ -1,0 +1,131 @@
+use prost::Message;
+
+use super::Evaluator;
+use super::pod_resources::{Side, pod_total};
+use crate::model::pod::Pod;
+use crate::scope::Traits;
+use crate::usage::{Key, Usage};
+use crate::{DecodeError, Object, Quantity, QuantityError, Scope};
+
+/// Each standard resource, with the names of its requests and its limits.
+const STANDARD: [(&str, &str, &str); 3] = [
+    ("cpu", "requests.cpu", "limits.cpu"),
+    ("memory", "requests.memory", "limits.memory"),
+    ("ephemeral-storage", "requests.ephemeral-storage", "limits.ephemeral-storage"),
+];
+
+pub(super) struct Pods;
+
+impl Evaluator for Pods {
+    fn kind(&self) -> &'static str {
+        "pods"
+    }
+
+    fn match_name(&self, name: &str) -> Option<Key> {
+        if name == "pods" {
+            Some("pods".into())
+        } else if let Some(resource) = name.strip_prefix("limits.") {
+            limit_key(resource)
+        } else if let Some(resource) = name.strip_prefix("requests.") {
+            request_key(resource)
+        } else {
+            request_key(name).filter(|_| !is_extended(name))
+        }
+    }
+
+    fn match_scope(&self, scope: &Scope, traits: &Traits) -> bool {
+        match scope.name.as_str() {
+            "Terminating" => traits.terminating,
+            "NotTerminating" => !traits.terminating,
+            "BestEffort" => traits.best_effort,
+            "NotBestEffort" => !traits.best_effort,
+            "CrossNamespacePodAffinity" => traits.cross_namespace_affinity,
+            "PriorityClass" => scope.selects(&traits.classes),
+            _ => false,
+        }
+    }
+
+    fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
+        Ok(evaluate(serde_json::from_str(json)?)?)
+    }
+}
+
+impl Object {
+    /// Evaluates a pod from its protobuf, without the envelope.
+    pub fn from_pod_protobuf(bytes: &[u8]) -> Result<Self, DecodeError> {
+        Ok(evaluate(Pod::decode(bytes)?)?)
+    }
+}
+
+pub(crate) fn evaluate(pod: Pod) -> Result<Object, QuantityError> {
+    let (usage, traits) = (usage(&pod)?, traits(&pod)?);
+    let meta = pod.metadata;
+    // The timestamp already includes the grace period; Kubernetes adds it again all the same.
+    let lapses = (meta.deletion_timestamp.zip(meta.deletion_grace_period_seconds))
+        .map(|(deleted, grace)| deleted.seconds.saturating_add(grace));
+    Ok(Object { lapses, ..Object::new(meta, usage, traits) })
+}
+
+fn usage(pod: &Pod) -> Result<Usage, QuantityError> {
+    let mut usage = Usage::default();
+    usage.add("count/pods", Quantity::ONE);
+    if matches!(pod.status.phase.as_str(), "Succeeded" | "Failed") {
+        return Ok(usage);
+    }
+    usage.add("pods", Quantity::ONE);
+    for side in [Side::Requests, Side::Limits] {
+        for (resource, amount) in pod_total(pod, side)? {
+            let key = match side {
+                Side::Requests => request_key(resource),
+                Side::Limits => limit_key(resource),
+            };
+            if let Some(key) = key {
+                usage.add(key, amount);
+            }
+        }
+    }
+    Ok(usage)
+}
+
+fn traits(pod: &Pod) -> Result<Traits, QuantityError> {
+    let class = &pod.spec.priority_class_name;
+    Ok(Traits {
+        terminating: pod.spec.active_deadline_seconds.is_some_and(|it| it >= 0),
+        best_effort: is_best_effort(pod)?,
+        cross_namespace_affinity: pod.spec.affinity.crosses_namespaces(),
+        classes: Vec::from_iter((!class.is_empty()).then(|| class.clone())),
+    })
+}
+
+fn is_best_effort(pod: &Pod) -> Result<bool, QuantityError> {
+    // The API server fixes the class at creation. Only a pod that is not stored yet lacks one.
+    if !pod.status.qos_class.is_empty() {
+        return Ok(pod.status.qos_class == "BestEffort");
+    }
+    let containers = pod.spec.all_containers().map(|it| &it.resources);
+    for resources in containers.chain([&pod.spec.resources]) {
+        for (name, amount) in resources.requests.iter().chain(&resources.limits) {
+            if matches!(name.as_str(), "cpu" | "memory") && amount.value()?.is_positive() {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+fn request_key(resource: &str) -> Option<Key> {
+    match STANDARD.iter().find(|(name, ..)| *name == resource) {
+        Some((_, requests, _)) => Some((*requests).into()),
+        None => (resource.starts_with("hugepages-") || is_extended(resource))
+            .then(|| format!("requests.{resource}").into()),
+    }
+}
+
+fn limit_key(resource: &str) -> Option<Key> {
+    let (_, _, limits) = STANDARD.iter().find(|(name, ..)| *name == resource)?;
+    Some((*limits).into())
+}
+
+fn is_extended(resource: &str) -> bool {
+    resource.contains('/') && !resource.contains("kubernetes.io/")
+}

@@ -1,0 +1,114 @@
+use serde::Deserialize;
+
+use super::Evaluator;
+use crate::model::{Meta, Requirements, ResourceList};
+use crate::scope::Traits;
+use crate::usage::{Key, Usage};
+use crate::{DecodeError, Object, Quantity, QuantityError, Scope};
+
+const STORAGE: &str = "requests.storage";
+const CLASS_STORAGE: &str = ".storageclass.storage.k8s.io/requests.storage";
+const CLASS_CLAIMS: &str = ".storageclass.storage.k8s.io/persistentvolumeclaims";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Claim {
+    metadata: ClaimMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimMeta {
+    annotations: Annotations,
+    #[serde(flatten)]
+    common: Meta,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
+    storage_class: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    resources: Requirements,
+    storage_class_name: Option<String>,
+    volume_attributes_class_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    allocated_resources: ResourceList,
+    current_volume_attributes_class_name: String,
+    modify_volume_status: Modification,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Modification {
+    target_volume_attributes_class_name: String,
+}
+
+pub(super) struct VolumeClaims;
+
+impl Evaluator for VolumeClaims {
+    fn kind(&self) -> &'static str {
+        "persistentvolumeclaims"
+    }
+
+    fn match_name(&self, name: &str) -> Option<Key> {
+        (name == STORAGE || name.ends_with(CLASS_STORAGE) || name.ends_with(CLASS_CLAIMS))
+            .then(|| name.to_owned().into())
+    }
+
+    fn match_scope(&self, scope: &Scope, traits: &Traits) -> bool {
+        scope.name == "VolumeAttributesClass" && scope.selects(&traits.classes)
+    }
+
+    fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
+        Ok(serde_json::from_str::<Claim>(json)?.evaluate(None)?)
+    }
+}
+
+impl Claim {
+    /// `default_class` is what admission would give a claim that is not stored yet.
+    pub(crate) fn evaluate(self, default_class: Option<&str>) -> Result<Object, QuantityError> {
+        let size = self.size()?;
+        let mut usage = Usage::default();
+        usage.add("count/persistentvolumeclaims", Quantity::ONE);
+        usage.add(STORAGE, size);
+        // The old annotation wins over the field, even when it is empty.
+        let class = (self.metadata.annotations.storage_class.as_deref())
+            .or(self.spec.storage_class_name.as_deref())
+            .or(default_class);
+        if let Some(class) = class.filter(|class| !class.is_empty()) {
+            usage.add(format!("{class}{CLASS_CLAIMS}"), Quantity::ONE);
+            usage.add(format!("{class}{CLASS_STORAGE}"), size);
+        }
+        let mut classes = vec![
+            self.spec.volume_attributes_class_name,
+            self.status.current_volume_attributes_class_name,
+            self.status.modify_volume_status.target_volume_attributes_class_name,
+        ];
+        classes.retain(|class| !class.is_empty());
+        let traits = Traits { classes, ..Traits::default() };
+        Ok(Object::new(self.metadata.common, usage, traits))
+    }
+
+    /// The request, or what an expansion has already been granted if that is more.
+    fn size(&self) -> Result<Quantity, QuantityError> {
+        let Some(request) = self.spec.resources.requests.get("storage") else {
+            return Ok(Quantity::ZERO);
+        };
+        let mut size = request.value()?;
+        if let Some(allocated) = self.status.allocated_resources.get("storage") {
+            size = allocated.value()?.max(size);
+        }
+        Ok(size.rounded_up_to_whole())
+    }
+}

@@ -1,0 +1,189 @@
+//! From one object of a manifest to the objects that it leads to.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Defaults;
+use super::existing::Existing;
+use super::manifest::{Item, Problem};
+use crate::evaluators::pods;
+use crate::evaluators::volume_claims::Claim;
+use crate::model::pod::{Pod, PodSpec};
+use crate::object::Footprint;
+use crate::{DecodeError, Detail, Kind};
+
+/// Some identical objects that would be created.
+#[derive(Debug)]
+pub(super) struct Demand {
+    /// The object of the manifest that they come from.
+    pub(super) source: String,
+    pub(super) namespace: String,
+    pub(super) kind: Kind,
+    pub(super) footprint: Footprint,
+    pub(super) count: u64,
+    pub(super) existing: Existing,
+    /// The cpu and memory values that some container leaves out.
+    pub(super) unspecified: BTreeSet<&'static str>,
+}
+
+pub(super) struct Expansion<'a> {
+    pub(super) item: &'a Item,
+    pub(super) defaults: &'a Defaults,
+    pub(super) demands: &'a mut Vec<Demand>,
+    pub(super) notes: &'a mut Vec<String>,
+}
+
+impl Expansion<'_> {
+    pub(super) fn expand(&mut self, kind: Kind) -> Result<(), Problem> {
+        let Item { value, name, .. } = self.item;
+        let itself = Existing::Named(name.clone());
+        match kind.as_str() {
+            "pods" => return self.pods(value, 1, itself),
+            "persistentvolumeclaims" => return self.claims(value, 1, itself),
+            "deployments.apps" => self.deployment()?,
+            "statefulsets.apps" => self.stateful_set()?,
+            "replicasets.apps" | "replicationcontrollers" => {
+                self.replicas(self.replica_count()?)?
+            }
+            "jobs.batch" => self.job()?,
+            "daemonsets.apps" => self.leave_out_pods("their number depends on the nodes"),
+            "cronjobs.batch" => self.leave_out_pods("they start later"),
+            _ => {}
+        }
+        let object = kind.evaluate(&value.to_string(), Detail::Whole)?;
+        self.push(kind, object.footprint, 1, itself);
+        Ok(())
+    }
+
+    fn deployment(&mut self) -> Result<(), Problem> {
+        let kind = Kind::new("apps", "replicasets");
+        let footprint = Footprint { usage: kind.one(), ..Footprint::default() };
+        self.push(kind, footprint, 1, Existing::KeptBy(self.item.label()));
+        self.replicas(self.replica_count()?)
+    }
+
+    fn stateful_set(&mut self) -> Result<(), Problem> {
+        let (Item { value, name, .. }, count) = (self.item, self.replica_count()?);
+        let first = self.count("spec.ordinals.start")?.unwrap_or(0);
+        for template in array(&value["spec"]["volumeClaimTemplates"]) {
+            let volume = template["metadata"]["name"].as_str().unwrap_or_default();
+            let ordinals = first..first.saturating_add(count);
+            self.claims(
+                template,
+                count,
+                Existing::Numbered(format!("{volume}-{name}-"), ordinals),
+            )?;
+        }
+        self.replicas(count)
+    }
+
+    fn job(&mut self) -> Result<(), Problem> {
+        let parallelism = self.count("spec.parallelism")?.unwrap_or(1);
+        let at_once = parallelism.min(self.count("spec.completions")?.unwrap_or(parallelism));
+        let suspended = self.item.value["spec"]["suspend"] == true;
+        self.replicas(if suspended { 0 } else { at_once })
+    }
+
+    fn replicas(&mut self, count: u64) -> Result<(), Problem> {
+        let template = self.item.value.pointer("/spec/template");
+        let template = template.ok_or(Problem::Missing("spec.template"))?;
+        self.pods(template, count, Existing::ReplacedBy(self.item.label()))
+    }
+
+    fn pods(&mut self, template: &Value, count: u64, existing: Existing) -> Result<(), Problem> {
+        let spec = template.get("spec").ok_or(Problem::Missing("the pod's spec"))?;
+        for volume in array(&spec["volumes"]) {
+            if let Some(claim) = volume.pointer("/ephemeral/volumeClaimTemplate") {
+                let suffix = format!("-{}", volume["name"].as_str().unwrap_or_default());
+                self.claims(claim, count, Existing::Between(self.item.name.clone(), suffix))?;
+            }
+        }
+        let mut spec = PodSpec::deserialize(spec).map_err(DecodeError::from)?;
+        validate(&spec)?;
+        self.defaults.complete(&self.item.namespace, &mut spec);
+        let unspecified = unspecified(&spec);
+        let pod = pods::evaluate(Pod { spec, ..Pod::default() }).map_err(DecodeError::from)?;
+        self.push(Kind::new("", "pods"), pod.footprint, count, existing).unspecified = unspecified;
+        Ok(())
+    }
+
+    fn claims(&mut self, claim: &Value, count: u64, existing: Existing) -> Result<(), Problem> {
+        if claim.pointer("/spec/resources/requests/storage").is_none() {
+            return Err(Problem::Missing("the claim's spec.resources.requests.storage"));
+        }
+        let claim = Claim::deserialize(claim).map_err(DecodeError::from)?;
+        let claim = claim.evaluate(self.defaults.storage_class()).map_err(DecodeError::from)?;
+        self.push(Kind::new("", "persistentvolumeclaims"), claim.footprint, count, existing);
+        Ok(())
+    }
+
+    fn leave_out_pods(&mut self, why: &str) {
+        self.notes.push(format!("the pods of {} are not counted: {why}", self.item.label()));
+    }
+
+    fn replica_count(&self) -> Result<u64, Problem> {
+        Ok(self.count("spec.replicas")?.unwrap_or(1))
+    }
+
+    fn count(&self, path: &'static str) -> Result<Option<u64>, Problem> {
+        let found = path.split('.').try_fold(&self.item.value, |value, key| value.get(key));
+        found.map(|it| it.as_u64().ok_or(Problem::NotACount(path))).transpose()
+    }
+
+    fn push(
+        &mut self,
+        kind: Kind,
+        footprint: Footprint,
+        count: u64,
+        existing: Existing,
+    ) -> &mut Demand {
+        self.demands.push_mut(Demand {
+            source: self.item.label(),
+            namespace: self.item.namespace.clone(),
+            kind,
+            footprint,
+            count,
+            existing,
+            unspecified: BTreeSet::new(),
+        })
+    }
+}
+
+fn array(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Catches the slips that would otherwise make a pod look cheaper than it is.
+fn validate(spec: &PodSpec) -> Result<(), Problem> {
+    if spec.containers.is_empty() {
+        return Err(Problem::Missing("the pod's spec.containers"));
+    }
+    for resources in spec.all_containers().map(|it| &it.resources).chain([&spec.resources]) {
+        for (name, amount) in resources.requests.iter().chain(&resources.limits) {
+            if amount.value().map_err(DecodeError::from)?.milli() < 0 {
+                return Err(Problem::Negative(format!("{name}: {}", amount.text)));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A quota on cpu or memory refuses a pod unless each container, or the pod itself, has values.
+fn unspecified(spec: &PodSpec) -> BTreeSet<&'static str> {
+    let mut missing = BTreeSet::new();
+    if !(spec.resources.requests.is_empty() && spec.resources.limits.is_empty()) {
+        return missing;
+    }
+    for resources in spec.all_containers().map(|it| &it.resources) {
+        let values = [
+            ("requests.cpu", resources.requests.get("cpu")),
+            ("requests.memory", resources.requests.get("memory")),
+            ("limits.cpu", resources.limits.get("cpu")),
+            ("limits.memory", resources.limits.get("memory")),
+        ];
+        missing.extend(values.iter().filter(|(_, it)| it.is_none()).map(|(key, _)| *key));
+    }
+    missing
+}

@@ -1,0 +1,167 @@
+//! The objects that someone means to apply.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use super::Defaults;
+use super::demand::{Demand, Expansion};
+use crate::{DecodeError, Kind};
+
+/// An object of a manifest that cannot be checked.
+#[derive(Debug, thiserror::Error)]
+#[error("{object}: {problem}")]
+pub struct ManifestError {
+    object: String,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("{0} is missing")]
+    Missing(&'static str),
+    #[error("{0} must be a whole number, not negative")]
+    NotACount(&'static str),
+    #[error("{0:?} is not a valid namespace name")]
+    Namespace(String),
+    #[error("{0} is negative")]
+    Negative(String),
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+}
+
+/// What discovery says about the `apiVersion` and `kind` of an object.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Served {
+    Namespaced(Kind),
+    ClusterWide,
+    Unknown,
+}
+
+#[derive(Debug)]
+pub(super) struct Item {
+    pub(super) group: String,
+    pub(super) kind: String,
+    pub(super) namespace: String,
+    /// Empty where the object has only `generateName`.
+    pub(super) name: String,
+    pub(super) value: Value,
+}
+
+impl Item {
+    /// As in `Deployment/web`.
+    pub(super) fn label(&self) -> String {
+        let generated = self.value["metadata"]["generateName"].as_str();
+        let name = generated.filter(|_| self.name.is_empty()).unwrap_or(&self.name);
+        format!("{}/{name}", self.kind)
+    }
+}
+
+/// A set of objects. Of two with the same identity the later counts, as with `kubectl apply`.
+#[derive(Debug)]
+pub struct Manifest {
+    items: Vec<Item>,
+}
+
+impl Manifest {
+    /// Reads one JSON object from each text. Those without a namespace go to `namespace`.
+    pub fn parse<'a>(
+        objects: impl IntoIterator<Item = &'a str>,
+        namespace: &str,
+    ) -> Result<Self, ManifestError> {
+        let mut items = Vec::new();
+        let mut positions = HashMap::new();
+        for (index, json) in objects.into_iter().enumerate() {
+            let item = item(json, namespace).map_err(|problem| ManifestError {
+                object: format!("object {}", index + 1),
+                problem,
+            })?;
+            let identity =
+                [&item.group, &item.kind, &item.namespace, &item.name].map(String::clone);
+            let position = *positions.entry(identity).or_insert(items.len());
+            match items.get_mut(position).filter(|_| !item.name.is_empty()) {
+                Some(earlier) => *earlier = item,
+                None => items.push(item),
+            }
+        }
+        Ok(Self { items })
+    }
+
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        self.items.iter().map(|it| it.namespace.as_str()).collect()
+    }
+
+    /// What applying the objects would create, and notes on what that leaves out.
+    pub(super) fn demands(
+        &self,
+        mut defaults: Defaults,
+        discover: impl Fn(&str, &str) -> Served,
+    ) -> Result<(Vec<Demand>, Vec<String>), ManifestError> {
+        let blame = |item: &Item, problem| ManifestError { object: item.label(), problem };
+        for item in self.items.iter().filter(|it| it.group.is_empty() && it.kind == "LimitRange") {
+            let learnt = defaults.learn(&item.value.to_string());
+            learnt.map_err(|error| blame(item, error.into()))?;
+        }
+        let (mut demands, mut notes) = (Vec::new(), Vec::new());
+        for item in &self.items {
+            match discover(&item.group, &item.kind) {
+                Served::Namespaced(kind) => {
+                    let mut expansion = Expansion {
+                        item,
+                        defaults: &defaults,
+                        demands: &mut demands,
+                        notes: &mut notes,
+                    };
+                    expansion.expand(kind).map_err(|problem| blame(item, problem))?;
+                }
+                Served::ClusterWide => {}
+                Served::Unknown => notes.push(format!(
+                    "{} is not counted: the cluster does not serve this kind",
+                    item.label()
+                )),
+            }
+        }
+        Ok((demands, notes))
+    }
+}
+
+fn item(json: &str, namespace: &str) -> Result<Item, Problem> {
+    let mut value: Value = serde_json::from_str(json).map_err(DecodeError::from)?;
+    drop_nulls(&mut value);
+    let text =
+        |pointer: &str| value.pointer(pointer).and_then(Value::as_str).filter(|it| !it.is_empty());
+    let version = text("/apiVersion").ok_or(Problem::Missing("apiVersion"))?;
+    let group = version.split_once('/').map_or("", |(group, _)| group).to_owned();
+    let kind = text("/kind").ok_or(Problem::Missing("kind"))?.to_owned();
+    let namespace = text("/metadata/namespace").unwrap_or(namespace).to_owned();
+    if !is_namespace_name(&namespace) {
+        return Err(Problem::Namespace(namespace));
+    }
+    let name = text("/metadata/name").unwrap_or_default().to_owned();
+    if let Some(fields) = value.as_object_mut() {
+        // The API server ignores a status on create, as in the output of `kubectl get`.
+        fields.remove("status");
+        let metadata =
+            fields.entry("metadata").or_insert_with(|| Value::Object(Default::default()));
+        let metadata = metadata.as_object_mut().ok_or(Problem::Missing("metadata"))?;
+        metadata.insert("namespace".into(), namespace.clone().into());
+    }
+    Ok(Item { group, kind, namespace, name, value })
+}
+
+fn is_namespace_name(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+/// To Kubernetes an empty key, such as `resources:` with nothing under it, is an absent one.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

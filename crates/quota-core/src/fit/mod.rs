@@ -1,0 +1,177 @@
+//! Whether the objects of a manifest would fit in the quotas of their namespaces.
+
+mod defaults;
+mod demand;
+mod existing;
+mod manifest;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use defaults::Defaults;
+use demand::Demand;
+use existing::Index;
+pub use manifest::{Manifest, ManifestError, Served};
+
+use crate::book::Entry;
+use crate::{Book, Kind, KindState, Measure, ObjectKey, Quantity};
+
+/// Everything that applying a manifest would create.
+#[derive(Debug)]
+pub struct Demands {
+    by_namespace: BTreeMap<String, Vec<Demand>>,
+    notes: Vec<String>,
+}
+
+impl Demands {
+    /// `discover` is given an API group and a `kind`.
+    pub fn of(
+        manifest: &Manifest,
+        defaults: Defaults,
+        discover: impl Fn(&str, &str) -> Served,
+    ) -> Result<Self, ManifestError> {
+        let (demands, notes) = manifest.demands(defaults, discover)?;
+        let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+        for demand in demands {
+            by_namespace.entry(demand.namespace.clone()).or_default().push(demand);
+        }
+        Ok(Self { by_namespace, notes })
+    }
+}
+
+/// The answer.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Fit {
+    /// One for each limit that the manifest draws on.
+    pub lines: Vec<FitLine>,
+    /// Reasons, other than lack of room, for which admission would refuse an object.
+    pub refusals: Vec<String>,
+    /// What the answer leaves out.
+    pub notes: Vec<String>,
+}
+
+impl Fit {
+    pub fn fits(&self) -> bool {
+        self.refusals.is_empty() && self.lines.iter().all(|line| line.excess().is_zero())
+    }
+}
+
+/// What a manifest asks of one limit.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct FitLine {
+    pub quota: ObjectKey,
+    pub resource: String,
+    pub hard: Quantity,
+    pub used: Quantity,
+    /// Net of the objects that it replaces, so it may be negative.
+    pub requested: Quantity,
+}
+
+impl FitLine {
+    /// By how much the limit is passed. What adds nothing is admitted even over the limit.
+    pub fn excess(&self) -> Quantity {
+        if !self.requested.is_positive() {
+            return Quantity::ZERO;
+        }
+        (self.used + self.requested - self.hard).max(Quantity::ZERO).spelt_like(self.hard)
+    }
+}
+
+impl Book {
+    pub fn check(&self, demands: &Demands) -> Fit {
+        let mut fit = Fit { notes: demands.notes.clone(), ..Fit::default() };
+        for (namespace, demands) in &demands.by_namespace {
+            let mut indexes = HashMap::new();
+            let mut entries = self.entries_in(namespace).peekable();
+            if entries.peek().is_none() {
+                fit.notes.push(format!("namespace {namespace} has no quota"));
+            }
+            for entry in entries {
+                for (name, line) in &entry.lines {
+                    let kind = line.measure.kind();
+                    let index = indexes.entry(kind).or_insert_with(|| self.index(namespace, kind));
+                    refuse_unspecified(entry, name, &line.measure, demands, &mut fit);
+                    if let Some(requested) = requested(&line.measure, demands, index) {
+                        self.check_line(entry, name, &line.measure, requested, &mut fit);
+                    }
+                }
+            }
+        }
+        fit
+    }
+
+    fn index(&self, namespace: &str, kind: &Kind) -> Index<'_> {
+        let ledger = self.inventory.ledger(kind);
+        ledger.map_or_else(Index::default, |it| Index::new(it.objects(namespace)))
+    }
+
+    fn check_line(
+        &self,
+        entry: &Entry,
+        name: &str,
+        measure: &Measure,
+        requested: Quantity,
+        fit: &mut Fit,
+    ) {
+        let key = &entry.quota.key;
+        let counted = self.inventory.counted(&key.namespace, measure);
+        if counted.is_none() && self.inventory.state(measure.kind()) != Some(&KindState::NotServed)
+        {
+            fit.notes.push(format!("{name} of quota {key} cannot be counted now, so objects that already exist are charged again"));
+        }
+        // Admission goes by the record, and the record is about to follow the count.
+        let used = counted.max(entry.quota.recorded(name));
+        let Some((used, hard)) = used.zip(entry.quota.hard.get(name)) else {
+            return fit.refusals.push(format!("quota {key} does not know its usage of {name}"));
+        };
+        fit.lines.push(FitLine {
+            quota: key.clone(),
+            resource: name.to_owned(),
+            hard: hard.value,
+            used,
+            requested,
+        });
+    }
+}
+
+/// The net change in a measure, or `None` if the demands have nothing to do with it.
+fn requested(measure: &Measure, demands: &[Demand], index: &Index<'_>) -> Option<Quantity> {
+    let mut net = None;
+    for demand in demands.iter().filter(|demand| demand.kind == *measure.kind()) {
+        let each = measure.amount(&demand.footprint);
+        let existing = index.find(&demand.existing);
+        let (count, freed) = if demand.existing.is_replaced() {
+            (demand.count, existing.iter().map(|it| measure.amount(it)).sum())
+        } else {
+            (demand.count.saturating_sub(existing.len() as u64), Quantity::ZERO)
+        };
+        if each.is_positive() || freed.is_positive() {
+            net = Some(net.unwrap_or(Quantity::ZERO) + each.times(count) - freed);
+        }
+    }
+    net
+}
+
+fn refuse_unspecified(
+    entry: &Entry,
+    name: &str,
+    measure: &Measure,
+    demands: &[Demand],
+    fit: &mut Fit,
+) {
+    let refused = demands.iter().filter(|demand| {
+        demand.count > 0
+            && demand.unspecified.contains(measure.key())
+            && measure.covers(&demand.footprint.traits)
+    });
+    let key = &entry.quota.key;
+    fit.refusals.extend(refused.map(|demand| {
+        format!(
+            "{} must specify {name} for every container, as quota {key} limits it",
+            demand.source
+        )
+    }));
+}

@@ -1,0 +1,109 @@
+//! An object as a quota sees it.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use crate::model::Meta;
+use crate::scope::Traits;
+use crate::usage::Usage;
+use crate::{Quantity, QuantityError};
+
+/// An object that cannot be evaluated.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Protobuf(#[from] prost::DecodeError),
+    #[error(transparent)]
+    Quantity(#[from] QuantityError),
+}
+
+/// The namespace and name of an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl ObjectKey {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        let (namespace, name) = (namespace.into(), name.into());
+        Self { namespace, name }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// What is charged for an object. The replicas of a workload share one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Footprint {
+    pub(crate) usage: Usage,
+    pub(crate) traits: Traits,
+    /// The controlling owner, as `Kind/name`.
+    pub(crate) owner: Option<String>,
+}
+
+impl Footprint {
+    pub(crate) fn count_only(&self) -> Self {
+        Self {
+            usage: self.usage.count_only(),
+            traits: self.traits.clone(),
+            owner: self.owner.clone(),
+        }
+    }
+}
+
+/// An evaluated object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Object {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    /// A hash of the uid, which only has to tell apart two objects of one name.
+    pub(crate) uid: u64,
+    /// Unix seconds, on the API server's clock.
+    pub(crate) created: i64,
+    /// The Unix second from which only the object count is charged.
+    pub(crate) lapses: Option<i64>,
+    pub(crate) footprint: Footprint,
+}
+
+impl Object {
+    pub(crate) fn new(meta: Meta, usage: Usage, traits: Traits) -> Self {
+        let mut hasher = DefaultHasher::new();
+        meta.uid.hash(&mut hasher);
+        let owner = meta.controller();
+        Self {
+            uid: hasher.finish(),
+            created: meta.creation_timestamp.map_or(0, |time| time.seconds),
+            namespace: meta.namespace,
+            name: meta.name,
+            lapses: None,
+            footprint: Footprint { usage, traits, owner },
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    /// Each resource name that the object uses, with the amount.
+    pub fn usage(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        let usage = self.footprint.usage.iter();
+        usage.map(|(key, amount)| (key.as_ref(), amount))
+    }
+
+    /// Applies the passing of time: `now` is in Unix seconds.
+    pub(crate) fn aged(mut self, now: i64) -> Self {
+        if self.lapses.take_if(|lapses| now >= *lapses).is_some() {
+            self.footprint = self.footprint.count_only();
+        }
+        self
+    }
+}

@@ -1,0 +1,168 @@
+//! Builders for the tests of this crate.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use proptest::test_runner::{Config, RngSeed};
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::model::{Amount, ResourceList, Time};
+use crate::quota::wire;
+use crate::{
+    Book, Detail, Kind, Now, Object, ObjectKey, Quantity, Quota, Scope, Settings, Subscription,
+    Update,
+};
+
+pub(crate) const NAMESPACE: &str = "team";
+
+pub(crate) fn q(text: &str) -> Quantity {
+    text.parse().unwrap()
+}
+
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() }
+}
+
+/// So many milliseconds after the Unix epoch.
+pub(crate) fn at(millis: u64) -> Now {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    Now { unix_seconds: (millis / 1000) as i64, instant: *EPOCH + Duration::from_millis(millis) }
+}
+
+pub(crate) fn timestamp(seconds: i64) -> String {
+    jiff::Timestamp::from_second(seconds).unwrap().to_string()
+}
+
+pub(crate) fn object(kind: &str, json: &Value) -> Object {
+    Kind::new("", kind).evaluate(&json.to_string(), Detail::Whole).unwrap()
+}
+
+pub(crate) fn pod(name: &str, cpu: &str, created: i64) -> Object {
+    let metadata = json!({"name": name, "namespace": NAMESPACE, "uid": name, "creationTimestamp": timestamp(created)});
+    let spec = json!({"containers": [{"resources": {"requests": {"cpu": cpu}}}]});
+    object("pods", &json!({"metadata": metadata, "spec": spec}))
+}
+
+pub(crate) fn key(name: &str) -> ObjectKey {
+    ObjectKey::new(NAMESPACE, name)
+}
+
+pub(crate) fn amounts(pairs: &[(&str, &str)]) -> ResourceList {
+    pairs.iter().map(|(name, text)| (name.to_string(), Amount { text: text.to_string() })).collect()
+}
+
+/// The quota `q`, as an API server holds it.
+#[derive(Clone, Default)]
+pub(crate) struct Stored {
+    pub(crate) version: u64,
+    pub(crate) hard: ResourceList,
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) status: wire::Status,
+    /// Who last wrote `used`, and when.
+    writer: Option<(&'static str, i64)>,
+}
+
+impl Stored {
+    pub(crate) fn new(hard: &[(&str, &str)]) -> Self {
+        Self { hard: amounts(hard), ..Self::default() }
+    }
+
+    pub(crate) fn used(&self, name: &str) -> Option<&str> {
+        self.status.used.get(name).map(|amount| amount.text.as_str())
+    }
+
+    pub(crate) fn set_used(
+        &mut self,
+        name: &str,
+        used: Quantity,
+        writer: Option<(&'static str, i64)>,
+    ) {
+        self.status.used.insert(name.into(), Amount { text: used.to_string() });
+        (self.version, self.writer) = (self.version + 1, writer);
+    }
+
+    /// Charges as admission does, unless that would pass the limit.
+    pub(crate) fn admit(&mut self, name: &str, amount: Quantity, now: Now) -> bool {
+        let used = q(self.used(name).unwrap()) + amount;
+        let admitted = used <= q(&self.status.hard[name].text);
+        if admitted {
+            self.set_used(name, used, Some(("kube-apiserver", now.unix_seconds)));
+        }
+        admitted
+    }
+
+    /// Takes a status update, unless it is for another version.
+    pub(crate) fn update(&mut self, protobuf: &[u8]) -> bool {
+        let quota = wire::ResourceQuota::decode(protobuf).unwrap();
+        let identity = wire::Identity::decode(quota.metadata.as_slice()).unwrap();
+        let current = identity.resource_version == self.version.to_string();
+        if current {
+            (self.status, self.version) = (quota.status, self.version + 1);
+            self.writer = Some(("quota-sync", 0));
+        }
+        current
+    }
+
+    pub(crate) fn read(&self) -> Quota {
+        let identity = wire::Identity {
+            name: "q".into(),
+            namespace: NAMESPACE.into(),
+            uid: "uid".into(),
+            resource_version: self.version.to_string(),
+        };
+        let used: serde_json::Map<_, _> =
+            self.status.used.keys().map(|name| (format!("f:{name}"), json!({}))).collect();
+        let manager = |(name, seconds): (&str, i64)| wire::Manager {
+            name: name.into(),
+            time: Some(Time { seconds }),
+            fields: wire::FieldSet {
+                json: json!({"f:status": {"f:used": used}}).to_string().into(),
+            },
+        };
+        let managed = wire::ManagedFields { entries: Vec::from_iter(self.writer.map(manager)) };
+        let scope_selector = wire::ScopeSelector { match_expressions: self.scopes.clone() };
+        let quota = wire::ResourceQuota {
+            metadata: [identity.encode_to_vec(), managed.encode_to_vec()].concat(),
+            spec: wire::Spec { hard: self.hard.clone(), scopes: Vec::new(), scope_selector }
+                .encode_to_vec(),
+            status: self.status.clone(),
+        };
+        Quota::from_protobuf(&quota.encode_to_vec()).unwrap()
+    }
+}
+
+/// A writing book that has listed one quota and nothing else.
+pub(crate) fn book_with(quota: &Stored, strict: bool, now: Now) -> Book {
+    let admission_managers = vec!["kube-apiserver".into()];
+    let mut book =
+        Book::new(Settings { strict, drift_after: Duration::from_secs(45), admission_managers });
+    book.set_writing(true);
+    relist_quota(&mut book, quota, now);
+    book
+}
+
+pub(crate) fn relist_quota(book: &mut Book, quota: &Stored, now: Now) {
+    for update in [Update::ListBegan, Update::Applied(quota.read()), Update::ListEnded] {
+        book.update_quotas(update, now);
+    }
+}
+
+fn subscription(book: &Book, kind: &str) -> Subscription {
+    book.inventory.subscriptions().find(|it| it.kind.as_str() == kind).unwrap().clone()
+}
+
+pub(crate) fn feed(book: &mut Book, kind: &str, update: Update<Object>, now: Now) {
+    book.update_objects(&subscription(book, kind), update, now);
+}
+
+pub(crate) fn list(
+    book: &mut Book,
+    kind: &str,
+    objects: impl IntoIterator<Item = Object>,
+    now: Now,
+) {
+    feed(book, kind, Update::ListBegan, now);
+    objects.into_iter().for_each(|object| feed(book, kind, Update::Applied(object), now));
+    feed(book, kind, Update::ListEnded, now);
+}
