@@ -1,1 +1,71 @@
 //! Keeps ResourceQuota usage right.
+//!
+//! Every replica watches the quotas and the kinds that they name, and feeds one
+//! [`Book`](purser_quota_core::Book), from which it answers the API. The leader also carries out
+//! the book's plans.
+
+mod api;
+mod discovery;
+mod flags;
+mod json;
+mod metrics;
+mod protobuf;
+mod reader;
+mod state;
+mod watches;
+mod writer;
+
+use std::sync::Arc;
+
+pub use flags::{Flags, Mode};
+use purser_controller::Controller;
+use purser_proto::quota::v1::quota_service_server::QuotaServiceServer;
+use purser_service::{Service, Shutdown};
+
+use crate::api::Api;
+use crate::state::State;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Service(#[from] purser_service::Error),
+    #[error(transparent)]
+    Controller(#[from] purser_controller::Error),
+    #[error("cannot register a metric")]
+    Metrics(#[from] prometheus::Error),
+    #[error("--strict-quotas has no effect without --resource-quotas=manage")]
+    StrictWithoutManage,
+}
+
+/// Runs the service until `shutdown`.
+pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
+    let mode = flags.resource_quotas;
+    if flags.strict_quotas && mode != Mode::Manage {
+        return Err(Error::StrictWithoutManage);
+    }
+    let service = Service::bind("quota-sync", &flags.service, shutdown.clone()).await?;
+    let controller = Controller::start(&service, &flags.controller_flags())?;
+    let state = Arc::new(State::new(&flags, &service, controller)?);
+    let ready = (mode != Mode::Off).then(|| service.readiness.check("quotas"));
+    tracing::info!(?mode, strict = flags.strict_quotas, "starting");
+
+    let watch = async {
+        if let Some(ready) = ready {
+            shutdown.run_until_cancelled(watches::run(&state, ready)).await;
+        }
+    };
+    let lead = state.controller.elector.lead(|| async {
+        match mode {
+            Mode::Manage => writer::run(&state, &shutdown).await,
+            Mode::Observe | Mode::Off => shutdown.cancelled().await,
+        }
+    });
+    let serve = async {
+        let _stop_the_rest = shutdown.drop_guard_ref();
+        service.with_grpc(QuotaServiceServer::new(Api(state.clone()))).serve().await
+    };
+    let (served, (), ()) = tokio::join!(serve, watch, lead);
+    state.controller.finish().await;
+    Ok(served?)
+}

@@ -1,0 +1,83 @@
+//! From the book's reports to messages.
+
+use purser_proto::quota::v1::{self, CountState};
+use purser_quota_core::{
+    Detail, Fit, KindReport, KindState, Quantity, QuotaReport, ResourceReport,
+};
+
+fn quantity(amount: Quantity) -> v1::Quantity {
+    v1::Quantity { text: amount.to_string(), value: amount.to_f64() }
+}
+
+/// With the reason for a stall.
+pub(super) fn state(state: Option<&KindState>) -> (CountState, String) {
+    match state {
+        Some(KindState::Synced) => (CountState::Synced, String::new()),
+        Some(KindState::Loading) => (CountState::Loading, String::new()),
+        Some(KindState::Stalled(fault)) => (CountState::Stalled, fault.message.clone()),
+        Some(KindState::NotServed) | None => (CountState::Untracked, String::new()),
+    }
+}
+
+pub(super) fn kind(report: KindReport) -> v1::Kind {
+    let (count_state, reason) = state(Some(&report.state));
+    v1::Kind {
+        name: report.kind.to_string(),
+        state: count_state.into(),
+        reason,
+        objects: (report.state == KindState::Synced).then_some(report.objects as u64),
+        metadata_only: report.detail == Detail::Metadata,
+        cause: match report.state {
+            KindState::Stalled(fault) => fault.cause.into(),
+            _ => String::new(),
+        },
+    }
+}
+
+pub(super) fn quota(report: QuotaReport) -> v1::Quota {
+    v1::Quota {
+        namespace: report.key.namespace.to_string(),
+        name: report.key.name.to_string(),
+        scopes: report.scopes.iter().map(ToString::to_string).collect(),
+        resources: report.resources.into_iter().map(resource).collect(),
+    }
+}
+
+fn resource(report: ResourceReport) -> v1::Resource {
+    let (count_state, reason) = state(report.kind.as_ref().map(|(_, state)| state));
+    let consumers = report.top.into_iter().map(|consumer| v1::Consumer {
+        name: consumer.name,
+        owner: consumer.owner.unwrap_or_default(),
+        amount: Some(quantity(consumer.amount)),
+    });
+    v1::Resource {
+        name: report.name,
+        hard: Some(quantity(report.hard)),
+        used: report.recorded.map(quantity),
+        counted: report.counted.map(quantity),
+        drift: report.drift.map(quantity),
+        pending: report.pending.map(quantity),
+        kind: report.kind.map(|(kind, _)| kind.to_string()).unwrap_or_default(),
+        state: count_state.into(),
+        reason,
+        top_consumers: consumers.collect(),
+    }
+}
+
+pub(super) fn fit(fit: Fit) -> v1::CheckFitResponse {
+    let limits = fit.lines.iter().map(|line| v1::Fit {
+        namespace: line.quota.namespace.to_string(),
+        quota: line.quota.name.to_string(),
+        resource: line.resource.clone(),
+        hard: Some(quantity(line.hard)),
+        used: Some(quantity(line.used)),
+        requested: Some(quantity(line.requested)),
+        excess: Some(quantity(line.excess())),
+    });
+    v1::CheckFitResponse {
+        fits: fit.fits(),
+        limits: limits.collect(),
+        refusals: fit.refusals,
+        notes: fit.notes,
+    }
+}

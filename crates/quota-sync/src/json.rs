@@ -1,0 +1,98 @@
+//! Objects of any kind, read as JSON.
+
+use std::borrow::Cow;
+
+use kube::api::{ApiResource, ListParams, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::{Api, Client, Resource};
+use purser_controller::JsonSource;
+use purser_quota_core::{Detail, Kind, Object, ObjectKey};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::reader::Read;
+
+/// An object as compact text, which takes far less room in a page than a tree would.
+#[derive(Clone, Debug)]
+pub(crate) struct Json<const METADATA_ONLY: bool> {
+    identity: ObjectMeta,
+    pub(crate) text: String,
+}
+
+impl<const METADATA_ONLY: bool> Json<METADATA_ONLY> {
+    /// The objects of one namespace, or of all.
+    pub(crate) fn source(
+        client: &Client,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+    ) -> JsonSource<Self> {
+        let api = match namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+            None => Api::all_with(client.clone(), resource),
+        };
+        JsonSource { api, selectors: ListParams::default() }
+    }
+
+    pub(crate) fn evaluate(self, kind: &Kind) -> Read<Object> {
+        let ObjectMeta { namespace, name, .. } = self.identity;
+        let detail = if METADATA_ONLY { Detail::Metadata } else { Detail::Whole };
+        Read {
+            key: ObjectKey::new(&namespace.unwrap_or_default(), &name.unwrap_or_default()),
+            value: kind.evaluate(&self.text, detail),
+        }
+    }
+}
+
+impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Json<METADATA_ONLY> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut object = Value::deserialize(deserializer)?;
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.remove("managedFields");
+            if METADATA_ONLY {
+                // kubectl keeps a copy of the whole object there, a Secret's data included.
+                metadata.remove("annotations");
+            }
+        }
+        let field = |name| object["metadata"][name].as_str().map(str::to_owned);
+        let identity = ObjectMeta {
+            name: field("name"),
+            namespace: field("namespace"),
+            resource_version: field("resourceVersion"),
+            ..ObjectMeta::default()
+        };
+        Ok(Self { identity, text: object.to_string() })
+    }
+}
+
+impl<const METADATA_ONLY: bool> Resource for Json<METADATA_ONLY> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.identity
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.identity
+    }
+
+    fn metadata_api() -> bool {
+        METADATA_ONLY
+    }
+}

@@ -1,0 +1,66 @@
+//! The process's own metrics. Those of each quota are served by the gateway.
+
+use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
+use purser_quota_core::{Book, KindState};
+use purser_service::metrics::Metrics;
+
+use crate::reader::Cause;
+
+pub(crate) struct QuotaMetrics {
+    pub(crate) writes: IntCounterVec,
+    pub(crate) unreadable: IntCounter,
+    pub(crate) drifts: IntCounter,
+    stalled: IntGaugeVec,
+    /// A lone label cannot be confused with another, and a series goes with its kind.
+    objects: IntGaugeVec,
+}
+
+impl QuotaMetrics {
+    pub(crate) fn new(metrics: &Metrics) -> prometheus::Result<Self> {
+        Ok(Self {
+            writes: metrics.counters(
+                "purser_quota_status_writes_total",
+                "Updates of a quota's status, by result.",
+                &["result"],
+            )?,
+            unreadable: metrics.counter(
+                "purser_quota_unreadable_objects_total",
+                "Versions of objects that could not be evaluated, and were skipped.",
+            )?,
+            drifts: metrics.counter(
+                "purser_quota_drifts_total",
+                "Times that recorded and true usage were found to differ lastingly.",
+            )?,
+            stalled: metrics.gauges(
+                "purser_quota_stalled_kinds",
+                "Kinds that some quota names and that cannot be read, by cause.",
+                &["cause"],
+            )?,
+            objects: metrics.gauges(
+                "purser_quota_watched_objects",
+                "Objects of each kind that is being counted.",
+                &["kind"],
+            )?,
+        })
+    }
+
+    pub(crate) fn show_kinds(&self, book: &Book) {
+        let mut stalled = Vec::new();
+        self.objects.reset();
+        for report in book.kinds() {
+            match &report.state {
+                KindState::Synced => {
+                    self.objects
+                        .with_label_values(&[report.kind.as_str()])
+                        .set(report.objects as i64);
+                }
+                KindState::Stalled(fault) => stalled.push(fault.cause),
+                KindState::Loading | KindState::NotServed => {}
+            }
+        }
+        for cause in Cause::ALL.map(Cause::label) {
+            let kinds = stalled.iter().filter(|it| **it == cause).count();
+            self.stalled.with_label_values(&[cause]).set(kinds as i64);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Pods and quotas over Kubernetes' protobuf, which costs both ends far less than JSON.
+
+mod framing;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Request, Response};
+use kube::Client;
+use kube::client::Body;
+use kube::core::Status;
+use prost::Message;
+use purser_quota_core::ObjectKey;
+
+use self::framing::FramingError;
+pub(crate) use self::source::ProtobufSource;
+
+const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
+
+/// The little that is read from every object.
+#[derive(Clone, PartialEq, Message)]
+struct AnyObject {
+    #[prost(message, required, tag = "1")]
+    metadata: Identity,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Identity {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "3")]
+    namespace: String,
+    #[prost(string, tag = "6")]
+    resource_version: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct WireStatus {
+    #[prost(string, tag = "3")]
+    message: String,
+    #[prost(string, tag = "4")]
+    reason: String,
+    #[prost(int32, tag = "6")]
+    code: i32,
+}
+
+impl From<WireStatus> for kube::Error {
+    fn from(WireStatus { message, reason, code }: WireStatus) -> Self {
+        let code = u16::try_from(code).unwrap_or(500);
+        Self::Api(Status::failure(&message, &reason).with_code(code).boxed())
+    }
+}
+
+impl From<FramingError> for kube::Error {
+    fn from(error: FramingError) -> Self {
+        Self::Service(error.into())
+    }
+}
+
+fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, FramingError> {
+    Ok(M::decode(bytes)?)
+}
+
+/// Replaces a quota's status, and returns its new version. `update` is the one verb that the stock
+/// controller's role has for this.
+pub(crate) async fn update_quota_status(
+    client: &Client,
+    key: &ObjectKey,
+    quota: &[u8],
+) -> kube::Result<String> {
+    let ObjectKey { namespace, name } = key;
+    let path = format!(
+        "/api/v1/namespaces/{namespace}/resourcequotas/{name}/status?fieldManager=quota-sync"
+    );
+    let request = Request::put(path).header(CONTENT_TYPE, MEDIA_TYPE);
+    let request =
+        request.body(framing::wrap("ResourceQuota", quota)).map_err(kube::Error::HttpError)?;
+    let body = send(client, request).await?.into_body().collect_bytes().await?;
+    Ok(decode::<AnyObject>(framing::unwrap(&body)?)?.metadata.resource_version)
+}
+
+/// Sends a request, and turns a refusal into an error.
+async fn send(client: &Client, mut request: Request<Vec<u8>>) -> kube::Result<Response<Body>> {
+    request.headers_mut().insert(ACCEPT, http::HeaderValue::from_static(MEDIA_TYPE));
+    let response = client.send(request.map(Body::from)).await?;
+    let code = response.status();
+    if code.is_success() {
+        return Ok(response);
+    }
+    let body = response.into_body().collect_bytes().await?;
+    // Flow control and proxies answer in plain text.
+    let status = framing::unwrap(&body).and_then(decode).unwrap_or_else(|_| {
+        let text = String::from_utf8_lossy(&body[..body.len().min(300)]);
+        let message = format!("{code}: {}", text.trim());
+        WireStatus { message, reason: String::new(), code: code.as_u16().into() }
+    });
+    Err(status.into())
+}

@@ -1,0 +1,67 @@
+//! What the watches, the writer and the API share.
+
+use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
+use purser_controller::{Controller, Queue};
+use purser_quota_core::{Book, Now, Subscription};
+use purser_service::Service;
+use tokio::sync::watch;
+
+use crate::discovery::Discovery;
+use crate::metrics::QuotaMetrics;
+use crate::writer::Task;
+use crate::{Flags, Mode};
+
+pub(crate) struct State {
+    pub(crate) mode: Mode,
+    pub(crate) strict: bool,
+    pub(crate) controller: Controller,
+    pub(crate) discovery: Discovery,
+    pub(crate) queue: Queue<Task>,
+    pub(crate) metrics: QuotaMetrics,
+    /// The watches that the book needs.
+    pub(crate) subscriptions: watch::Sender<Vec<Subscription>>,
+    book: Mutex<Book>,
+}
+
+impl State {
+    pub(crate) fn new(
+        flags: &Flags,
+        service: &Service,
+        controller: Controller,
+    ) -> prometheus::Result<Self> {
+        Ok(Self {
+            mode: flags.resource_quotas,
+            strict: flags.strict_quotas,
+            discovery: Discovery::new(controller.cluster.client.clone()),
+            controller,
+            queue: Queue::new("quotas", &service.metrics)?,
+            metrics: QuotaMetrics::new(&service.metrics)?,
+            subscriptions: watch::Sender::default(),
+            book: Mutex::new(Book::new(flags.settings())),
+        })
+    }
+
+    pub(crate) fn client(&self) -> &kube::Client {
+        &self.controller.cluster.client
+    }
+
+    /// For reading only; changes go through [`Self::change`].
+    pub(crate) fn book(&self) -> MutexGuard<'_, Book> {
+        self.book.lock()
+    }
+
+    /// Changes the book, and sets off what follows from that.
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Book, Now) -> T) -> T {
+        let mut book = self.book.lock();
+        let now = Now { unix_seconds: jiff::Timestamp::now().as_second(), instant: Instant::now() };
+        let output = change(&mut book, now);
+        let effects = book.take_effects();
+        effects.dirty.into_iter().for_each(|key| self.queue.add(Task::Sync(key)));
+        if let Some(subscriptions) = effects.subscriptions {
+            self.subscriptions.send_replace(subscriptions);
+        }
+        output
+    }
+}
