@@ -3,6 +3,7 @@
 mod crds;
 mod csr;
 mod output;
+mod quota;
 mod remote;
 mod stats;
 mod status;
@@ -27,6 +28,9 @@ enum Command {
 
     /// Show what each admission policy costs and blocks
     Stats(stats::Args),
+
+    /// Show how full each quota is, or check whether a manifest would fit
+    Quota(quota::Args),
 
     /// List certificate requests, and explain why one waits
     Csr(csr::Args),
@@ -60,6 +64,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Status(args) => status::run(args).await,
         Command::Stats(args) => stats::run(args).await,
+        Command::Quota(args) => quota::run(args).await,
         Command::Csr(args) => csr::run(args).await,
         Command::Crds => crds::run(),
     }

@@ -1,6 +1,7 @@
 //! The other services, as sources of metrics. Each module turns one service's API into families.
 
 mod certs;
+mod quota;
 mod stats;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -56,7 +57,7 @@ impl Source {
         let answer = match self.kind {
             Kind::Stats => within(patience, stats::collect(channel)).await,
 
-            Kind::Quota => self.status(patience).await.map(|_| Vec::new()),
+            Kind::Quota => within(patience, quota::collect(channel)).await,
 
             Kind::Certs => within(patience, certs::collect(channel)).await,
         };

@@ -1,0 +1,193 @@
+//! Reads manifests as kubectl does, and keeps only what a quota depends on.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Map, Value};
+use serde_saphyr::DuplicateKeyPolicy;
+
+const MAX_FILE_BYTES: usize = 32 << 20;
+/// Leaves room for framing in a gRPC message of 4 MiB.
+const MAX_REQUEST_BYTES: usize = 4_000_000;
+/// The API groups in which a spec can change what is charged.
+const CHARGED_GROUPS: [&str; 4] = ["", "apps", "batch", "resource.k8s.io"];
+const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+
+/// Each object in the files, as JSON.
+pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<String>> {
+    let (mut all, mut bytes) = (Vec::new(), 0);
+    for path in paths {
+        for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let name = if file == Path::new("-") {
+                "standard input".into()
+            } else {
+                file.display().to_string()
+            };
+            let found = read(&file)
+                .and_then(|it| objects(&it))
+                .with_context(|| format!("cannot read {name}"))?;
+            bytes += found.iter().map(String::len).sum::<usize>();
+            ensure!(
+                bytes <= MAX_REQUEST_BYTES,
+                "the workloads come to over 4 MB; check them in parts"
+            );
+            all.extend(found);
+        }
+    }
+    // A pipeline whose first half failed must not pass.
+    ensure!(!all.is_empty(), "there are no objects to check");
+    Ok(all)
+}
+
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if path == Path::new("-") || !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files: Vec<_> =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+    files.retain(|file| {
+        file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+    });
+    files.sort();
+    Ok(files)
+}
+
+fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
+    let reader: Box<dyn Read> =
+        if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut bytes = Vec::new();
+    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than 32 MiB");
+    Ok(bytes)
+}
+
+fn objects(bytes: &[u8]) -> anyhow::Result<Vec<String>> {
+    let mut found = Vec::new();
+    for (number, document) in (1..).zip(documents(&text(bytes)?)?) {
+        flatten(document, &mut found).with_context(|| format!("document {number}"))?;
+    }
+    Ok(found)
+}
+
+/// PowerShell's `>` writes UTF-16.
+fn text(bytes: &[u8]) -> anyhow::Result<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).context("it is not valid UTF-16")
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        // Nothing that is charged for can hold other than ASCII, so a comment in Latin-1 is harmless.
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => Ok(String::from_utf8_lossy(rest).into_owned()),
+    }
+}
+
+fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
+    // One JSON value is YAML too, but several in a row are not.
+    if text.trim_start().starts_with(['{', '['])
+        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
+    {
+        return Ok(values);
+    }
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: 4_000_000, max_events: 8_000_000 },
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        // The lines around a mistake may be a Secret's, and CI logs are widely read.
+        with_snippet: false,
+    };
+    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+}
+
+fn flatten(document: Value, found: &mut Vec<String>) -> anyhow::Result<()> {
+    let mut object = match document {
+        Value::Null => return Ok(()),
+        Value::Array(items) => return items.into_iter().try_for_each(|it| flatten(it, found)),
+        Value::Object(object) => object,
+        _ => bail!("it is not a Kubernetes object"),
+    };
+    let text = |field| object.get(field).and_then(Value::as_str).map(str::to_owned);
+    let kind = text("kind").context("an object has no kind")?;
+    let version = text("apiVersion").with_context(|| format!("a {kind} has no apiVersion"))?;
+    let Some((item_kind, items)) = kind.strip_suffix("List").zip(object.remove("items")) else {
+        found.push(essentials(object, &version).to_string());
+        return Ok(());
+    };
+    let items = if let Value::Array(items) = items { items } else { vec![items] };
+    for mut item in items {
+        // The API leaves these out of the items of a PodList and the like.
+        if let Some(item) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+            item.entry("kind").or_insert_with(|| item_kind.into());
+            item.entry("apiVersion").or_insert_with(|| version.as_str().into());
+        }
+        flatten(item, found)?;
+    }
+    Ok(())
+}
+
+/// A Secret's data never leaves this machine, in the object or in kubectl's annotation.
+fn essentials(mut object: Map<String, Value>, version: &str) -> Value {
+    let charged = CHARGED_GROUPS.contains(&version.split_once('/').map_or("", |(group, _)| group));
+    object.retain(|key, _| {
+        matches!(key.as_str(), "apiVersion" | "kind" | "metadata") || (charged && key == "spec")
+    });
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|key, _| {
+            matches!(key.as_str(), "name" | "generateName" | "namespace" | "annotations")
+        });
+        if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+            annotations.retain(|key, _| key == CLASS_ANNOTATION);
+        }
+    }
+    object.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TWO: &str = "---\n# a comment\napiVersion: v1\nkind: Pod\nmetadata: {name: a}\n---\n\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: b\n";
+
+    fn error(text: &str) -> String {
+        format!("{:#}", objects(text.as_bytes()).unwrap_err())
+    }
+
+    #[test]
+    fn every_way_to_save_the_same_objects_reads_alike() {
+        let clean = objects(TWO.as_bytes()).unwrap();
+        assert_eq!(clean.len(), 2);
+        let utf16 = format!("\u{feff}{TWO}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let variants = [
+            format!("\u{feff}{}", TWO.replace('\n', "\r\n")).into_bytes(),
+            utf16,
+            [b"# caf\xe9\n", TWO.as_bytes()].concat(),
+            clean.join("\n").into_bytes(),
+            format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#, clean.join(","))
+                .into_bytes(),
+            "apiVersion: v1\nkind: PodList\nitems: [{metadata: {name: a}}, {metadata: {name: b}}]"
+                .into(),
+        ];
+        let values = |texts: &[String]| -> Vec<Value> {
+            texts.iter().map(|it| it.parse().unwrap()).collect()
+        };
+        for variant in variants {
+            assert_eq!(values(&objects(&variant).unwrap()), values(&clean));
+        }
+    }
+
+    #[test]
+    fn secrets_are_neither_sent_nor_quoted() {
+        let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a, annotations: {copy: hunter2}}\nstringData: {key: hunter2}\n";
+        assert!(!objects(secret.as_bytes()).unwrap()[0].contains("hunter2"));
+        let message = error(&format!("{secret}  oops: ["));
+        assert!(message.contains("line 5") && !message.contains("hunter2"), "{message}");
+    }
+
+    #[test]
+    fn what_is_not_an_object_is_named() {
+        assert_eq!(error("just words"), "document 1: it is not a Kubernetes object");
+        assert_eq!(error("replicas: 3"), "document 1: an object has no kind");
+    }
+}

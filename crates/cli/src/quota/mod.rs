@@ -1,0 +1,95 @@
+//! `purser quota`.
+
+mod manifest;
+mod tables;
+mod units;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
+use purser_proto::quota::v1::{CheckFitRequest, ListQuotasRequest, ListQuotasResponse};
+use purser_service::Peer;
+use tonic::transport::Channel;
+
+use crate::output::{self, OutputArgs};
+use crate::remote;
+
+const SERVICE: &str = "quota-sync";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+
+    /// quota-sync's gRPC address
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7071", global = true)]
+    quota_sync: Peer,
+
+    /// Only this namespace; for `check`, the namespace of objects that name none
+    #[arg(short = 'n', long, global = true)]
+    namespace: Option<String>,
+
+    /// How many of the largest objects to show for each resource
+    #[arg(long, value_name = "COUNT", default_value = "3")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=100))]
+    top: u32,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Say whether a manifest would fit; exits with 0 if so, 1 if not, and 2 if it cannot tell
+    Check {
+        /// A YAML or JSON file, a folder of them, or - for standard input; may be repeated
+        #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match &args.action {
+        None => args.list().await.map(|()| ExitCode::SUCCESS),
+        Some(Action::Check { files }) => args.check(files).await,
+    }
+}
+
+impl Args {
+    async fn list(&self) -> anyhow::Result<()> {
+        let namespace = self.namespace.clone().unwrap_or_default();
+        let mut request =
+            ListQuotasRequest { namespace, top_consumers: self.top, ..Default::default() };
+        let (mut client, mut all) = (self.client(), ListQuotasResponse::default());
+        loop {
+            let page = remote::call(SERVICE, &self.quota_sync, client.list_quotas(request.clone()))
+                .await?;
+            all.quotas.extend(page.quotas);
+            if page.next_page_token.is_empty() {
+                return self.output.print(
+                    "purser.quota.v1.ListQuotasResponse",
+                    &all,
+                    tables::quotas,
+                );
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    async fn check(&self, files: &[PathBuf]) -> anyhow::Result<ExitCode> {
+        let namespace = self.namespace.clone().unwrap_or_default();
+        let request = CheckFitRequest { objects: manifest::read_all(files)?, namespace };
+        let fit = remote::call(SERVICE, &self.quota_sync, self.client().check_fit(request)).await?;
+        match self.output.print("purser.quota.v1.CheckFitResponse", &fit, tables::fit) {
+            Err(error) if !output::reader_left(&error) => Err(error),
+            // The exit code is the answer, whether or not anyone reads on.
+            _ => Ok(if fit.fits { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        }
+    }
+
+    fn client(&self) -> QuotaServiceClient<Channel> {
+        QuotaServiceClient::new(self.quota_sync.channel())
+    }
+}
