@@ -1,5 +1,6 @@
 version: v2
 lint:
   use: [STANDARD]
+  ignore: [opentelemetry]
 breaking:
   use: [FILE]

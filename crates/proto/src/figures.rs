@@ -1,8 +1,28 @@
 //! Conveniences for whatever shows figures to people.
 
-use crate::stats::v1::{self, Figures, Latency};
+use std::fmt::Display;
+
+use crate::stats::v1::{self, Figures, Latency, Precision, Precisions};
 
 impl Figures {
+    pub fn precisions(&self) -> Precisions {
+        self.precision.unwrap_or_default()
+    }
+
+    /// Each count by the name of its field, with its precision.
+    pub fn counts(&self) -> [(&'static str, u64, Precision); 7] {
+        let precision = self.precisions();
+        [
+            ("evaluations", self.evaluations, precision.evaluations()),
+            ("rules_applied", self.rules_applied, precision.rules_applied()),
+            ("blocked", self.blocked, precision.blocked()),
+            ("warned", self.warned, precision.warned()),
+            ("audited", self.audited, precision.audited()),
+            ("errors", self.errors, precision.errors()),
+            ("failed_open", self.failed_open, precision.failed_open()),
+        ]
+    }
+
     /// The phases that ran, by name.
     pub fn phases(&self) -> impl Iterator<Item = (&'static str, &Latency)> {
         let phases = [
@@ -24,6 +44,34 @@ impl v1::Result {
             Self::Warn => "warn",
             Self::Error => "error",
             Self::Skip => "skip",
+        }
+    }
+}
+
+impl Precision {
+    /// `exact`, `at_least` and so on.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::AtLeast => "at_least",
+            Self::AtMost => "at_most",
+            Self::Estimate => "estimate",
+            Self::Unspecified | Self::Unavailable => "unavailable",
+        }
+    }
+
+    pub fn is_available(self) -> bool {
+        !matches!(self, Self::Unspecified | Self::Unavailable)
+    }
+
+    /// A figure as people read it: `12`, `≥12`, `≤12`, `~12`, or `n/a`.
+    pub fn mark(self, figure: impl Display) -> String {
+        match self {
+            Self::Exact => figure.to_string(),
+            Self::AtLeast => format!("≥{figure}"),
+            Self::AtMost => format!("≤{figure}"),
+            Self::Estimate => format!("~{figure}"),
+            Self::Unspecified | Self::Unavailable => "n/a".into(),
         }
     }
 }

@@ -10,6 +10,8 @@ mod generated {
 }
 
 pub use figures::seconds;
+/// The part of OpenTelemetry's protocol that the aggregator reads.
+pub use generated::opentelemetry::proto::collector::metrics::v1 as otlp;
 pub use generated::purser::*;
 
 /// The encoded `FileDescriptorSet` of all packages, for reflection.

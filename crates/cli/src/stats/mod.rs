@@ -33,6 +33,10 @@ pub struct Args {
     #[arg(long, global = true)]
     engine: Option<String>,
 
+    /// Only policies of this cluster
+    #[arg(long, value_name = "NAME", global = true)]
+    cluster: Option<String>,
+
     /// Only policies whose name contains this
     #[arg(long, value_name = "TEXT", global = true)]
     name_contains: Option<String>,
@@ -114,7 +118,11 @@ impl Args {
     }
 
     async fn get(&self, policy: String) -> anyhow::Result<()> {
-        let request = GetPolicyStatsRequest { policy, engine: self.engine.clone() };
+        let request = GetPolicyStatsRequest {
+            policy,
+            engine: self.engine.clone(),
+            cluster: self.cluster.clone(),
+        };
         let stats =
             self.call(self.client().get_policy_stats(request)).await?.stats.unwrap_or_default();
         self.output.print("purser.stats.v1.PolicyStats", &stats, |stats| self.view().details(stats))
@@ -138,7 +146,11 @@ impl Args {
 
     async fn remove(&self, policy: String) -> anyhow::Result<()> {
         let done = format!("removed {}", output::printable(&policy));
-        let request = RemovePolicyStatsRequest { policy, engine: self.engine.clone() };
+        let request = RemovePolicyStatsRequest {
+            policy,
+            engine: self.engine.clone(),
+            cluster: self.cluster.clone(),
+        };
         let removed = self.call(self.client().remove_policy_stats(request)).await?;
         self.output.print("purser.stats.v1.RemovePolicyStatsResponse", &removed, |_| done)
     }
@@ -172,6 +184,7 @@ impl Args {
         PolicyFilter {
             name_contains: self.name_contains.clone().unwrap_or_default(),
             engine: self.engine.clone(),
+            cluster: self.cluster.clone(),
         }
     }
 

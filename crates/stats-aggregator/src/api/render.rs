@@ -102,6 +102,15 @@ fn figures(figures: &Figures, since: Micros) -> v1::Figures {
         validation,
         generation,
         results: results.filter(|count| count.evaluations > 0).collect(),
+        precision: Some(v1::Precisions {
+            evaluations: v1::Precision::Exact.into(),
+            rules_applied: v1::Precision::Exact.into(),
+            blocked: v1::Precision::Exact.into(),
+            time: v1::Precision::Exact.into(),
+            mean: v1::Precision::Exact.into(),
+            ..v1::Precisions::default()
+        }),
+        ..v1::Figures::default()
     }
 }
 
@@ -116,6 +125,7 @@ fn latency(latency: &Latency) -> Option<v1::Latency> {
         p90: duration(latency.percentile(90).into()),
         p99: duration(latency.percentile(99).into()),
         histogram: Some(v1::Histogram { scale: Histogram::SCALE, offset, counts: counts.into() }),
+        buckets: None,
     })
 }
 
