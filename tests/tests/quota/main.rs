@@ -1,0 +1,10 @@
+//! quota-sync against a real API server.
+
+mod cases;
+mod comparison;
+mod enforcement;
+mod faults;
+mod load;
+mod people;
+mod random;
+mod support;
