@@ -7,6 +7,7 @@ mod quota;
 mod remote;
 mod stats;
 mod status;
+mod up;
 
 use std::process::ExitCode;
 
@@ -23,6 +24,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run all four services here, with a throwaway cluster
+    Up(up::Args),
+
     /// Show whether each service is ready; exits with 1 if one is not
     Status(status::Args),
 
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Up(args) => up::run(args).await,
         Command::Status(args) => status::run(args).await,
         Command::Stats(args) => stats::run(args).await,
         Command::Quota(args) => quota::run(args).await,

@@ -27,23 +27,25 @@ impl Port {
             let lock = File::options().append(true).create(true).open(&path);
             let lock = lock.map_err(cannot(format!("open {}", path.display())))?;
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-            if lock.try_lock().is_ok() && is_free(address) {
+            if lock.try_lock().is_ok() && Self::is_free(address) {
                 return Ok(Self { address, _lock: lock });
             }
         }
         Err(cannot("find a free port")(std::io::ErrorKind::AddrInUse.into()))
     }
 
+    /// Binds without listening: a child forked meanwhile holds the socket until it execs, and a
+    /// listening one would keep the real server from binding.
+    pub fn is_free(address: SocketAddr) -> bool {
+        let socket = tokio::net::TcpSocket::new_v4();
+        socket
+            .and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind(address)))
+            .is_ok()
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.address
     }
-}
-
-/// Binds without listening: a child forked meanwhile holds the socket until it execs, and a
-/// listening one would keep the real server from binding.
-fn is_free(address: SocketAddr) -> bool {
-    let socket = tokio::net::TcpSocket::new_v4();
-    socket.and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind(address))).is_ok()
 }
 
 /// `127.0.0.1:PORT`.

@@ -24,22 +24,29 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the cache, and otherwise installs the
-    /// packages there, with the installer's progress on standard error. Blocks meanwhile.
-    pub fn program(&self, program: &str) -> Result<PathBuf, Error> {
+    /// Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the cache.
+    pub fn installed(&self, program: &str) -> Option<PathBuf> {
         let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
-        if let Some(found) = find(program, assets.into_iter().chain(path_folders())) {
+        let home = cache_folder().join(self.name);
+        let cached = installed_marker(&home)
+            .exists()
+            .then(|| [home.join("bin"), home.join(".pixi/envs/default/bin")]);
+        find(program, assets.into_iter().chain(path_folders()).chain(cached.into_iter().flatten()))
+    }
+
+    /// Installs the packages if the program is missing, with the installer's progress on standard
+    /// error. Blocks meanwhile.
+    pub fn program(&self, program: &str) -> Result<PathBuf, Error> {
+        if let Some(found) = self.installed(program) {
             return Ok(found);
         }
         let home = cache_folder().join(self.name);
-        if !installed_marker(&home).exists() {
-            let installer = INSTALLERS.iter().find_map(|name| find(name, path_folders()));
-            self.install(
-                &installer.ok_or_else(|| Error::NoInstaller { program: program.into() })?,
-                &home,
-            )?;
-        }
-        find(program, [home.join("bin"), home.join(".pixi/envs/default/bin")]).ok_or_else(|| {
+        let installer = INSTALLERS.iter().find_map(|name| find(name, path_folders()));
+        self.install(
+            &installer.ok_or_else(|| Error::NoInstaller { program: program.into() })?,
+            &home,
+        )?;
+        self.installed(program).ok_or_else(|| {
             let action = format!(
                 "find {program} in {}; remove that folder to install it again",
                 home.display()
@@ -113,6 +120,6 @@ fn find(program: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<Pat
     let is_program = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
     folders
         .into_iter()
-        .map(|folder| folder.join(program))
+        .filter_map(|folder| std::path::absolute(folder.join(program)).ok())
         .find(|path| fs::metadata(path).is_ok_and(is_program))
 }

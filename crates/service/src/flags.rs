@@ -23,15 +23,19 @@ pub struct ServiceFlags<const GRPC_PORT: u16, const HTTP_PORT: u16> {
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
+    /// Use no cluster, even if the environment offers one
+    #[arg(long, conflicts_with = "kubeconfig")]
+    pub no_cluster: bool,
+
     /// purser's own namespace [default: the pod's, then the context's, then "default"]
     #[arg(long)]
     pub namespace: Option<String>,
 }
 
-/// Lets every long flag be given as `PURSER_<FLAG>` too.
+/// Lets every long flag be given as `PURSER_<FLAG>` too, except those marked `hide_env`.
 pub fn with_environment(command: Command) -> Command {
     command
-        .mut_args(|arg| match arg.get_long() {
+        .mut_args(|arg| match arg.get_long().filter(|_| !arg.is_hide_env_set()) {
             Some(flag) => {
                 let variable = format!("PURSER_{}", flag.to_uppercase().replace('-', "_"));
                 // A value may hold a password, and help text ends up in tickets.

@@ -34,8 +34,11 @@ impl Service {
         flags: &ServiceFlags<GRPC_PORT, HTTP_PORT>,
         shutdown: Shutdown,
     ) -> Result<Self, Error> {
-        let cluster =
-            Cluster::discover(flags.kubeconfig.as_deref(), flags.namespace.as_deref()).await?;
+        let cluster = if flags.no_cluster {
+            None
+        } else {
+            Cluster::discover(flags.kubeconfig.as_deref(), flags.namespace.as_deref()).await?
+        };
         let metrics = Metrics::default();
         metrics.register_process()?;
         let refused = metrics.counters(

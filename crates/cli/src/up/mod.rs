@@ -1,0 +1,96 @@
+//! `purser up`: all four services in this process, and a throwaway cluster for them.
+
+mod banner;
+mod cluster;
+mod demo;
+mod services;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use purser_service::Shutdown;
+use purser_service::process::{ProcessFlags, init_logs, until_signalled};
+
+use self::cluster::Target;
+use self::services::Addresses;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Add sample policy traffic, pods, a quota and certificate requests, all named "demo"
+    #[arg(long)]
+    demo: bool,
+
+    /// Watch this cluster instead of a throwaway one; nothing there is approved, signed or limited
+    #[arg(long, value_name = "FILE", hide_env = true)]
+    kubeconfig: Option<PathBuf>,
+
+    /// Keep the policy statistics here, such as sqlite://stats.db [default: thrown away at exit]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+
+    /// Listen on free ports instead of the usual ones
+    #[arg(long)]
+    free_ports: bool,
+
+    #[command(flatten)]
+    process: ProcessFlags,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    init_logs(args.process.log_format, "warn");
+    // Before signals are caught, so that Ctrl-C simply ends a download.
+    let target = Target::choose(args.kubeconfig.clone())?;
+    until_signalled(args.process.shutdown_timeout, async |interrupt| {
+        run_until(&args, target, interrupt).await
+    })
+    .await??;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn run_until(args: &Args, target: Target, interrupt: Shutdown) -> anyhow::Result<()> {
+    let folder =
+        tempfile::TempDir::with_prefix("purser-up-").context("cannot create a temporary folder")?;
+    let store = args
+        .store
+        .clone()
+        .unwrap_or_else(|| format!("sqlite://{}", folder.path().join("stats.db").display()));
+    let addresses = Addresses::choose(args.free_ports)?;
+    let Some(cluster) = interrupt.run_until_cancelled(target.start()).await.transpose()? else {
+        return Ok(());
+    };
+
+    let stop_services = Shutdown::new();
+    let accompany = async {
+        let _then_stop = stop_services.drop_guard_ref();
+        if interrupt
+            .run_until_cancelled(addresses.wait_until_ready(Duration::from_secs(20)))
+            .await
+            .is_none()
+        {
+            return Ok(());
+        }
+        let demo =
+            if args.demo { Some(demo::Demo::start(&addresses, &cluster).await?) } else { None };
+        output::print(banner::text(&addresses, &cluster, args.demo))?;
+        let traffic = async {
+            match &demo {
+                Some(demo) => demo.run().await,
+                None => std::future::pending().await,
+            }
+        };
+        let outcome = tokio::select! {
+            () = interrupt.cancelled() => Ok(()),
+            error = cluster.stopped() => Err(error),
+            never = traffic => match never {},
+        };
+        if let Some(demo) = demo {
+            demo.finish().await;
+        }
+        outcome
+    };
+    tokio::try_join!(services::run(&addresses, &store, &cluster, &stop_services), accompany)
+        .map(drop)
+}

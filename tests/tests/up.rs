@@ -1,0 +1,196 @@
+//! `purser up`, as a newcomer meets it.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use purser_tests::{
+    Process, Signal, binary, control_plane, eventually, http_get, kubectl, run, sample, tool,
+};
+use serde_json::Value;
+use tempfile::TempDir;
+
+struct Up {
+    process: Process,
+    banner: String,
+    /// Its working and temporary folder.
+    folder: TempDir,
+}
+
+impl Up {
+    async fn start(mut command: Command, args: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        command.current_dir(&folder).args(["up", "--free-ports"]).args(args);
+        let mut process = Process::spawn(&mut command, &folder.path().join("log")).unwrap();
+        let banner = eventually("the banner", async || {
+            assert_eq!(process.exit_status(), None, "{}", process.log());
+            Some(process.log()).filter(|log| log.contains("Ctrl-C")).ok_or(process.log())
+        })
+        .await;
+        Self { process, banner, folder }
+    }
+
+    fn line(&self, start: &str) -> &str {
+        self.banner.lines().find_map(|line| line.strip_prefix(start)).expect(&self.banner).trim()
+    }
+
+    async fn metrics(&self) -> String {
+        let address = self.line("metrics-gateway ").split_whitespace().last().unwrap();
+        http_get(&format!("{address}/metrics")).await.unwrap()
+    }
+
+    /// Runs shell commands after the banner's `export`.
+    async fn shell(&self, commands: &str) -> String {
+        let script = format!("set -e; export {}; {commands}", self.line("  export "));
+        let mut shell = Command::new("sh");
+        shell.env("KUBECACHEDIR", self.folder.path());
+        run(shell, &["-c", &script], "").await.success()
+    }
+
+    async fn purser(&self, args: &str) -> String {
+        self.shell(&format!("{} {args}", binary("purser").get_program().display())).await
+    }
+
+    fn children(&self) -> Vec<PathBuf> {
+        let parent = format!("PPid:\t{}\n", self.process.id());
+        let processes = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
+        processes
+            .filter(|path| {
+                fs::read_to_string(path.join("status")).is_ok_and(|status| status.contains(&parent))
+            })
+            .collect()
+    }
+
+    async fn interrupt(&mut self) {
+        self.process.signal(Signal::INT);
+        let status =
+            eventually("the exit", async || self.process.exit_status().ok_or("it runs")).await;
+        assert!(status.success(), "{}", self.process.log());
+    }
+}
+
+fn is_running(process: &Path) -> bool {
+    fs::read_to_string(process.join("status")).is_ok_and(|status| !status.contains("State:\tZ"))
+}
+
+/// A machine with nothing on PATH but `folder`, and an empty cache.
+fn bare_machine(folder: &TempDir) -> Command {
+    let mut command = binary("purser");
+    command
+        .env("PATH", folder.path())
+        .env("XDG_CACHE_HOME", folder.path())
+        .env_remove("KUBEBUILDER_ASSETS");
+    command
+}
+
+#[tokio::test]
+async fn the_demo_fills_every_service_and_ctrl_c_leaves_nothing() {
+    let mut up = Up::start(binary("purser"), &["--demo"]).await;
+    let kubeconfig = PathBuf::from(up.line("kubeconfig: "));
+
+    let status: Value = serde_json::from_str(&up.purser("status -o json").await).unwrap();
+    assert_eq!(status["services"].as_array().unwrap().len(), 4);
+    eventually("the demo's policies and both controllers' decisions", async || {
+        let stats = up.purser("stats").await;
+        ["demo-verify-images", "quota-sync", "csr-signer"]
+            .iter()
+            .all(|text| stats.contains(text))
+            .then_some(())
+            .ok_or(stats)
+    })
+    .await;
+    eventually("the demo's pods in its quota, and its certificate", async || {
+        let listed =
+            run(kubectl(&kubeconfig), &["get", "resourcequota,csr", "-A"], "").await.success();
+        (listed.contains("Approved,Issued")
+            && listed.contains("pods: ")
+            && !listed.contains("pods: 0/"))
+        .then_some(())
+        .ok_or(listed)
+    })
+    .await;
+    let metrics = up.metrics().await;
+    for source in ["stats-aggregator", "quota-sync", "csr-signer"] {
+        assert_eq!(
+            sample(&metrics, &format!("purser_source_up{{source=\"{source}\"}}")),
+            Some(1.0)
+        );
+    }
+
+    let children = up.children();
+    assert!(children.len() >= 2, "{children:?}");
+    up.interrupt().await;
+    assert!(!children.iter().any(|child| is_running(child)));
+    assert!(!kubeconfig.exists());
+}
+
+#[tokio::test]
+async fn the_things_to_try_work_and_kill_9_leaves_no_process() {
+    let (machine, assets) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    for program in ["kube-apiserver", "etcd", "kubectl"] {
+        symlink(tool(program).get_program(), assets.path().join(program)).unwrap();
+    }
+    let mut command = bare_machine(&machine);
+    command.env("KUBEBUILDER_ASSETS", assets.path());
+    let mut up = Up::start(command, &[]).await;
+
+    let steps: Vec<_> = up.banner.lines().filter(|line| line.starts_with("  ")).skip(1).collect();
+    assert_eq!(steps.len(), 3, "{}", up.banner);
+    let output = up.shell(&steps.join("\n")).await;
+    for expected in ["ready", "resourcequota/team created", "purser_source_up"] {
+        assert!(output.contains(expected), "{output}");
+    }
+
+    let children = up.children();
+    up.process.kill();
+    eventually("its children to end", async || {
+        children.iter().find(|child| is_running(child)).map_or(Ok(()), Err)
+    })
+    .await;
+    fs::remove_dir_all(Path::new(up.line("kubeconfig: ")).parent().unwrap()).unwrap();
+}
+
+#[tokio::test]
+async fn without_kubernetes_programs_two_services_run_and_kubeconfig_is_ignored() {
+    let machine = TempDir::new().unwrap();
+    let mut command = bare_machine(&machine);
+    command.env("KUBECONFIG", "/no/such/file").env("PURSER_KUBECONFIG", "/no/such/file");
+    let mut up = Up::start(command, &["--demo", "--store=sqlite://kept.db"]).await;
+
+    assert!(up.line("For quota-sync and csr-signer, install").contains("micromamba"));
+    eventually("the demo's traffic", async || {
+        let metrics = up.metrics().await;
+        sample(
+            &metrics,
+            r#"purser_policy_evaluations_total{policy="demo-add-sidecar",engine="demo"}"#,
+        )
+        .ok_or(metrics)
+    })
+    .await;
+    up.interrupt().await;
+    assert!(up.folder.path().join("kept.db").exists());
+}
+
+#[tokio::test]
+async fn an_existing_cluster_is_only_watched_and_the_demo_cleans_up() {
+    let cluster = control_plane().await;
+    let kubeconfig = cluster.kubeconfig();
+    let mut up =
+        Up::start(binary("purser"), &["--demo", "--kubeconfig", kubeconfig.to_str().unwrap()])
+            .await;
+    let get = async |args: &[&str]| run(kubectl(kubeconfig), args, "").await.success();
+    assert!(up.children().is_empty());
+
+    eventually("the quota to be seen", async || {
+        let quotas = up.purser("quota").await;
+        quotas.contains("demo-budget").then_some(()).ok_or(quotas)
+    })
+    .await;
+    assert!(get(&["get", "csr"]).await.contains("Pending"));
+    up.interrupt().await;
+
+    assert_eq!(get(&["get", "quota", "-A", "-o=jsonpath={.items[*].status}"]).await, "{}");
+    assert_eq!(get(&["get", "csr", "-o=name"]).await, "");
+    assert!(get(&["get", "namespace", "-l", "purser.dev/demo"]).await.contains("Terminating"));
+}
