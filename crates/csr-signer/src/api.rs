@@ -8,7 +8,6 @@ use http::{HeaderMap, Method, StatusCode};
 use kube::Client;
 use prometheus::IntCounter;
 use purser_certs_core::node_client::Permission;
-use purser_service::metrics::Metrics;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -49,19 +48,8 @@ struct Update<'a> {
 }
 
 impl Api {
-    pub(crate) fn new(
-        client: Client,
-        in_flight: usize,
-        metrics: &Metrics,
-    ) -> prometheus::Result<Self> {
-        Ok(Self {
-            client,
-            in_flight: Semaphore::new(in_flight),
-            throttled: metrics.counter(
-                "purser_csr_signer_throttled_total",
-                "Calls that the API server answered with 429.",
-            )?,
-        })
+    pub(crate) fn new(client: Client, in_flight: usize, throttled: IntCounter) -> Self {
+        Self { client, in_flight: Semaphore::new(in_flight), throttled }
     }
 
     pub(crate) async fn get(&self, name: &str) -> kube::Result<Object> {
@@ -84,7 +72,8 @@ impl Api {
             spec: &open.spec,
             status,
         };
-        written(self.call(Method::PUT, &path(name, subresource), encode(&update)?).await)
+        let path = path(name, subresource) + "?fieldManager=csr-signer";
+        written(self.call(Method::PUT, &path, encode(&update)?).await)
     }
 
     /// Deletes only the very object, in the very state, whose deadline has passed.

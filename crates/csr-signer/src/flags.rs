@@ -15,10 +15,10 @@ use purser_service::{ServiceFlags, flags};
 #[command(name = "csr-signer", version)]
 pub struct Flags {
     #[command(flatten)]
-    pub service: ServiceFlags<7072, 9072>,
+    pub(crate) service: ServiceFlags<7072, 9072>,
 
     #[command(flatten)]
-    pub controller: ControllerFlags,
+    pub(crate) controller: ControllerFlags,
 
     /// Approve kubelet client certificates for requesters that RBAC allows them
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1)]

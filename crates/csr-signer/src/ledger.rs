@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
 use purser_certs_core::{Check, Issued, Request};
 use purser_controller::{Controller, EventKind};
-use purser_proto::certs::v1::Outcome;
+use purser_proto::certs::v1::{Outcome, RequestState};
 use purser_stats_client::{Outcome as StatOutcome, Stat};
 
 use crate::csr::Csr;
@@ -122,7 +122,7 @@ impl<'a> Decision<'a> {
             Outcome::Refused => ("approve", StatOutcome::Fail),
             Outcome::Issued => ("sign", StatOutcome::Pass),
             Outcome::Failed => ("sign", StatOutcome::Fail),
-            Outcome::Stalled if self.csr.history.approved.is_none() => {
+            Outcome::Stalled if self.csr.state == RequestState::Pending => {
                 ("approve", StatOutcome::Error)
             }
             Outcome::Stalled => ("sign", StatOutcome::Error),

@@ -14,8 +14,12 @@ use crate::ledger::Totals;
 use crate::serving::ServingApprover;
 use crate::signers::{CustomSigners, Profile, Rules, Table};
 
+const EXPLAINED_AT_ONCE: usize = 2;
+
 pub(crate) struct World {
     pub(crate) api: Api,
+    /// With slots of its own, so that people who ask cannot hold up signing.
+    pub(crate) explaining: Api,
     pub(crate) requests: Cache<Csr>,
     /// Replaced whole, so that a decision never sees half a change.
     pub(crate) signers: RwLock<Arc<Table>>,
@@ -33,8 +37,13 @@ impl World {
         metrics: &Metrics,
     ) -> prometheus::Result<Self> {
         let cluster = &controller.cluster;
+        let throttled = metrics.counter(
+            "purser_csr_signer_throttled_total",
+            "Calls that the API server answered with 429.",
+        )?;
         Ok(Self {
-            api: Api::new(cluster.client.clone(), controller.workers, metrics)?,
+            api: Api::new(cluster.client.clone(), controller.workers, throttled.clone()),
+            explaining: Api::new(cluster.client.clone(), EXPLAINED_AT_ONCE, throttled),
             requests: Cache::default(),
             signers: RwLock::default(),
             custom: (!flags.signer_domains.is_empty())

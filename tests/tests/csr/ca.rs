@@ -163,14 +163,14 @@ async fn an_expired_ca_stalls_until_it_is_replaced(cluster: &Cluster) {
     cluster.event("stalled", "CAExpired", "the CA expired at 2020-01-01T00:00:00Z").await;
     assert!(!is_settled(&cluster.get("stalled").await));
     assert_eq!(audit(&signer, "stalled").len(), 1);
-    assert_eq!(metric("usable").await, Some(0.0));
+    assert_eq!(metric("ready").await, Some(0.0));
     let expiry = "2020-01-01T00:00:00Z".parse::<Timestamp>().unwrap().as_second();
     assert_eq!(metric("expiration_timestamp_seconds").await, Some(expiry as f64));
 
     let fresh = Ca::new("fresh");
     fresh.write(folder, "expiring");
     assert!(fresh.signed(&cluster.issued("stalled").await));
-    assert_eq!(metric("usable").await, Some(1.0));
+    assert_eq!(metric("ready").await, Some(1.0));
 }
 
 #[tokio::test]

@@ -1,10 +1,13 @@
 //! Deleting old requests. A test can date a condition, but not an object's creation, so the day
 //! that an undecided request is kept is left to the unit tests.
 
+use std::fs;
+use std::path::Path;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use kube::api::{Patch, PatchParams};
-use purser_tests::eventually;
+use purser_tests::{ControlPlane, Options, eventually};
 use rcgen::date_time_ymd;
 use serde_json::{Value, json};
 
@@ -43,9 +46,37 @@ async fn only_these_remain(cluster: &Cluster, names: &[&str]) {
     .await;
 }
 
+async fn cluster_that_logs_deletes(folder: &Path) -> Cluster {
+    let rule = json!({"level": "Request", "verbs": ["delete"], "resources": [{"group": "certificates.k8s.io"}]});
+    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});
+    fs::write(folder.join("policy"), policy.to_string()).unwrap();
+    let apiserver_args = vec![
+        format!("--audit-policy-file={}/policy", folder.display()),
+        format!("--audit-log-path={}/deletes", folder.display()),
+    ];
+    Cluster::on(
+        ControlPlane::start(&Options { apiserver_args, ..Options::default() }).await.unwrap(),
+    )
+    .await
+}
+
+async fn each_delete_named_a_uid(folder: &Path, deleted: &[Value]) {
+    eventually("the API server's audit log", async || {
+        let log = fs::read_to_string(folder.join("deletes")).unwrap();
+        let calls = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let named: Vec<_> =
+            calls.map(|call| call["requestObject"]["preconditions"]["uid"].clone()).collect();
+        let found =
+            deleted.iter().all(|line| line["uid"].is_string() && named.contains(&line["uid"]));
+        if found { Ok(()) } else { Err(log) }
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn requests_go_when_their_time_comes_and_only_if_asked() {
-    let cluster = Cluster::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let cluster = cluster_that_logs_deletes(folder.path()).await;
     issued(&cluster, "old-issued", HOUR + 1, 3000).await;
     issued(&cluster, "old-expired", 0, 2020).await;
     decided(&cluster, "old-denied", "Denied", &ago(HOUR + 1)).await;
@@ -91,4 +122,5 @@ async fn requests_go_when_their_time_comes_and_only_if_asked() {
         ]
     );
     assert_nothing_forbidden(&cleaner);
+    each_delete_named_a_uid(folder.path(), &audit(&cleaner, "deleted")).await;
 }

@@ -15,13 +15,14 @@ use serde_json::{Value, json};
 use crate::pki::Pair;
 use crate::requests::{Draft, certificate, is_settled};
 
-pub const ACCOUNT: &str = "system:serviceaccount:purser:csr-signer";
+const ACCOUNT: &str = "system:serviceaccount:purser:csr-signer";
 pub const BY_TEST: &str = "ByTheTest";
 
 pub struct Cluster {
     pub plane: ControlPlane,
     pub requests: Api<Csr>,
-    kubeconfig: PathBuf,
+    /// What csr-signer runs as.
+    pub kubeconfig: PathBuf,
 }
 
 pub fn repository_file(path: &str) -> PathBuf {
@@ -30,14 +31,19 @@ pub fn repository_file(path: &str) -> PathBuf {
 
 impl Cluster {
     pub async fn start() -> Self {
-        let plane = control_plane().await;
+        Self::on(control_plane().await).await
+    }
+
+    pub async fn on(plane: ControlPlane) -> Self {
         let kubeconfig = plane.kubeconfig_as(ACCOUNT, &[]).unwrap();
         let cluster = Self { requests: Api::all(plane.client()), plane, kubeconfig };
         cluster.kubectl(&["create", "namespace", "purser"], "").await;
         let roles = std::fs::read_to_string(repository_file("docs/examples/csr-signer-roles.yaml"));
         cluster.create_all(&roles.unwrap()).await;
         cluster.bind("anyone-may-ask", "system:node-bootstrapper", "system:authenticated").await;
-        cluster.await_right_to_ask("anyone", &["system:authenticated"]).await;
+        // The last of the ClusterRoleBindings, and the last of the RoleBindings.
+        cluster.await_right(json!({"verb": "create", "group": "certificates.k8s.io", "resource": "certificatesigningrequests"})).await;
+        cluster.await_right(json!({"verb": "list", "resource": "configmaps", "namespace": "kube-system", "name": "extension-apiserver-authentication"})).await;
         cluster
     }
 
@@ -55,10 +61,8 @@ impl Cluster {
     }
 
     /// The authorizer learns of a binding a moment after it is made.
-    async fn await_right_to_ask(&self, user: &str, groups: &[&str]) {
-        let attributes = json!({"verb": "create", "group": "certificates.k8s.io", "resource": "certificatesigningrequests"});
-        let review =
-            json!({"spec": {"user": user, "groups": groups, "resourceAttributes": attributes}});
+    async fn await_right(&self, attributes: Value) {
+        let review = json!({"spec": {"user": ACCOUNT, "groups": ["system:authenticated"], "resourceAttributes": attributes}});
         let review: SubjectAccessReview = serde_json::from_value(review).unwrap();
         eventually("the binding to count", async || {
             let answer =

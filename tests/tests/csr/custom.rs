@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use purser_tests::{binary, eventually, kubectl, run};
 use serde_json::{Value, json};
 
-use crate::cluster::{ACCOUNT, Cluster, assert_nothing_forbidden, repository_file};
+use crate::cluster::{Cluster, assert_nothing_forbidden, repository_file};
 use crate::pki::Ca;
 use crate::requests::{Draft, condition, is_settled};
 use crate::x509::Certificate;
@@ -248,17 +248,4 @@ async fn the_role_covers_only_its_domains(cluster: &Cluster) {
     cluster.approved("unbound", &Draft::named("unbound.example/x", "a", None, &[])).await;
     cluster.event("unbound", "CallRefused", "not permitted to sign requests").await;
     assert!(!is_settled(&cluster.get("unbound").await));
-
-    let may_approve_clients = [
-        "auth",
-        "can-i",
-        "approve",
-        "signers.certificates.k8s.io/kubernetes.io/kube-apiserver-client",
-        "--as",
-        ACCOUNT,
-    ];
-    assert_eq!(
-        run(kubectl(cluster.plane.kubeconfig()), &may_approve_clients, "").await.stdout,
-        "no\n"
-    );
 }

@@ -1,4 +1,4 @@
-//! Approving kubelet client certificates, here with no CA at all.
+//! Approving kubelet client certificates, which needs no CA.
 
 use purser_tests::eventually;
 
@@ -7,7 +7,7 @@ use crate::requests::{Draft, certificate, condition};
 
 pub const ROLE: &str = "system:certificates.k8s.io:certificatesigningrequests";
 
-pub async fn auto_approved(cluster: &Cluster, name: &str) {
+async fn auto_approved(cluster: &Cluster, name: &str) {
     let what = format!("{name} to be approved");
     let reason = eventually(&what, async || {
         condition(&cluster.get(name).await, "Approved")
@@ -19,7 +19,7 @@ pub async fn auto_approved(cluster: &Cluster, name: &str) {
 
 #[tokio::test]
 async fn a_refusal_is_retried_quietly_until_a_role_is_bound() {
-    let cluster = Cluster::start().await;
+    let mut cluster = Cluster::start().await;
     cluster.bind("renewal", &format!("{ROLE}:selfnodeclient"), "system:nodes").await;
     let signer = cluster.signer(None, &["--approve-node-clients"]).await;
 
@@ -45,4 +45,19 @@ async fn a_refusal_is_retried_quietly_until_a_role_is_bound() {
     assert!(!signer.process.log().contains("will retry"));
     assert_eq!(certificate(&cluster.get("own").await), None);
     assert_nothing_forbidden(&signer);
+
+    // The controller manager's own role is enough for the controller manager's jobs.
+    drop(signer);
+    cluster.kubeconfig = cluster
+        .plane
+        .kubeconfig_as("system:serviceaccount:kube-system:certificate-controller", &[])
+        .unwrap();
+    let _signer = cluster.signer(Some(&cluster.ca()), &["--approve-node-clients"]).await;
+    cluster.ask_as("system:node:b", &["system:nodes"], "as-stock", &Draft::kubelet("b", &[])).await;
+    let issued = cluster.settled("as-stock").await;
+    assert!(certificate(&issued).is_some());
+    assert!(
+        condition(&issued, "Approved").unwrap().last_update_time.is_some(),
+        "the cleaner needs it"
+    );
 }

@@ -152,6 +152,7 @@ async fn the_cli_lists_and_explains(signer: &Running) {
         assert_line(&explained, &["To fix:", remedy]);
         assert_eq!(explained.code, Some(1));
     }
+    assert_line(&csr(&["explain", "invalid"]).await, &["Deleted at:"]);
     assert_line(&csr(&["explain", "unauthorized"]).await, &["organization", "pass"]);
     assert!(csr(&["explain", "absent"]).await.failure().contains("not found"));
 }

@@ -79,7 +79,8 @@ impl Order<'_> {
         let now = Timestamp::from_second(self.now.as_second()).unwrap_or(self.now);
         let not_before = now.checked_sub(BACKDATE).unwrap_or(now);
         let start = if lifetime < SHORT { now } else { not_before };
-        let not_after = start.checked_add(lifetime).unwrap_or(Timestamp::MAX);
+        let not_after =
+            start.checked_add(Duration::from_secs(lifetime.as_secs())).unwrap_or(Timestamp::MAX);
         (not_before, not_after.min(ca_not_after))
     }
 }

@@ -1,5 +1,9 @@
 //! Object identifiers, as the contents of their DER encoding.
 
+/// What all signature algorithms for one kind of key begin with.
+pub(crate) const RSA_FAMILY: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01";
+pub(crate) const ECDSA_FAMILY: &[u8] = b"\x2a\x86\x48\xce\x3d\x04";
+
 pub(crate) const RSA: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01";
 pub(crate) const RSA_SHA1: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x05";
 pub(crate) const RSA_SHA256: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0b";

@@ -95,8 +95,21 @@ impl PublicKey {
 
     /// Whether this key made the signature, or `None` if the library cannot tell.
     pub(crate) fn signed(&self, signed: &Signed<'_>) -> Option<bool> {
+        let families = [oid::RSA_FAMILY, oid::ECDSA_FAMILY, oid::ED25519];
+        let family = families.into_iter().find(|family| signed.algorithm.starts_with(family))?;
+        if family != self.family() {
+            return Some(false);
+        }
         let key = ParsedPublicKey::new(self.verifier(signed.algorithm)?, &self.bytes).ok()?;
         Some(key.verify_sig(signed.content.raw, signed.signature).is_ok())
+    }
+
+    fn family(&self) -> &'static [u8] {
+        match self.key_type {
+            KeyType::Rsa { .. } => oid::RSA_FAMILY,
+            KeyType::Ed25519 => oid::ED25519,
+            KeyType::P224 | KeyType::P256 | KeyType::P384 | KeyType::P521 => oid::ECDSA_FAMILY,
+        }
     }
 
     fn verifier(&self, algorithm: &[u8]) -> Option<&'static dyn VerificationAlgorithm> {

@@ -15,6 +15,10 @@ const NAME_TAKEN: &str = "NameTaken";
 impl CustomSigners {
     /// `own` are purser's CAs, which no Signer may use.
     pub(super) fn add_to(&self, table: &mut Table, own: &[&Certificate], now: Timestamp) {
+        // Until all are listed, an older claim to a name may be yet to come.
+        if !self.signers.state().synced {
+            return;
+        }
         let mut entries: Vec<_> = self.signers.read(|all| {
             all.range(..).map(|(key, entry)| (key.name.clone(), Arc::clone(entry))).collect()
         });
@@ -22,10 +26,6 @@ impl CustomSigners {
         entries.sort_by_key(|(_, entry)| {
             (entry.created, entry.status.ready().is_none_or(|ready| ready.reason == NAME_TAKEN))
         });
-        // Until all are listed, an older claim to a name may be yet to come.
-        if !self.signers.state().synced {
-            return;
-        }
         for (object, entry) in entries {
             let health = match self.check_name(&entry, table) {
                 Err(problem) => Some(Health::unready(&problem)),

@@ -30,17 +30,11 @@ impl Keyring {
         })
     }
 
-    /// Reads the files again, off the async thread.
-    pub(crate) async fn reload(&mut self) {
-        let mut copy = self.clone();
-        let reloaded = tokio::task::spawn_blocking(move || {
-            copy.pairs.iter_mut().for_each(|(_, pair)| pair.reload());
-            copy.protected.reload();
-            copy
-        });
-        if let Ok(reloaded) = reloaded.await {
-            *self = reloaded;
-        }
+    /// Reads the files again. Blocks.
+    pub(crate) fn reloaded(mut self) -> Self {
+        self.pairs.iter_mut().for_each(|(_, pair)| pair.reload());
+        self.protected.reload();
+        self
     }
 
     /// All signers as they stand at `now`.

@@ -122,7 +122,7 @@ impl Job<'_> {
         };
         let status = self.open.status.with_certificate(&issued.pem);
         self.write("/status", &status, decision).await.inspect_err(|_| {
-            // The write may have arrived all the same, and no certificate may go unrecorded.
+            // The write may have arrived all the same.
             let (request, serial) = (&self.csr.name, ledger::serial(&issued));
             tracing::warn!(target: "audit", decision = "unconfirmed", request, serial);
         })

@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::ListParams;
+use parking_lot::Mutex;
 use purser_certs_core::BuiltinSigner;
 use purser_controller::{Change, ObjectKey};
 use purser_proto::certs::v1::RequestState;
 use purser_service::Check;
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
 
 use super::Worker;
 use crate::csr::{Csr, Object};
@@ -28,6 +30,7 @@ impl Worker<'_> {
     pub(crate) async fn follow(&self, keyring: Keyring, synced: Check) -> Infallible {
         let world = self.world;
         self.publish(keyring.table(None, Timestamp::now()));
+        let keyring = Mutex::new(keyring);
         let requests = world.requests.follow(
             kube::Api::<Object>::all(self.controller.cluster.client.clone()),
             ListParams::default(),
@@ -51,7 +54,8 @@ impl Worker<'_> {
             never = ready => never,
             never = custom => never,
             never = serving => never,
-            never = self.refresh(keyring) => never,
+            never = self.reload(&keyring) => never,
+            never = self.refresh(&keyring) => never,
         }
     }
 
@@ -101,15 +105,24 @@ impl Worker<'_> {
         }
     }
 
-    async fn refresh(&self, mut keyring: Keyring) -> Infallible {
-        let mut ticks = interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    /// Beside the refresh, so that a file which hangs stops nothing else.
+    async fn reload(&self, keyring: &Mutex<Keyring>) -> Infallible {
         loop {
-            tokio::select! {
-                _ = ticks.tick() => keyring.reload().await,
-                () = self.signers_changed.notified() => sleep(SETTLE).await,
+            sleep(TICK).await;
+            let current = keyring.lock().clone();
+            if let Ok(reloaded) = spawn_blocking(|| current.reloaded()).await {
+                *keyring.lock() = reloaded;
+                self.signers_changed.notify_one();
             }
-            self.publish(keyring.table(self.world.custom.as_ref(), Timestamp::now()));
+        }
+    }
+
+    async fn refresh(&self, keyring: &Mutex<Keyring>) -> Infallible {
+        loop {
+            if timeout(2 * TICK, self.signers_changed.notified()).await.is_ok() {
+                sleep(SETTLE).await;
+            }
+            self.publish(keyring.lock().table(self.world.custom.as_ref(), Timestamp::now()));
             if self.recheck_all_serving.swap(false, Ordering::Relaxed) {
                 self.recheck_serving(None);
             }
@@ -142,11 +155,11 @@ impl Worker<'_> {
     fn report(&self, old: &Table, new: &Table) {
         self.world.totals.forget_all_but(new);
         self.ca_expiry.reset();
-        self.ca_usable.reset();
+        self.ca_ready.reset();
         for (signer, profile) in
             new.profiles.iter().filter(|(_, profile)| profile.signing != Signing::Off)
         {
-            self.ca_usable.with_label_values(&[signer]).set(profile.is_ready().into());
+            self.ca_ready.with_label_values(&[signer]).set(profile.is_ready().into());
             if let Some(time) = profile.ca_not_after {
                 self.ca_expiry.with_label_values(&[signer]).set(time.as_second());
             }

@@ -37,7 +37,7 @@ pub(crate) struct Worker<'a> {
     recheck_all_serving: AtomicBool,
     signers_changed: Notify,
     ca_expiry: IntGaugeVec,
-    ca_usable: IntGaugeVec,
+    ca_ready: IntGaugeVec,
 }
 
 impl<'a> Worker<'a> {
@@ -63,8 +63,8 @@ impl<'a> Worker<'a> {
                 "When the CA that this replica holds for a signer expires.",
                 &["signer"],
             )?,
-            ca_usable: metrics.gauges(
-                "purser_csr_signer_ca_usable",
+            ca_ready: metrics.gauges(
+                "purser_csr_signer_ca_ready",
                 "Whether this replica could sign for a signer now.",
                 &["signer"],
             )?,

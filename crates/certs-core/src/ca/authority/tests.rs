@@ -36,6 +36,14 @@ fn intermediates_are_appended_in_order_and_the_root_is_not() {
 }
 
 #[test]
+fn a_ca_signed_by_a_namesake_with_another_kind_of_key_is_no_root() {
+    let mut old = Ca::root("kubernetes");
+    old.key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
+    let new = old.child("kubernetes");
+    assert_eq!(issued_chain(&new.authority())[1..], [new.certificate()]);
+}
+
+#[test]
 fn a_ca_renewed_with_its_key_takes_over_when_it_becomes_valid() {
     let old = Ca::root_with("ca", |ca| ca.not_after = date_time_ymd(2031, 1, 1));
     let new = old.renewed(|ca| {

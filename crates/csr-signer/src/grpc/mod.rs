@@ -1,0 +1,68 @@
+//! `purser.certs.v1.CertsService`.
+
+mod explain;
+mod list;
+mod summary;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use purser_proto::certs::v1 as proto;
+use purser_proto::certs::v1::certs_service_server::CertsService;
+use tokio::sync::watch;
+use tonic::{Request, Response, Status};
+
+use crate::world::World;
+
+pub(crate) struct Certs {
+    world: Arc<World>,
+    leading: watch::Receiver<bool>,
+    started: Timestamp,
+}
+
+impl Certs {
+    pub(crate) fn new(world: Arc<World>, leading: watch::Receiver<bool>) -> Self {
+        Self { world, leading, started: Timestamp::now() }
+    }
+
+    fn require_synced(&self) -> Result<(), Status> {
+        let state = self.world.requests.state();
+        match state.error {
+            Some(error) => Err(Status::unavailable(format!("cannot watch requests: {error}"))),
+            None if state.synced => Ok(()),
+            None => Err(Status::unavailable("requests are still being listed")),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl CertsService for Certs {
+    async fn get_summary(
+        &self,
+        _: Request<proto::GetSummaryRequest>,
+    ) -> Result<Response<proto::GetSummaryResponse>, Status> {
+        self.require_synced()?;
+        let signers = summary::signers(&self.world);
+        let (leader, start_time) = (*self.leading.borrow(), Some(time(self.started)));
+        Ok(Response::new(proto::GetSummaryResponse { signers, leader, start_time }))
+    }
+
+    async fn list_requests(
+        &self,
+        query: Request<proto::ListRequestsRequest>,
+    ) -> Result<Response<proto::ListRequestsResponse>, Status> {
+        self.require_synced()?;
+        list::page(&self.world, query.get_ref()).map(Response::new)
+    }
+
+    async fn explain_request(
+        &self,
+        query: Request<proto::ExplainRequestRequest>,
+    ) -> Result<Response<proto::ExplainRequestResponse>, Status> {
+        explain::request(&self.world, &query.get_ref().name).await.map(Response::new)
+    }
+}
+
+fn time(time: Timestamp) -> prost_types::Timestamp {
+    prost_types::Timestamp { seconds: time.as_second(), nanos: 0 }
+}
