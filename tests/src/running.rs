@@ -3,7 +3,6 @@
 use std::process::{Command, ExitStatus};
 
 use purser_dev_cluster::{Port, Process};
-use purser_service::Peer;
 use rustix::process::Signal;
 use tempfile::TempDir;
 use tonic::transport::Channel;
@@ -78,7 +77,7 @@ impl Running {
     }
 
     pub fn channel(&self) -> Channel {
-        self.grpc_url().parse::<Peer>().unwrap().channel()
+        Channel::from_shared(self.grpc_url()).unwrap().connect_lazy()
     }
 
     pub async fn metrics(&self) -> String {

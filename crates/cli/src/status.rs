@@ -7,7 +7,7 @@ use purser_proto::gateway::v1::{ListServicesRequest, ListServicesResponse, Servi
 use purser_service::Peer;
 
 use crate::output::{self, OutputArgs};
-use crate::remote;
+use crate::remote::ConnectArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,16 +17,16 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut gateway = GatewayServiceClient::new(args.metrics_gateway.channel());
-    let listed = remote::call(
-        "metrics-gateway",
-        &args.metrics_gateway,
-        gateway.list_services(ListServicesRequest {}),
-    )
-    .await?;
+    let remote = args.connect.to("metrics-gateway", &args.metrics_gateway).await?;
+    let listed = remote
+        .call(GatewayServiceClient::new(remote.channel()).list_services(ListServicesRequest {}))
+        .await?;
     args.output.print("purser.gateway.v1.ListServicesResponse", &listed, table)?;
     let is_ready =
         |service: &ServiceState| service.status.as_ref().is_some_and(|status| status.ready);

@@ -59,8 +59,13 @@ impl Controller {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| service.name.into());
         // Unique to this start: a restarted pod must not take its former self's lease for its own.
         let identity = format!("{host}_{:016x}", rand::random::<u64>());
-        let stats = flags.stats_aggregator.as_ref().map(|peer| {
-            StatsClient::builder(service.name).capacity(BUFFERED_STATS).start(peer.channel())
+        let channel = flags
+            .stats_aggregator
+            .as_ref()
+            .map(|peer| service.credentials.channel(peer))
+            .transpose();
+        let stats = channel.map_err(purser_service::Error::from)?.map(|channel| {
+            StatsClient::builder(service.name).capacity(BUFFERED_STATS).start(channel)
         });
         if let Some(client) = stats.clone() {
             service.metrics.register(DroppedStats::of(client)?)?;

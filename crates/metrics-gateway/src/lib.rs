@@ -48,8 +48,12 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
         (Kind::Quota, flags.quota_sync),
         (Kind::Certs, flags.csr_signer),
     ];
-    let sources: Arc<[Source]> =
-        peers.into_iter().filter_map(|(kind, peer)| Some(Source::new(kind, peer?))).collect();
+    let mut sources = Vec::new();
+    for (kind, peer) in peers.into_iter().filter_map(|(kind, peer)| Some((kind, peer?))) {
+        let channel = service.credentials.channel(&peer).map_err(purser_service::Error::from)?;
+        sources.push(Source::new(kind, peer, channel));
+    }
+    let sources: Arc<[Source]> = sources.into();
 
     let api = GatewayApi::new(sources.clone(), service.status.clone());
     let page = scrape::page(sources, service.metrics.clone());

@@ -11,6 +11,14 @@ pub enum Error {
     Credentials { origin: String, source: Box<dyn std::error::Error + Send + Sync> },
     #[error("{0} needs a cluster: give --kubeconfig, set KUBECONFIG, or run it in a pod")]
     NoCluster(&'static str),
+    #[error("{0}")]
+    Flags(&'static str),
+    #[error(transparent)]
+    File(#[from] purser_transport::FileError),
+    #[error(transparent)]
+    Peer(#[from] purser_transport::Error),
+    #[error("cannot set up TLS")]
+    Tls(#[from] rustls::Error),
     #[error("cannot register a metric")]
     Metrics(#[from] prometheus::Error),
     #[error("cannot set up gRPC reflection")]

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use clap::{Args, Command};
 
+use crate::security::SecurityFlags;
+
 // The parameters are the default ports. A doc comment here would replace the service's own help.
 #[derive(Args, Clone, Debug)]
 pub struct ServiceFlags<const GRPC_PORT: u16, const HTTP_PORT: u16> {
@@ -30,6 +32,9 @@ pub struct ServiceFlags<const GRPC_PORT: u16, const HTTP_PORT: u16> {
     /// purser's own namespace [default: the pod's, then the context's, then "default"]
     #[arg(long)]
     pub namespace: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) security: SecurityFlags,
 }
 
 /// Lets every long flag be given as `PURSER_<FLAG>` too, except those marked `hide_env`.

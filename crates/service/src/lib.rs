@@ -4,25 +4,31 @@
 //! to [`main`]. `run` calls [`Service::bind`], adds its APIs, and awaits [`Service::serve`] beside
 //! its own work.
 
+mod auth;
 mod cluster;
 mod error;
 pub mod flags;
 mod grpc;
 mod http;
+mod http_listener;
 mod listener;
 pub mod metrics;
-mod peer;
 pub mod process;
 mod readiness;
+mod security;
 mod service;
 mod status;
+pub mod tls;
 
+pub use auth::Caller;
 pub use cluster::Cluster;
 pub use error::{Error, error_chain};
 pub use flags::ServiceFlags;
-pub use peer::Peer;
+pub use http_listener::HttpListener;
 pub use process::main;
+pub use purser_transport::{Channel, Credentials, Peer};
 pub use readiness::{Check, Readiness};
+pub use security::PeerFlags;
 pub use service::Service;
 pub use status::StatusHandle;
 

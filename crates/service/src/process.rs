@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches, Parser, ValueEnum};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -48,6 +49,7 @@ pub fn main<F: Parser, E: std::error::Error + 'static>(
     let process = ProcessFlags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let flags = F::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     init_logs(process.log_format, "info");
+    raise_descriptor_limit();
 
     let outcome = runtime(max_threads).map_err(|error| error_chain(&error)).and_then(|runtime| {
         let work = until_signalled(process.shutdown_timeout, async |stop| run(flags, stop).await);
@@ -62,6 +64,12 @@ pub fn main<F: Parser, E: std::error::Error + 'static>(
             ExitCode::FAILURE
         }
     }
+}
+
+/// The usual soft limit of 1024 would be reached before the listeners' own.
+fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// With one thread, everything runs on the caller's, which spares the wake-ups between threads.

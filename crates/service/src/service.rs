@@ -1,29 +1,40 @@
 //! One service's listeners and shared state.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
 use axum::Router;
+use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::MethodRouter;
 use purser_proto::status::v1::status_service_server::StatusServiceServer;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 
-use crate::grpc::GrpcServer;
+use crate::auth::{self, Guard};
+use crate::grpc::{self, GrpcServer};
+use crate::http_listener::{self, HttpListener};
 use crate::listener::Listener;
 use crate::metrics::Metrics;
-use crate::{Cluster, Error, Readiness, ServiceFlags, Shutdown, StatusHandle, http};
+use crate::tls::{Acceptor, ServingCertificate};
+use crate::{Cluster, Credentials, Error, Readiness, ServiceFlags, Shutdown, StatusHandle, http};
 
 /// A service whose ports are bound, but which answers nothing until [`serve`](Self::serve).
 pub struct Service {
     pub name: &'static str,
     pub cluster: Option<Cluster>,
+    /// For calling the other services.
+    pub credentials: Credentials,
     pub metrics: Metrics,
     pub readiness: Readiness,
     pub status: StatusHandle,
     pub shutdown: Shutdown,
     grpc: GrpcServer,
-    http: Listener,
+    http: HttpListener,
+    probes: Router,
+    /// With whether the port has TLS.
+    page_guard: Option<(Arc<Guard>, bool)>,
     pages: Router,
     metrics_page: MethodRouter,
 }
@@ -34,6 +45,8 @@ impl Service {
         flags: &ServiceFlags<GRPC_PORT, HTTP_PORT>,
         shutdown: Shutdown,
     ) -> Result<Self, Error> {
+        let security = &flags.security;
+        security.check(flags.grpc_listen, flags.http_listen)?;
         let cluster = if flags.no_cluster {
             None
         } else {
@@ -46,6 +59,9 @@ impl Service {
             "Connections and calls refused at a limit.",
             &["limit"],
         )?;
+        let guard = Guard::new(name, security, cluster.as_ref(), &metrics)?;
+        let (grpc_acceptor, http_acceptor) =
+            (security.acceptor(grpc::PROTOCOL)?, security.acceptor(http_listener::PROTOCOL)?);
         let counter = |limit| refused.with_label_values(&[limit]);
         let grpc =
             Listener::bind("--grpc-listen", flags.grpc_listen, counter("grpc_connections")).await?;
@@ -57,14 +73,22 @@ impl Service {
         let service = Self {
             name,
             cluster,
+            credentials: security.peers.credentials(),
+            page_guard: guard
+                .clone()
+                .filter(|_| security.http_auth)
+                .map(|guard| (guard, http_acceptor.has_tls())),
             grpc: GrpcServer {
+                acceptor: grpc_acceptor,
+                guard,
                 listener: grpc,
                 routes: Routes::default(),
                 names: Vec::new(),
                 refused,
             },
-            http,
-            pages: http::probes(readiness.clone()),
+            http: HttpListener::new(http, http_acceptor, security.tls_only),
+            pages: Router::new(),
+            probes: http::probes(readiness.clone()),
             metrics_page: http::own_metrics(metrics.clone()),
             metrics,
             readiness,
@@ -77,6 +101,24 @@ impl Service {
     /// The cluster, for a service that has no job without one.
     pub fn required_cluster(&self) -> Result<Cluster, Error> {
         self.cluster.clone().ok_or(Error::NoCluster(self.name))
+    }
+
+    /// A further port that serves only HTTPS, as a webhook needs. `flag` names it in errors.
+    pub async fn https_listener(
+        &self,
+        flag: &'static str,
+        address: SocketAddr,
+        certificate: ServingCertificate,
+    ) -> Result<HttpListener, Error> {
+        let listener = Listener::bind(
+            flag,
+            address,
+            self.grpc.refused.with_label_values(&["https_connections"]),
+        )
+        .await?;
+        let acceptor = Acceptor::from_certificate(certificate, http_listener::PROTOCOL)?;
+        Ok(HttpListener::new(listener, acceptor, true)
+            .with_header_timeout(http_listener::WEBHOOK_HEADER_TIMEOUT))
     }
 
     /// Streams that the API serves must end at shutdown, or they hold up the drain.
@@ -109,7 +151,7 @@ impl Service {
     /// Serves until shutdown, and returns once the calls in flight have ended.
     pub async fn serve(self) -> Result<(), Error> {
         let Self { name, metrics, readiness, shutdown, grpc, http, pages, metrics_page, .. } = self;
-        tracing::info!(service = name, grpc = %grpc.listener.address, http = %http.address, "listening");
+        tracing::info!(service = name, grpc = %grpc.listener.address, http = %http.address(), "listening");
         let running = readiness.check("shutdown");
         running.pass();
 
@@ -123,7 +165,11 @@ impl Service {
             grpc_done.run_until_cancelled(shutdown.cancelled()).await;
             running.fail("draining");
         };
-        let http = http::serve(http, pages.route("/metrics", metrics_page), &grpc_done);
+        let mut pages = pages.route("/metrics", metrics_page);
+        if let Some(guard) = self.page_guard {
+            pages = pages.layer(from_fn_with_state(guard, auth::layers::pages));
+        }
+        let http = http.serve(pages.merge(self.probes), &grpc_done);
         tokio::join!(grpc, draining, http).0
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, ReportRequest};
+use purser_transport::Channel;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
-use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use crate::Shared;

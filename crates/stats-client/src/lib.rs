@@ -2,10 +2,10 @@
 //!
 //! ```no_run
 //! use std::time::Duration;
-//! use purser_stats_client::{Stat, StatsClient};
+//! use purser_stats_client::{Credentials, Stat, StatsClient};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let channel = tonic::transport::Channel::from_static("http://127.0.0.1:7070").connect_lazy();
+//! let channel = Credentials::default().channel(&"127.0.0.1:7070".parse()?)?;
 //! let client = StatsClient::builder("my-engine").start(channel);
 //!
 //! client.record(Stat::new("require-labels").validation_time(Duration::from_millis(3)).blocked(true));
@@ -23,9 +23,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use purser_proto::stats::v1::PolicyStat;
+pub use purser_transport::{Channel, Credentials, Error as ChannelError, FileError, Peer};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Channel;
 
 use crate::delivery::Delivery;
 pub use crate::stat::{Outcome, Stat};
@@ -77,10 +77,11 @@ impl Builder {
     }
 
     /// Starts the sender on the current tokio runtime. The aggregator need not be up.
-    pub fn start(self, channel: Channel) -> StatsClient {
+    pub fn start(self, channel: impl Into<Channel>) -> StatsClient {
         let (buffer, waiting) = mpsc::channel(self.capacity);
         let shared = Arc::new(Shared::default());
-        let delivery = Delivery::new(&self.name, channel, self.linger, waiting, shared.clone());
+        let delivery =
+            Delivery::new(&self.name, channel.into(), self.linger, waiting, shared.clone());
         tokio::spawn(delivery.run());
         StatsClient { buffer, shared }
     }

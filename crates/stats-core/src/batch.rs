@@ -87,6 +87,13 @@ impl Batch {
         Ok(())
     }
 
+    /// Gives `caller` its own sender ids, so that it cannot use up another's sequences.
+    pub fn scope_sender(&mut self, caller: &str) {
+        if let Some(origin) = &mut self.origin {
+            origin.sender = format!("{caller}/{}", origin.sender);
+        }
+    }
+
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
     }

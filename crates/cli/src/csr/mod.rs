@@ -13,7 +13,7 @@ use purser_proto::certs::v1::{
 use purser_service::Peer;
 
 use crate::output::OutputArgs;
-use crate::remote;
+use crate::remote::{ConnectArgs, Remote};
 
 const SERVICE: &str = "csr-signer";
 
@@ -36,6 +36,9 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
 }
 
 #[derive(Subcommand)]
@@ -68,22 +71,21 @@ impl From<State> for RequestState {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (peer, output) = (&args.csr_signer, &args.output);
-    let mut client = CertsServiceClient::new(peer.channel());
+    let (remote, output) = (args.connect.to(SERVICE, &args.csr_signer).await?, &args.output);
+    let mut client = CertsServiceClient::new(remote.channel());
     match &args.action {
         None => {
             let now = jiff::Timestamp::now().as_second();
             let name = "purser.certs.v1.ListRequestsResponse";
-            output.print(name, &list(&args).await?, |all| text::requests(all, now))?;
+            output.print(name, &list(&args, &remote).await?, |all| text::requests(all, now))?;
         }
         Some(Action::Signers) => {
-            let summary =
-                remote::call(SERVICE, peer, client.get_summary(GetSummaryRequest {})).await?;
+            let summary = remote.call(client.get_summary(GetSummaryRequest {})).await?;
             output.print("purser.certs.v1.GetSummaryResponse", &summary, text::signers)?;
         }
         Some(Action::Explain { name }) => {
             let call = client.explain_request(ExplainRequestRequest { name: name.clone() });
-            let explained = remote::call(SERVICE, peer, call).await?;
+            let explained = remote.call(call).await?;
             output.print(
                 "purser.certs.v1.ExplainRequestResponse",
                 &explained,
@@ -97,8 +99,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn list(args: &Args) -> anyhow::Result<ListRequestsResponse> {
-    let mut client = CertsServiceClient::new(args.csr_signer.channel());
+async fn list(args: &Args, remote: &Remote) -> anyhow::Result<ListRequestsResponse> {
+    let mut client = CertsServiceClient::new(remote.channel());
     let mut query = ListRequestsRequest {
         page_size: 1000,
         page_token: String::new(),
@@ -107,8 +109,7 @@ async fn list(args: &Args) -> anyhow::Result<ListRequestsResponse> {
     };
     let mut all = ListRequestsResponse::default();
     loop {
-        let page =
-            remote::call(SERVICE, &args.csr_signer, client.list_requests(query.clone())).await?;
+        let page = remote.call(client.list_requests(query.clone())).await?;
         all.requests.extend(page.requests);
         if page.next_page_token.is_empty() {
             return Ok(all);

@@ -11,10 +11,9 @@ use clap::Subcommand;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_proto::quota::v1::{CheckFitRequest, ListQuotasRequest, ListQuotasResponse};
 use purser_service::Peer;
-use tonic::transport::Channel;
 
 use crate::output::{self, OutputArgs};
-use crate::remote;
+use crate::remote::{ConnectArgs, Remote};
 
 const SERVICE: &str = "quota-sync";
 
@@ -38,6 +37,9 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
 }
 
 #[derive(Subcommand)]
@@ -51,21 +53,22 @@ enum Action {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let remote = args.connect.to(SERVICE, &args.quota_sync).await?;
     match &args.action {
-        None => args.list().await.map(|()| ExitCode::SUCCESS),
-        Some(Action::Check { files }) => args.check(files).await,
+        None => args.list(&remote).await.map(|()| ExitCode::SUCCESS),
+        Some(Action::Check { files }) => args.check(&remote, files).await,
     }
 }
 
 impl Args {
-    async fn list(&self) -> anyhow::Result<()> {
+    async fn list(&self, remote: &Remote) -> anyhow::Result<()> {
         let namespace = self.namespace.clone().unwrap_or_default();
         let mut request =
             ListQuotasRequest { namespace, top_consumers: self.top, ..Default::default() };
-        let (mut client, mut all) = (self.client(), ListQuotasResponse::default());
+        let (mut client, mut all) =
+            (QuotaServiceClient::new(remote.channel()), ListQuotasResponse::default());
         loop {
-            let page = remote::call(SERVICE, &self.quota_sync, client.list_quotas(request.clone()))
-                .await?;
+            let page = remote.call(client.list_quotas(request.clone())).await?;
             all.quotas.extend(page.quotas);
             if page.next_page_token.is_empty() {
                 return self.output.print(
@@ -78,18 +81,14 @@ impl Args {
         }
     }
 
-    async fn check(&self, files: &[PathBuf]) -> anyhow::Result<ExitCode> {
+    async fn check(&self, remote: &Remote, files: &[PathBuf]) -> anyhow::Result<ExitCode> {
         let namespace = self.namespace.clone().unwrap_or_default();
         let request = CheckFitRequest { objects: manifest::read_all(files)?, namespace };
-        let fit = remote::call(SERVICE, &self.quota_sync, self.client().check_fit(request)).await?;
+        let fit = remote.call(QuotaServiceClient::new(remote.channel()).check_fit(request)).await?;
         match self.output.print("purser.quota.v1.CheckFitResponse", &fit, tables::fit) {
             Err(error) if !output::reader_left(&error) => Err(error),
             // The exit code is the answer, whether or not anyone reads on.
             _ => Ok(if fit.fits { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
         }
-    }
-
-    fn client(&self) -> QuotaServiceClient<Channel> {
-        QuotaServiceClient::new(self.quota_sync.channel())
     }
 }

@@ -10,13 +10,12 @@ use purser_proto::stats::v1::{
     self, GetPolicyStatsRequest, ListPolicyStatsRequest, ListPolicyStatsResponse, PolicyFilter,
     RemovePolicyStatsRequest, WatchPolicyStatsRequest,
 };
+use purser_service::Channel;
 use purser_service::Peer;
-use tonic::transport::Channel;
-use tonic::{Response, Status};
 
 use self::tables::{View, Window};
 use crate::output::{self, Format, OutputArgs};
-use crate::remote;
+use crate::remote::{ConnectArgs, Remote};
 
 const SERVICE: &str = "stats-aggregator";
 
@@ -63,6 +62,9 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
+
+    #[command(flatten)]
+    connect: ConnectArgs,
 }
 
 #[derive(Subcommand)]
@@ -85,24 +87,25 @@ enum Sort {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let remote = &args.connect.to(SERVICE, &args.stats_aggregator).await?;
     match &args.action {
-        None => args.list().await?,
-        Some(Action::Get { policy }) => args.get(policy.clone()).await?,
-        Some(Action::Watch) => args.watch().await?,
-        Some(Action::Remove { policy }) => args.remove(policy.clone()).await?,
+        None => args.list(remote).await?,
+        Some(Action::Get { policy }) => args.get(remote, policy.clone()).await?,
+        Some(Action::Watch) => args.watch(remote).await?,
+        Some(Action::Remove { policy }) => args.remove(remote, policy.clone()).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
-    async fn list(&self) -> anyhow::Result<()> {
-        let (mut client, mut request) = (self.client(), self.list_request());
+    async fn list(&self, remote: &Remote) -> anyhow::Result<()> {
+        let (mut client, mut request) = (client(remote), self.list_request());
         let wanted = self.top.unwrap_or(u32::MAX) as usize;
         let mut all = ListPolicyStatsResponse::default();
         let mut seen = std::collections::HashSet::new();
         loop {
             request.page_size = (wanted - all.policies.len()) as u32;
-            let page = self.call(client.list_policy_stats(request.clone())).await?;
+            let page = remote.call(client.list_policy_stats(request.clone())).await?;
             // A policy whose rank falls between two pages comes twice.
             let unseen =
                 |stats: &v1::PolicyStats| seen.insert((stats.policy.clone(), stats.engine.clone()));
@@ -117,21 +120,21 @@ impl Args {
             .print("purser.stats.v1.ListPolicyStatsResponse", &all, |all| self.view().list(all))
     }
 
-    async fn get(&self, policy: String) -> anyhow::Result<()> {
+    async fn get(&self, remote: &Remote, policy: String) -> anyhow::Result<()> {
         let request = GetPolicyStatsRequest {
             policy,
             engine: self.engine.clone(),
             cluster: self.cluster.clone(),
         };
         let stats =
-            self.call(self.client().get_policy_stats(request)).await?.stats.unwrap_or_default();
+            remote.call(client(remote).get_policy_stats(request)).await?.stats.unwrap_or_default();
         self.output.print("purser.stats.v1.PolicyStats", &stats, |stats| self.view().details(stats))
     }
 
-    async fn watch(&self) -> anyhow::Result<()> {
+    async fn watch(&self, remote: &Remote) -> anyhow::Result<()> {
         let request = WatchPolicyStatsRequest { filter: Some(self.filter()) };
-        let mut events = self.call(self.client().watch_policy_stats(request)).await?;
-        let explain = |status| remote::explain(SERVICE, &self.stats_aggregator, &status);
+        let mut events = remote.call(client(remote).watch_policy_stats(request)).await?;
+        let explain = |status| remote.explain(&status);
         while let Some(event) = events.message().await.map_err(explain)? {
             match self.output.format {
                 Format::Table => output::print(self.view().event(&event))?,
@@ -144,14 +147,14 @@ impl Args {
         Ok(())
     }
 
-    async fn remove(&self, policy: String) -> anyhow::Result<()> {
+    async fn remove(&self, remote: &Remote, policy: String) -> anyhow::Result<()> {
         let done = format!("removed {}", output::printable(&policy));
         let request = RemovePolicyStatsRequest {
             policy,
             engine: self.engine.clone(),
             cluster: self.cluster.clone(),
         };
-        let removed = self.call(self.client().remove_policy_stats(request)).await?;
+        let removed = remote.call(client(remote).remove_policy_stats(request)).await?;
         self.output.print("purser.stats.v1.RemovePolicyStatsResponse", &removed, |_| done)
     }
 
@@ -191,15 +194,8 @@ impl Args {
     fn view(&self) -> View {
         View { window: self.window, background: self.background }
     }
+}
 
-    fn client(&self) -> StatsServiceClient<Channel> {
-        StatsServiceClient::new(self.stats_aggregator.channel())
-    }
-
-    async fn call<T>(
-        &self,
-        call: impl Future<Output = Result<Response<T>, Status>>,
-    ) -> anyhow::Result<T> {
-        remote::call(SERVICE, &self.stats_aggregator, call).await
-    }
+fn client(remote: &Remote) -> StatsServiceClient<Channel> {
+    StatsServiceClient::new(remote.channel())
 }

@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
 use purser_proto::certs::v1::{GetSummaryRequest, GetSummaryResponse};
+use purser_service::Channel;
 use tonic::Status;
-use tonic::transport::Channel;
 
 use crate::exposition::{Family, Labels};
 

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use purser_proto::status::v1::status_service_client::StatusServiceClient;
 use purser_proto::status::v1::{GetStatusRequest, GetStatusResponse};
+use purser_service::Channel;
 use purser_service::{Peer, error_chain};
 use tonic::Status;
-use tonic::transport::Channel;
 
 use crate::exposition::Family;
 
@@ -30,8 +30,8 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub(crate) fn new(kind: Kind, peer: Peer) -> Self {
-        Self { kind, channel: peer.channel(), peer, was_down: AtomicBool::new(false) }
+    pub(crate) fn new(kind: Kind, peer: Peer, channel: Channel) -> Self {
+        Self { kind, channel, peer, was_down: AtomicBool::new(false) }
     }
 
     pub(crate) fn name(&self) -> &'static str {

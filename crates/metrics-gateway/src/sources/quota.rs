@@ -2,8 +2,8 @@
 
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_proto::quota::v1::{CountState, GetStatusRequest, Kind, ListQuotasRequest, Mode, Quota};
+use purser_service::Channel;
 use tonic::Status;
-use tonic::transport::Channel;
 
 use crate::exposition::{Family, Labels};
 

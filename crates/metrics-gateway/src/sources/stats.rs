@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{Figures, Histogram, Latency, ListPolicyStatsRequest, PolicyStats};
+use purser_service::Channel;
 use tonic::Status;
-use tonic::transport::Channel;
 
 use crate::exposition::{Family, Labels};
 

@@ -4,10 +4,12 @@ mod limits;
 mod observe;
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::middleware::{from_fn, from_fn_with_state};
+use futures::{Stream, StreamExt};
 use prometheus::IntCounterVec;
 use tonic::service::Routes;
 use tonic::transport::Server;
@@ -17,17 +19,25 @@ use tower::ServiceBuilder;
 
 use self::limits::Limits;
 use self::observe::Observer;
+use crate::auth::{self, Guard};
 use crate::listener::Listener;
 use crate::metrics::Metrics;
 use crate::readiness::all_pass;
+use crate::tls::{Accepted, Acceptor};
 use crate::{Error, Readiness, Shutdown};
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 const MAX_FRAME_BYTES: u32 = 256 * 1024;
+pub(crate) const PROTOCOL: &str = "h2";
+/// A stream is authorised once, and a certificate once for its connection, so neither may last.
+const AUTHENTICATED_AGE: Duration = Duration::from_secs(3600);
+const AGE_GRACE: Duration = Duration::from_secs(60);
 const HEALTH_SERVICE: &str = "grpc.health.v1.Health";
 
 pub(crate) struct GrpcServer {
     pub(crate) listener: Listener,
+    pub(crate) acceptor: Acceptor,
+    pub(crate) guard: Option<Arc<Guard>>,
     pub(crate) routes: Routes,
     pub(crate) names: Vec<&'static str>,
     pub(crate) refused: IntCounterVec,
@@ -40,27 +50,30 @@ impl GrpcServer {
         readiness: &Readiness,
         shutdown: &Shutdown,
     ) -> Result<(), Error> {
-        let Self { listener, routes, names, refused } = self;
+        let Self { listener, acceptor, guard, routes, names, refused } = self;
         let routes = routes
             .add_service(reflection(&names).build_v1()?)
             .add_service(reflection(&names).build_v1alpha()?);
         let layers = ServiceBuilder::new()
             .layer(from_fn_with_state(Arc::new(Observer::new(metrics, &names)?), observe::observe))
             .layer(from_fn_with_state(Limits::new(&refused), limits::admit))
-            .layer(from_fn(limits::deadline));
-        // Health goes outside the layers, so that a probe is answered under overload.
+            .layer(from_fn(limits::deadline))
+            .layer(from_fn_with_state(guard.clone(), auth::layers::grpc));
+        // Health goes outside the layers, so that a probe is answered under overload, and needs no credentials.
         let (health, health_service) = tonic_health::server::health_reporter();
         let routes =
             Routes::from(routes.into_axum_router().layer(layers)).add_service(health_service);
 
-        let incoming = futures::stream::unfold(listener, async |listener| {
-            Some((Ok::<_, Infallible>(listener.accept().await), listener))
-        });
-        let server = Server::builder()
+        let mut server = Server::builder();
+        if guard.is_some() {
+            server =
+                server.max_connection_age(AUTHENTICATED_AGE).max_connection_age_grace(AGE_GRACE);
+        }
+        let server = server
             .http2_keepalive_interval(Some(KEEPALIVE))
             .max_frame_size(MAX_FRAME_BYTES)
             .add_routes(routes)
-            .serve_with_incoming_shutdown(incoming, shutdown.cancelled());
+            .serve_with_incoming_shutdown(incoming(listener, &acceptor), shutdown.cancelled());
         // Health starts as SERVING, so it is corrected before the first connection is taken.
         set_health(&health, &names, readiness.is_ready()).await;
         let mirror = async {
@@ -70,6 +83,24 @@ impl GrpcServer {
         tokio::try_join!(server, mirror)?;
         Ok(())
     }
+}
+
+/// Handshakes run side by side, and the listener bounds how many.
+fn incoming(
+    listener: Listener,
+    acceptor: &Acceptor,
+) -> impl Stream<Item = Result<Accepted, Infallible>> {
+    let connections = futures::stream::unfold(listener, async |mut listener| {
+        Some((listener.accept().await, listener))
+    });
+    connections
+        .map(|connection| acceptor.accept(connection))
+        .buffer_unordered(usize::MAX)
+        .filter_map(|accepted| {
+            let accepted =
+                accepted.inspect_err(|error| tracing::debug!(%error, "a handshake failed")).ok();
+            ready(accepted.filter(|accepted| accepted.transport.tls == acceptor.has_tls()).map(Ok))
+        })
 }
 
 fn reflection(names: &[&'static str]) -> tonic_reflection::server::Builder<'static> {

@@ -6,8 +6,8 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 use prometheus::{IntCounter, IntCounterVec};
 use purser_proto::stats::v1::{PolicyStat, ReportRequest, ReportResponse};
-use purser_service::Shutdown;
 use purser_service::metrics::Metrics;
+use purser_service::{Caller, Shutdown};
 use purser_stats_core::{Admission, Batch, Refusal};
 use tonic::{Status, Streaming};
 
@@ -42,11 +42,15 @@ impl Ingest {
     pub(super) fn submit(
         &self,
         request: ReportRequest,
+        caller: Option<&Caller>,
     ) -> Result<impl Future<Output = Result<ReportResponse, ApiError>> + use<>, ApiError> {
         let (sequence, count) = (request.sequence, request.stats.len() as u32);
-        let batch =
+        let mut batch =
             Batch::new(&request.sender, sequence, request.stats.iter().map(PolicyStat::to_stat))
                 .inspect_err(|_| self.batches.with_label_values(&["invalid"]).inc())?;
+        if let Some(caller) = caller {
+            batch.scope_sender(caller.id());
+        }
         let (committed, ingest) = (self.store.report(batch), self.clone());
         Ok(async move {
             let admission = committed.await;
@@ -62,19 +66,20 @@ impl Ingest {
     pub(super) fn stream(
         self,
         requests: Streaming<ReportRequest>,
+        caller: Option<Caller>,
         shutdown: Shutdown,
     ) -> BoxStream<'static, Result<ReportResponse, Status>> {
         let submitted = stream::try_unfold(
-            (self, requests, shutdown),
-            async |(ingest, mut requests, shutdown)| {
+            (self, requests, caller, shutdown),
+            async |(ingest, mut requests, caller, shutdown)| {
                 let next = shutdown
                     .run_until_cancelled(requests.message())
                     .await
                     .ok_or(ApiError::ShuttingDown)?;
                 let Some(request) = next? else { return Ok::<_, Status>(None) };
                 Ok(Some((
-                    ingest.submit(request)?.err_into::<Status>(),
-                    (ingest, requests, shutdown),
+                    ingest.submit(request, caller.as_ref())?.err_into::<Status>(),
+                    (ingest, requests, caller, shutdown),
                 )))
             },
         );

@@ -16,8 +16,8 @@ use purser_proto::stats::v1::{
     RemovePolicyStatsRequest, RemovePolicyStatsResponse, ReportRequest, ReportResponse,
     WatchPolicyStatsRequest, WatchPolicyStatsResponse,
 };
-use purser_service::Shutdown;
 use purser_service::metrics::Metrics;
+use purser_service::{Caller, Shutdown};
 use purser_stats_core::PolicyKey;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming};
@@ -85,14 +85,20 @@ impl StatsService for StatsApi {
         &self,
         request: Request<ReportRequest>,
     ) -> Result<Response<ReportResponse>, Status> {
-        Ok(Response::new(self.ingest.submit(request.into_inner())?.await?))
+        let caller = request.extensions().get::<Caller>().cloned();
+        Ok(Response::new(self.ingest.submit(request.into_inner(), caller.as_ref())?.await?))
     }
 
     async fn report_stream(
         &self,
         request: Request<Streaming<ReportRequest>>,
     ) -> Result<Response<Self::ReportStreamStream>, Status> {
-        Ok(Response::new(self.ingest.clone().stream(request.into_inner(), self.shutdown.clone())))
+        let caller = request.extensions().get::<Caller>().cloned();
+        Ok(Response::new(self.ingest.clone().stream(
+            request.into_inner(),
+            caller,
+            self.shutdown.clone(),
+        )))
     }
 
     async fn get_policy_stats(

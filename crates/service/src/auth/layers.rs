@@ -1,0 +1,78 @@
+//! The guard as middleware, for gRPC and for pages.
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use http::{HeaderMap, StatusCode, header};
+use tonic::{Code, Status};
+
+use super::{Denied, Guard, Right};
+use crate::tls::Transport;
+
+const MAX_TOKEN_BYTES: usize = 16 << 10;
+
+pub(crate) async fn grpc(
+    State(guard): State<Option<Arc<Guard>>>,
+    Extension(transport): Extension<Transport>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let Some(guard) = guard else { return next.run(request).await };
+    let (token, right) = (token(request.headers()), Right::for_rpc(request.uri().path()));
+    match guard.admit(token.as_deref(), &transport, right).await {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
+        }
+        Err(denied) => Status::new(codes(&denied).0, denied.to_string()).into_http(),
+    }
+}
+
+/// The flag says whether the port has TLS, in which case no password is asked for without it.
+pub(crate) async fn pages(
+    State((guard, has_tls)): State<(Arc<Guard>, bool)>,
+    Extension(transport): Extension<Transport>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if has_tls && !transport.tls {
+        return (StatusCode::FORBIDDEN, "this page is served only over HTTPS\n").into_response();
+    }
+    match guard.admit(token(request.headers()).as_deref(), &transport, Some(Right::Read)).await {
+        Ok(_) => next.run(request).await,
+        Err(denied) => {
+            let challenge =
+                [(header::WWW_AUTHENTICATE, r#"Basic realm="purser: the password is a token""#)];
+            (codes(&denied).1, challenge, format!("{denied}\n")).into_response()
+        }
+    }
+}
+
+fn codes(denied: &Denied) -> (Code, StatusCode) {
+    match denied {
+        Denied::NoCredentials | Denied::InvalidToken => {
+            (Code::Unauthenticated, StatusCode::UNAUTHORIZED)
+        }
+        Denied::Forbidden { .. } => (Code::PermissionDenied, StatusCode::FORBIDDEN),
+        Denied::Unavailable => (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE),
+    }
+}
+
+/// A bearer token, or the password that a browser sends.
+fn token(headers: &HeaderMap) -> Option<String> {
+    let (scheme, value) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let token = match scheme.to_ascii_lowercase().as_str() {
+        _ if value.len() > MAX_TOKEN_BYTES => return None,
+        "bearer" => value.trim().to_owned(),
+        "basic" => {
+            String::from_utf8(BASE64.decode(value.trim()).ok()?).ok()?.split_once(':')?.1.to_owned()
+        }
+        _ => return None,
+    };
+    Some(token).filter(|token| !token.is_empty())
+}

@@ -1,0 +1,74 @@
+//! A TCP listener with a limit on open connections.
+
+mod connection;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::IntCounter;
+use tokio::net::TcpListener;
+
+use self::connection::Activity;
+pub(crate) use self::connection::Connection;
+use crate::Error;
+
+const MAX_CONNECTIONS: usize = 1024;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+type Open = Arc<Mutex<HashMap<u64, Arc<Activity>>>>;
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    pub(crate) address: SocketAddr,
+    open: Open,
+    accepted: u64,
+    closed_at_limit: IntCounter,
+}
+
+impl Listener {
+    pub(crate) async fn bind(
+        flag: &'static str,
+        address: SocketAddr,
+        closed_at_limit: IntCounter,
+    ) -> Result<Self, Error> {
+        let failed = |source| Error::Listen { flag, address, source };
+        let socket = TcpListener::bind(address).await.map_err(failed)?;
+        let address = socket.local_addr().map_err(failed)?;
+        Ok(Self { socket, address, open: Open::default(), accepted: 0, closed_at_limit })
+    }
+
+    pub(crate) async fn accept(&mut self) -> Connection {
+        loop {
+            match self.socket.accept().await {
+                Ok((stream, _)) => {
+                    // Fails only on a socket that is already dead, which the first read reports.
+                    let _ = stream.set_nodelay(true);
+                    self.make_room();
+                    self.accepted += 1;
+                    return Connection::new(stream, self.accepted, self.open.clone());
+                }
+                Err(error) => {
+                    tracing::warn!(%error, address = %self.address, "cannot accept a connection");
+                    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                }
+            }
+        }
+    }
+
+    /// Refusing the newcomer instead would let idle connections shut everyone out.
+    fn make_room(&self) {
+        let mut open = self.open.lock();
+        if open.len() < MAX_CONNECTIONS {
+            return;
+        }
+        let idlest =
+            open.iter().min_by_key(|(_, activity)| activity.idle_since()).map(|(id, _)| *id);
+        if let Some(activity) = idlest.and_then(|id| open.remove(&id)) {
+            activity.close();
+            self.closed_at_limit.inc();
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Serving TLS with certificates that change while we run.
+
+mod accepted;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use purser_transport::files::{FileError, Reloading, TextFile};
+use purser_transport::pem::{self, PemError};
+use purser_transport::tls_provider;
+use rustls::ServerConfig;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::TlsAcceptor;
+
+pub(crate) use self::accepted::{Accepted, Transport};
+use crate::listener::Connection;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The type of a TLS handshake record. No HTTP method begins with it.
+const TLS_FIRST_BYTE: u8 = 0x16;
+
+/// A certificate that its owner replaces. Handshakes fail until there is one.
+#[derive(Clone, Debug, Default)]
+pub struct ServingCertificate(Arc<RwLock<Option<Arc<CertifiedKey>>>>);
+
+impl ServingCertificate {
+    /// New connections use it at once. After an error the previous one stays.
+    pub fn replace(&self, chain_pem: &str, key_pem: &str) -> Result<(), PemError> {
+        *self.0.write() = Some(pem::certified_key(chain_pem, key_pem)?.into());
+        Ok(())
+    }
+}
+
+impl ResolvesServerCert for ServingCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.read().clone()
+    }
+}
+
+/// Turns connections into streams, with TLS or without.
+#[derive(Clone)]
+pub(crate) enum Acceptor {
+    Plain,
+    Files(Arc<Reloading<Arc<ServerConfig>>>),
+    Fixed(Arc<ServerConfig>),
+}
+
+impl Acceptor {
+    /// `paths` are the certificate, its key, and perhaps the CAs of client certificates.
+    pub(crate) fn from_files(
+        paths: Vec<PathBuf>,
+        protocol: &'static str,
+    ) -> Result<Self, FileError> {
+        let parse = move |files: &[TextFile]| {
+            let certificate =
+                Arc::new(SingleCertAndKey::from(pem::certified_key_in(&files[0], &files[1])?));
+            let clients = files
+                .get(2)
+                .map_or_else(|| Ok(WebPkiClientVerifier::no_client_auth()), client_verifier)?;
+            server_config(certificate, clients, protocol).map_err(|error| files[0].error(error))
+        };
+        Ok(Self::Files(Reloading::open(paths, parse)?.into()))
+    }
+
+    pub(crate) fn from_certificate(
+        certificate: ServingCertificate,
+        protocol: &str,
+    ) -> Result<Self, rustls::Error> {
+        server_config(Arc::new(certificate), WebPkiClientVerifier::no_client_auth(), protocol)
+            .map(Self::Fixed)
+    }
+
+    pub(crate) fn has_tls(&self) -> bool {
+        !matches!(self, Self::Plain)
+    }
+
+    /// Tells TLS from plain text by the first byte; the caller decides whether to serve the latter.
+    pub(crate) async fn accept(&self, connection: Connection) -> io::Result<Accepted> {
+        let accepting = async {
+            let config = match (self, connection.peek().await?) {
+                (Self::Files(files), Some(TLS_FIRST_BYTE)) => files.get(),
+                (Self::Fixed(config), Some(TLS_FIRST_BYTE)) => config.clone(),
+                _ => return Ok(Accepted::plain(connection)),
+            };
+            TlsAcceptor::from(config).accept(connection).await.map(Accepted::tls)
+        };
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, accepting).await?
+    }
+}
+
+/// A certificate is optional, since a caller may bring a token instead.
+fn client_verifier(cas: &TextFile) -> Result<Arc<dyn ClientCertVerifier>, FileError> {
+    let builder =
+        WebPkiClientVerifier::builder_with_provider(pem::roots_in(cas)?.into(), tls_provider());
+    builder.allow_unauthenticated().build().map_err(|error| cas.error(error))
+}
+
+fn server_config(
+    certificate: Arc<dyn ResolvesServerCert>,
+    clients: Arc<dyn ClientCertVerifier>,
+    protocol: &str,
+) -> Result<Arc<ServerConfig>, rustls::Error> {
+    let mut config = ServerConfig::builder_with_provider(tls_provider())
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(clients)
+        .with_cert_resolver(certificate);
+    config.alpn_protocols = vec![protocol.into()];
+    // A resumed session skips both certificates, so it would outlive their rotation or expiry.
+    config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
+    config.send_tls13_tickets = 0;
+    Ok(config.into())
+}

@@ -1,0 +1,21 @@
+//! How a caller reaches a purser service: addresses, TLS and tokens that rotate.
+
+mod channel;
+mod credentials;
+#[doc(hidden)]
+pub mod files;
+mod peer;
+#[doc(hidden)]
+pub mod pem;
+mod tunnel;
+
+pub use channel::Channel;
+pub use credentials::{Credentials, Error};
+pub use files::FileError;
+pub use peer::Peer;
+
+/// The TLS implementation, named wherever it is used so that no program has to install a default.
+#[doc(hidden)]
+pub fn tls_provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::aws_lc_rs::default_provider().into()
+}

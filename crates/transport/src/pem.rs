@@ -1,0 +1,89 @@
+//! Certificates and keys for TLS, from PEM text.
+
+use rustls::RootCertStore;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+use crate::files::{FileError, TextFile};
+
+/// Says which of the two texts is at fault. The parser's own errors quote them, so they are left out.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PemError {
+    #[error("holds no valid PEM certificate")]
+    Certificate,
+    #[error("holds no valid PEM private key")]
+    Key,
+    #[error("holds an encrypted key; decrypt it first")]
+    EncryptedKey,
+    #[error("holds a key of a type or size that TLS does not allow")]
+    UnsupportedKey,
+    #[error("holds a key that does not match the certificate")]
+    Mismatch,
+}
+
+/// PEM pasted from a manifest or a web page comes indented.
+fn unindented(text: &str) -> String {
+    text.lines().flat_map(|line| [line.trim(), "\n"]).collect()
+}
+
+fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(unindented(text).as_bytes()).collect();
+    found.ok().filter(|found| !found.is_empty()).ok_or(PemError::Certificate)
+}
+
+pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey, PemError> {
+    let chain = certificates(chain)?;
+    let unreadable = if key.contains("ENCRYPTED") { PemError::EncryptedKey } else { PemError::Key };
+    let key = PrivateKeyDer::from_pem_slice(unindented(key).as_bytes()).map_err(|_| unreadable)?;
+    CertifiedKey::from_der(chain, key, &crate::tls_provider()).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => PemError::Mismatch,
+        rustls::Error::InvalidCertificate(_) => PemError::Certificate,
+        _ => PemError::UnsupportedKey,
+    })
+}
+
+pub fn certified_key_in(chain: &TextFile, key: &TextFile) -> Result<CertifiedKey, FileError> {
+    certified_key(&chain.text, &key.text)
+        .map_err(|error| if error == PemError::Certificate { chain } else { key }.error(error))
+}
+
+pub fn roots_in(file: &TextFile) -> Result<RootCertStore, FileError> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(&file.text).map_err(|error| file.error(error))? {
+        roots.add(certificate).map_err(|_| file.error(PemError::Certificate))?;
+    }
+    Ok(roots)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pair() -> (String, String) {
+        let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+        (made.cert.pem(), made.signing_key.serialize_pem())
+    }
+
+    #[test]
+    fn indentation_blank_lines_and_surrounding_text_do_not_matter() {
+        let (certificate, key) = pair();
+        let both = format!("subject=localhost\n\n{key}Bag Attributes\n{certificate}the end")
+            .replace('\n', " \n\n    ");
+        assert_eq!(certified_key(&both, &both).unwrap().cert, certificates(&certificate).unwrap());
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        let ((certificate, key), (_, other_key)) = (pair(), pair());
+        let fault = |certificate, key| certified_key(certificate, key).unwrap_err();
+        let encrypted = key.replace("PRIVATE KEY", "ENCRYPTED PRIVATE KEY");
+        assert_eq!(fault(&key, &key), PemError::Certificate);
+        assert_eq!(fault(&certificate[..100], &key), PemError::Certificate);
+        assert_eq!(fault(&certificate, &certificate), PemError::Key);
+        assert_eq!(fault(&certificate, &encrypted), PemError::EncryptedKey);
+        assert_eq!(fault(&certificate, &other_key), PemError::Mismatch);
+    }
+}
