@@ -1,0 +1,221 @@
+//! An object's conditions, and how often each has changed.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::UnixSeconds;
+use crate::json::{list, text, time};
+
+const MAX_PER_OBJECT: usize = 64;
+/// Kubernetes's own limit. A longer type is left out: cut short, it could merge with another.
+const MAX_TYPE_BYTES: usize = 316;
+const MAX_REASON_BYTES: usize = 128;
+const MAX_MESSAGE_BYTES: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    True,
+    False,
+    Unknown,
+    /// None of the three that Kubernetes allows.
+    Nonsense,
+}
+
+impl Status {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::True => "True",
+            Self::False => "False",
+            Self::Unknown | Self::Nonsense => "Unknown",
+        }
+    }
+
+    fn read(value: &Value) -> Self {
+        match (value.as_bool(), text(value)) {
+            (Some(true), _) | (_, "True") => Self::True,
+            (Some(false), _) | (_, "False") => Self::False,
+            (_, "Unknown") => Self::Unknown,
+            _ => Self::Nonsense,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub status: Status,
+    pub reason: String,
+    /// For people; never a label.
+    pub message: String,
+    pub since: Option<UnixSeconds>,
+    pub(crate) observed_generation: Option<i64>,
+}
+
+impl Condition {
+    /// One that purser worked out itself.
+    pub(crate) fn derived(holds: bool, reason: &str) -> Self {
+        Self {
+            status: if holds { Status::True } else { Status::False },
+            reason: reason.into(),
+            message: String::new(),
+            since: None,
+            observed_generation: None,
+        }
+    }
+
+    fn read(value: &Value) -> Self {
+        let shortened = |field: &str, limit| {
+            let whole = text(&value[field]);
+            whole[..whole.floor_char_boundary(limit)].to_owned()
+        };
+        Self {
+            status: Status::read(&value["status"]),
+            reason: shortened("reason", MAX_REASON_BYTES),
+            message: shortened("message", MAX_MESSAGE_BYTES),
+            since: time(&value["lastTransitionTime"]),
+            observed_generation: value["observedGeneration"].as_i64(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conditions {
+    /// Tells an object from an earlier one of the same name.
+    uid: String,
+    current: BTreeMap<String, Condition>,
+    /// Also of conditions that have disappeared.
+    transitions: BTreeMap<String, u64>,
+}
+
+impl Conditions {
+    /// Reads `entries`, a list within `object`. Of two with one type, the first counts.
+    pub(crate) fn read(object: &Value, entries: &Value) -> Self {
+        let named = list(entries)
+            .iter()
+            .map(|entry| (text(&entry["type"]), entry))
+            .filter(|(name, _)| (1..=MAX_TYPE_BYTES).contains(&name.len()));
+        Self::of(object, named.map(|(name, entry)| (name, Condition::read(entry))))
+    }
+
+    pub(crate) fn of<'a>(
+        object: &Value,
+        conditions: impl IntoIterator<Item = (&'a str, Condition)>,
+    ) -> Self {
+        let mut current = BTreeMap::new();
+        for (name, condition) in conditions.into_iter().take(MAX_PER_OBJECT) {
+            current.entry(name.to_owned()).or_insert(condition);
+        }
+        let transitions = current.keys().map(|name| (name.clone(), 0)).collect();
+        Self { uid: text(&object["metadata"]["uid"]).into(), current, transitions }
+    }
+
+    /// Carries on the counts of `earlier`. A change of status, an appearance and a disappearance
+    /// each count; a new reason does not. A change that states no time is dated `now`.
+    pub fn follow(&mut self, earlier: &Self, now: UnixSeconds) {
+        if self.uid != earlier.uid {
+            return;
+        }
+        let room = 2 * MAX_PER_OBJECT - self.current.len();
+        let gone = earlier.transitions.keys().filter(|name| !self.current.contains_key(*name));
+        self.transitions.extend(gone.take(room).map(|name| (name.clone(), 0)));
+        for (name, count) in &mut self.transitions {
+            let (old, new) = (earlier.get(name), self.current.get_mut(name));
+            let changed = old.map(|old| old.status) != new.as_ref().map(|new| new.status);
+            *count = earlier.transitions.get(name).unwrap_or(&0) + u64::from(changed);
+            if let Some(new) = new {
+                let observed = if changed { Some(now) } else { old.and_then(|old| old.since) };
+                new.since = new.since.or(observed);
+            }
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Condition> {
+        self.current.get(name)
+    }
+
+    pub fn is_true(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|condition| condition.status == Status::True)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Condition)> {
+        self.current.iter().map(|(name, condition)| (name.as_str(), condition))
+    }
+
+    pub fn transitions(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.transitions.iter().map(|(name, count)| (name.as_str(), *count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(uid: &str, entries: Value) -> Conditions {
+        Conditions::read(&json!({"metadata": {"uid": uid}}), &entries)
+    }
+
+    #[test]
+    fn malformed_entries_cost_only_themselves() {
+        let conditions = read(
+            "a",
+            json!([
+                7, {"status": "True"}, {"type": "x".repeat(400), "status": "True"},
+                {"type": "Ready", "status": "True", "reason": "é".repeat(100)},
+                {"type": "Ready", "status": "False"},
+                {"type": "Odd", "status": "Perhaps", "lastTransitionTime": "yesterday"},
+            ]),
+        );
+        let seen: Vec<_> = conditions.iter().map(|(name, it)| (name, it.status)).collect();
+        assert_eq!(seen, [("Odd", Status::Nonsense), ("Ready", Status::True)]);
+        assert_eq!(conditions.get("Ready").unwrap().reason, "é".repeat(64));
+    }
+
+    #[test]
+    fn a_new_object_of_the_same_name_starts_from_zero() {
+        let mut second = read("b", json!([{"type": "Ready", "status": "False"}]));
+        second.follow(&read("a", json!([{"type": "Ready", "status": "True"}])), 5);
+        assert_eq!(second.transitions().collect::<Vec<_>>(), [("Ready", 0)]);
+    }
+
+    #[test]
+    fn ever_new_types_take_bounded_room() {
+        let mut last = read("a", json!([]));
+        for index in 0..500 {
+            let mut next = read("a", json!([{"type": format!("T{index}"), "status": "True"}]));
+            next.follow(&last, 0);
+            last = next;
+        }
+        assert_eq!(last.transitions().count(), 2 * MAX_PER_OBJECT);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn every_change_of_status_counts_once_and_is_dated(
+            steps in prop::collection::vec((0..4usize, "[ab]"), 1..20),
+        ) {
+            let at = |(status, reason): &(usize, String)| match ["True", "False", "Unknown"].get(*status) {
+                Some(status) => read("a", json!([{"type": "Ready", "status": status, "reason": reason}])),
+                None => read("a", json!([])),
+            };
+            let mut last = at(&steps[0]);
+            for (now, step) in (1..).zip(&steps[1..]) {
+                let mut next = at(step);
+                next.follow(&last, now);
+                last = next;
+            }
+            let changes: Vec<i64> = (1..).zip(steps.windows(2))
+                .filter_map(|(now, pair)| (pair[0].0 != pair[1].0).then_some(now))
+                .collect();
+            prop_assert_eq!(last.transitions().map(|(_, count)| count).sum::<u64>(), changes.len() as u64);
+            if let Some(ready) = last.get("Ready") {
+                prop_assert_eq!(ready.since, changes.last().copied());
+            }
+        }
+    }
+}

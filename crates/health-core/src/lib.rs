@@ -1,0 +1,24 @@
+//! The rules of cluster versions, conditions and rollouts.
+//!
+//! Objects come in as JSON and are read leniently, since anyone may write a custom resource: a
+//! field of the wrong type counts as absent. The clock is an argument.
+
+mod condition;
+mod config;
+mod graph;
+mod json;
+mod kind;
+mod operator;
+mod rollout;
+mod version;
+
+pub use condition::{Condition, Conditions, Status};
+pub use config::{Config, ConfigError, Selection};
+pub use graph::{GraphError, count_updates};
+pub use kind::{KindRule, Verdict};
+pub use operator::{Operator, UpRule};
+pub use rollout::{is_going_down, is_rolling};
+pub use version::{ClusterVersion, History, Installer, Release, VersionRow};
+
+/// Seconds since the Unix epoch.
+pub type UnixSeconds = i64;
