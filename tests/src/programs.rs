@@ -20,7 +20,7 @@ pub fn binary(name: &str) -> Command {
     for (variable, _) in std::env::vars().filter(|(variable, _)| variable.starts_with("PURSER_")) {
         command.env_remove(variable);
     }
-    command.env_remove("KUBECONFIG").env_remove("KUBERNETES_SERVICE_HOST");
+    command.env_remove("KUBECONFIG").env_remove("KUBERNETES_SERVICE_HOST").env_remove("POD_NAME");
     command
 }
 

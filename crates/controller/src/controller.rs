@@ -56,6 +56,7 @@ pub struct Controller {
 impl Controller {
     pub fn start(service: &Service, flags: &ControllerFlags) -> Result<Self, Error> {
         let cluster = service.required_cluster()?;
+        service.health.require_fresh_lease(&service.readiness);
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| service.name.into());
         // Unique to this start: a restarted pod must not take its former self's lease for its own.
         let identity = format!("{host}_{:016x}", rand::random::<u64>());

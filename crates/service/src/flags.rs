@@ -33,6 +33,10 @@ pub struct ServiceFlags<const GRPC_PORT: u16, const HTTP_PORT: u16> {
     #[arg(long)]
     pub namespace: Option<String>,
 
+    /// How often a heartbeat passes through the work loop; five missed ones fail /livez
+    #[arg(long, value_name = "DURATION", value_parser = interval, default_value = "30s")]
+    pub heartbeat_interval: Duration,
+
     #[command(flatten)]
     pub(crate) security: SecurityFlags,
 }
@@ -64,6 +68,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         }
         _ => Err("expected a duration such as 500ms, 90s or 1h30m".into()),
     }
+}
+
+/// A [`duration`] at which something is repeated.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(24 * 3600);
+    Some(duration(text)?)
+        .filter(|interval| allowed.contains(interval))
+        .ok_or_else(|| "must be between 10ms and 24h".into())
 }
 
 /// Reads `IP:PORT`, `localhost:PORT`, or Go's `:PORT` for every interface.

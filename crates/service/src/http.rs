@@ -7,11 +7,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 
 use crate::Readiness;
+use crate::health::Health;
 use crate::metrics::Metrics;
-use crate::readiness::all_pass;
+use crate::readiness::{Checks, all_pass};
 
-pub(crate) fn probes(readiness: Readiness) -> Router {
-    Router::new().route("/livez", get("ok\n")).route("/readyz", get(readyz).with_state(readiness))
+pub(crate) fn probes(readiness: Readiness, health: Health) -> Router {
+    Router::new()
+        .route("/livez", get(livez).with_state(health))
+        .route("/readyz", get(readyz).with_state(readiness))
 }
 
 pub(crate) fn own_metrics(metrics: Metrics) -> MethodRouter {
@@ -21,10 +24,17 @@ pub(crate) fn own_metrics(metrics: Metrics) -> MethodRouter {
     })
 }
 
-/// Answers in the API server's style: every check on failure or with `?verbose`.
+async fn livez(State(health): State<Health>, RawQuery(query): RawQuery) -> Response {
+    verdict(&[("heartbeat", health.failure())].into(), query)
+}
+
 async fn readyz(State(readiness): State<Readiness>, RawQuery(query): RawQuery) -> Response {
-    let checks = readiness.checks();
-    let ready = all_pass(&checks);
+    verdict(&readiness.checks(), query)
+}
+
+/// Answers in the API server's style: every check on failure or with `?verbose`.
+fn verdict(checks: &Checks, query: Option<String>) -> Response {
+    let ready = all_pass(checks);
     let verbose = query.is_some_and(|query| query.split(['&', '=']).any(|part| part == "verbose"));
     if ready && !verbose {
         return "ok\n".into_response();

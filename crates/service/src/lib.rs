@@ -9,6 +9,7 @@ mod cluster;
 mod error;
 pub mod flags;
 mod grpc;
+pub mod health;
 mod http;
 mod http_listener;
 mod listener;

@@ -14,6 +14,7 @@ use tonic::service::Routes;
 
 use crate::auth::{self, Guard};
 use crate::grpc::{self, GrpcServer};
+use crate::health::Health;
 use crate::http_listener::{self, HttpListener};
 use crate::listener::Listener;
 use crate::metrics::Metrics;
@@ -28,6 +29,7 @@ pub struct Service {
     pub credentials: Credentials,
     pub metrics: Metrics,
     pub readiness: Readiness,
+    pub health: Health,
     pub status: StatusHandle,
     pub shutdown: Shutdown,
     grpc: GrpcServer,
@@ -69,7 +71,8 @@ impl Service {
             Listener::bind("--http-listen", flags.http_listen, counter("http_connections")).await?;
 
         let readiness = Readiness::default();
-        let status = StatusHandle::new(name, readiness.clone());
+        let health = Health::new(name, flags, cluster.as_ref(), grpc.address.port());
+        let status = StatusHandle::new(name, readiness.clone(), health.clone());
         let service = Self {
             name,
             cluster,
@@ -88,10 +91,11 @@ impl Service {
             },
             http: HttpListener::new(http, http_acceptor, security.tls_only),
             pages: Router::new(),
-            probes: http::probes(readiness.clone()),
+            probes: http::probes(readiness.clone(), health.clone()),
             metrics_page: http::own_metrics(metrics.clone()),
             metrics,
             readiness,
+            health,
             status: status.clone(),
             shutdown,
         };
@@ -170,6 +174,6 @@ impl Service {
             pages = pages.layer(from_fn_with_state(guard, auth::layers::pages));
         }
         let http = http.serve(pages.merge(self.probes), &grpc_done);
-        tokio::join!(grpc, draining, http).0
+        tokio::join!(grpc, draining, http, self.health.run(&grpc_done)).0
     }
 }

@@ -8,6 +8,7 @@ use purser_proto::status::v1::{Check, GetStatusRequest, GetStatusResponse};
 use tokio::sync::watch;
 use tonic::{Request, Response, Status};
 
+use crate::health::Health;
 use crate::readiness::{Readiness, all_pass};
 
 /// What a service says about itself.
@@ -16,12 +17,13 @@ pub struct StatusHandle {
     name: &'static str,
     started: SystemTime,
     readiness: Readiness,
+    health: Health,
     leader: Arc<watch::Sender<Option<bool>>>,
 }
 
 impl StatusHandle {
-    pub(crate) fn new(name: &'static str, readiness: Readiness) -> Self {
-        Self { name, started: SystemTime::now(), readiness, leader: Arc::default() }
+    pub(crate) fn new(name: &'static str, readiness: Readiness, health: Health) -> Self {
+        Self { name, started: SystemTime::now(), readiness, health, leader: Arc::default() }
     }
 
     pub fn set_leader(&self, leader: bool) {
@@ -30,6 +32,7 @@ impl StatusHandle {
 
     pub fn get(&self) -> GetStatusResponse {
         let checks = self.readiness.checks();
+        let lifecycle = self.health.lifecycle().borrow().clone();
         GetStatusResponse {
             service: self.name.into(),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -44,6 +47,14 @@ impl StatusHandle {
                 })
                 .collect(),
             leader: *self.leader.borrow(),
+            live: self.health.failure().is_none(),
+            heartbeat_time: self.health.last_heartbeat().map(Into::into),
+            replica: self.health.replica_name().unwrap_or_default().into(),
+            debug_mode: lifecycle.debug_mode,
+            deployment: lifecycle.deployment.unwrap_or_default(),
+            rolling_update: lifecycle.rolling_update,
+            going_down: lifecycle.going_down,
+            deployment_error: lifecycle.error.unwrap_or_default(),
         }
     }
 }

@@ -50,7 +50,9 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     service.readiness.check("store").pass();
 
     let api = StatsApi::new(store.clone(), &service.metrics, shutdown)?;
+    let pulse = service.health.pulse("store");
     tokio::select! {
+        never = pulse.answer_after(|| store.heartbeat()) => match never {},
         served = service.with_grpc(StatsServiceServer::new(api)).serve() => served?,
         () = store.stopped() => return Err(Error::WriterStopped),
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use kube::Api;
 use prometheus::IntGauge;
+use purser_service::health::Health;
 use purser_service::{Cluster, Service, Shutdown, StatusHandle, error_chain};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
@@ -30,6 +31,7 @@ pub struct Elector {
     identity: String,
     shutdown: Shutdown,
     status: StatusHandle,
+    health: Health,
     gauge: IntGauge,
     leading: watch::Sender<bool>,
 }
@@ -51,6 +53,7 @@ impl Elector {
             identity,
             shutdown: service.shutdown.clone(),
             status: service.status.clone(),
+            health: service.health.clone(),
             gauge: service.metrics.gauge("purser_leader", "Whether this replica is the leader.")?,
             leading: watch::Sender::new(false),
         };
@@ -66,7 +69,15 @@ impl Elector {
     /// Calls `work` at the start of each term, and drops its future the moment that the term is in
     /// doubt; so `work` must not spawn tasks that write. Returns after shutdown, or when `work` ends.
     /// At shutdown `work` has a moment to finish before the Lease is released.
-    pub async fn lead<Work: Future<Output = ()>>(&self, mut work: impl FnMut() -> Work) {
+    pub async fn lead<Work: Future<Output = ()>>(&self, work: impl FnMut() -> Work) {
+        // A standby runs no queue, so this is the loop that its heartbeat passes through.
+        tokio::select! {
+            () = self.serve_terms(work) => {}
+            never = self.health.pulse("election").answer() => match never {},
+        }
+    }
+
+    async fn serve_terms<Work: Future<Output = ()>>(&self, mut work: impl FnMut() -> Work) {
         if !self.flags.leader_elect {
             self.set_leading(true);
             self.until_drained(work()).await;

@@ -5,10 +5,11 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
+use std::convert::Infallible;
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
@@ -16,6 +17,7 @@ use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts};
 use purser_service::Shutdown;
+use purser_service::health::Health;
 use purser_service::metrics::Metrics;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -34,6 +36,7 @@ struct Shared<K> {
     name: &'static str,
     schedule: Mutex<Schedule<K>>,
     added: Notify,
+    health: OnceLock<Health>,
     depth: IntGauge,
     runs: IntCounterVec,
     seconds: Histogram,
@@ -49,10 +52,19 @@ impl<K: Clone + Debug + Eq + Hash> Queue<K> {
             name,
             schedule: Mutex::new(Schedule::new(Instant::now())),
             added: Notify::new(),
+            health: OnceLock::new(),
             depth: metrics.register(IntGauge::with_opts(depth)?)?,
             runs: metrics.register(IntCounterVec::new(runs, &["result"])?)?,
             seconds: metrics.register(Histogram::with_opts(HistogramOpts::from(seconds))?)?,
         })))
+    }
+
+    /// Makes the heartbeat pass through [`run`](Self::run). It needs no free worker, so it waits
+    /// neither behind a backlog nor for the API server; a run that blocks the loop stops it.
+    #[must_use]
+    pub fn with_heartbeat(self, health: &Health) -> Self {
+        self.0.health.get_or_init(|| health.clone());
+        self
     }
 
     /// Runs `key` soon. If it is running now, it runs once more afterwards.
@@ -94,6 +106,7 @@ impl<K: Clone + Debug + Eq + Hash> Queue<K> {
         }
         let _requeue = RequeueOnDrop(self);
         let mut running = FuturesUnordered::new();
+        let mut heartbeats = std::pin::pin!(self.answer_heartbeats());
         while !shutdown.is_cancelled() {
             let next_due = self.update(|schedule| schedule.release_due(Instant::now()));
             while running.len() < workers.max(1)
@@ -106,11 +119,19 @@ impl<K: Clone + Debug + Eq + Hash> Queue<K> {
                 () = self.0.added.notified() => {}
                 () = sleep_until(next_due.unwrap_or_else(Instant::now)), if next_due.is_some() => {}
                 () = shutdown.cancelled() => {}
+                never = &mut heartbeats => match never {},
             }
             // Runs that finish without waiting must not starve the lease's renewal.
             tokio::task::consume_budget().await;
         }
         running.count().await;
+    }
+
+    async fn answer_heartbeats(&self) -> Infallible {
+        match self.0.health.get() {
+            Some(health) => health.pulse(self.0.name).answer().await,
+            None => std::future::pending().await,
+        }
     }
 
     async fn run_one<Run>(&self, key: K, work: &impl Fn(K) -> Run)

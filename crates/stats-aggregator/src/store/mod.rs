@@ -32,6 +32,10 @@ pub(crate) trait Store: Send + Sync {
     /// False if there was no such policy.
     async fn remove(&self, key: Arc<PolicyKey>) -> Result<bool, StoreError>;
 
+    /// Resolves once the loop that takes reports has had a turn. Liveness rests on this, so it must
+    /// not wait for a remote database.
+    async fn heartbeat(&self);
+
     /// Resolves if the store can never work again.
     async fn stopped(&self);
 

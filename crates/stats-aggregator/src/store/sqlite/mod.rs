@@ -109,6 +109,13 @@ impl Store for SqliteStore {
         self.on_writer(move |ledger, _| ledger.remove(&key)).await
     }
 
+    async fn heartbeat(&self) {
+        // One is on its way at a time, so it needs no permit and does not wait for one.
+        let (reply, answer) = oneshot::channel();
+        let _ = self.commands.send(Command::Job(Box::new(move |_| _ = reply.send(()))));
+        let _ = answer.await;
+    }
+
     async fn stopped(&self) {
         self.commands.closed().await;
     }

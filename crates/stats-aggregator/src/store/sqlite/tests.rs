@@ -163,3 +163,16 @@ fn a_newer_format_is_refused_untouched_even_if_its_writer_crashed() {
         assert_refused_untouched(&folder, "has store format 99");
     }
 }
+
+#[tokio::test]
+async fn a_heartbeat_passes_only_while_the_writer_turns() {
+    let folder = TempDir::new().unwrap();
+    let store = SqliteStore::open(folder.path().join("stats.db"), 100, meters()).await.unwrap();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    store.commands.send(Command::Job(Box::new(move |_| _ = released.recv()))).unwrap();
+    let mut heartbeat = store.heartbeat();
+    let brief = std::time::Duration::from_millis(100);
+    assert!(tokio::time::timeout(brief, &mut heartbeat).await.is_err());
+    drop(release);
+    heartbeat.await;
+}
