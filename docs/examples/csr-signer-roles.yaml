@@ -63,14 +63,17 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: purser-csr-signer, namespace: purser}
 rules:
-  # Leader election.
+  # Leader election, and each pod's health Lease.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, update]
-    resourceNames: [purser-csr-signer]
+    verbs: [get, create, update, delete]
+  # Its own Deployment.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets, deployments]
+    verbs: [get]
   # --signer-domains
   - apiGroups: [""]
     resources: [secrets]

@@ -1,5 +1,7 @@
 //! The flags that both controllers take, and the parts that are built from them.
 
+use std::fmt::Debug;
+use std::hash::Hash;
 use std::time::Duration;
 
 use clap::Args;
@@ -7,10 +9,12 @@ use clap::builder::RangedU64ValueParser;
 use prometheus::IntCounter;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
+use purser_service::health::Health;
+use purser_service::metrics::Metrics;
 use purser_service::{Cluster, Peer, Service};
 use purser_stats_client::{Stat, StatsClient};
 
-use crate::{ElectionFlags, Elector, Events};
+use crate::{ElectionFlags, Elector, Events, Queue};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const BUFFERED_STATS: usize = 16_384;
@@ -50,6 +54,8 @@ pub struct Controller {
     pub events: Events,
     pub workers: usize,
     service: &'static str,
+    health: Health,
+    metrics: Metrics,
     stats: Option<StatsClient>,
 }
 
@@ -77,8 +83,20 @@ impl Controller {
             cluster,
             workers: flags.workers,
             service: service.name,
+            health: service.health.clone(),
+            metrics: service.metrics.clone(),
             stats,
         })
+    }
+
+    /// A queue that the service's heartbeat passes through while it runs. The heartbeat needs no
+    /// free worker, so it waits neither behind a backlog nor for the API server; a run that blocks
+    /// the loop stops it.
+    pub fn queue<K: Clone + Debug + Eq + Hash>(
+        &self,
+        name: &'static str,
+    ) -> prometheus::Result<Queue<K>> {
+        Queue::with_health(name, &self.metrics, Some(self.health.clone()))
     }
 
     /// Reports a decision, with this service as its engine. Never waits.

@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
@@ -36,14 +36,23 @@ struct Shared<K> {
     name: &'static str,
     schedule: Mutex<Schedule<K>>,
     added: Notify,
-    health: OnceLock<Health>,
+    health: Option<Health>,
     depth: IntGauge,
     runs: IntCounterVec,
     seconds: Histogram,
 }
 
 impl<K: Clone + Debug + Eq + Hash> Queue<K> {
+    /// A service's own queues come from [`Controller::queue`](crate::Controller::queue).
     pub fn new(name: &'static str, metrics: &Metrics) -> prometheus::Result<Self> {
+        Self::with_health(name, metrics, None)
+    }
+
+    pub(crate) fn with_health(
+        name: &'static str,
+        metrics: &Metrics,
+        health: Option<Health>,
+    ) -> prometheus::Result<Self> {
         let options = |metric, help| Opts::new(metric, help).const_label("queue", name);
         let depth = options("purser_workqueue_depth", "Keys waiting for a worker.");
         let runs = options("purser_workqueue_runs_total", "Runs that ended, by result.");
@@ -52,19 +61,11 @@ impl<K: Clone + Debug + Eq + Hash> Queue<K> {
             name,
             schedule: Mutex::new(Schedule::new(Instant::now())),
             added: Notify::new(),
-            health: OnceLock::new(),
+            health,
             depth: metrics.register(IntGauge::with_opts(depth)?)?,
             runs: metrics.register(IntCounterVec::new(runs, &["result"])?)?,
             seconds: metrics.register(Histogram::with_opts(HistogramOpts::from(seconds))?)?,
         })))
-    }
-
-    /// Makes the heartbeat pass through [`run`](Self::run). It needs no free worker, so it waits
-    /// neither behind a backlog nor for the API server; a run that blocks the loop stops it.
-    #[must_use]
-    pub fn with_heartbeat(self, health: &Health) -> Self {
-        self.0.health.get_or_init(|| health.clone());
-        self
     }
 
     /// Runs `key` soon. If it is running now, it runs once more afterwards.
@@ -128,7 +129,7 @@ impl<K: Clone + Debug + Eq + Hash> Queue<K> {
     }
 
     async fn answer_heartbeats(&self) -> Infallible {
-        match self.0.health.get() {
+        match &self.0.health {
             Some(health) => health.pulse(self.0.name).answer().await,
             None => std::future::pending().await,
         }
