@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table, presets};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+pub use purser_proto::latency_text as latency;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -89,16 +90,6 @@ pub fn table<const N: usize>(
         }
     }
     table.trim_fmt()
-}
-
-/// Three significant digits: `840µs`, `1.25ms`, `12.0s`.
-pub fn latency(seconds: f64) -> String {
-    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    let (size, unit) =
-        units.into_iter().find(|(size, _)| seconds >= size * 0.9995).unwrap_or((1e-9, "ns"));
-    let value = seconds / size;
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$}{unit}")
 }
 
 /// `2026-01-02T03:04:05Z`, or `-` if absent.

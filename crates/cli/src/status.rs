@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use purser_proto::gateway::v1::gateway_service_client::GatewayServiceClient;
-use purser_proto::gateway::v1::{ListServicesRequest, ListServicesResponse, ServiceState};
+use purser_proto::gateway::v1::{
+    HealthLease, ListServicesRequest, ListServicesResponse, ServiceState,
+};
 use purser_service::Peer;
 
 use crate::output::{self, OutputArgs};
@@ -27,31 +29,42 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listed = remote
         .call(GatewayServiceClient::new(remote.channel()).list_services(ListServicesRequest {}))
         .await?;
-    args.output.print("purser.gateway.v1.ListServicesResponse", &listed, table)?;
-    let is_ready =
-        |service: &ServiceState| service.status.as_ref().is_some_and(|status| status.ready);
-    Ok(if listed.services.iter().all(is_ready) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    args.output.print("purser.gateway.v1.ListServicesResponse", &listed, tables)?;
+    let is_well = |service: &ServiceState| {
+        service.status.as_ref().is_some_and(|status| status.live && status.ready)
+    };
+    Ok(if listed.services.iter().all(is_well) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn table(listed: &ListServicesResponse) -> String {
-    output::table(
-        ["SERVICE", "STATE", "ROLE", "VERSION", "STARTED", "DETAIL"],
-        listed.services.iter().map(row),
-    )
+fn tables(listed: &ListServicesResponse) -> String {
+    let mut tables = vec![output::table(
+        ["SERVICE", "STATE", "ROLE", "DEPLOYMENT", "VERSION", "STARTED", "DETAIL"],
+        listed.services.iter().map(service_row),
+    )];
+    if !listed.leases.is_empty() {
+        let headings = ["LEASE OF", "REPLICA", ">AGE", "STATE"];
+        tables.push(output::table(headings, listed.leases.iter().map(lease_row)));
+    }
+    if !listed.leases_error.is_empty() {
+        tables.push(format!("The Leases are unknown: {}", output::printable(&listed.leases_error)));
+    }
+    tables.join("\n\n")
 }
 
-fn row(service: &ServiceState) -> [String; 6] {
+fn service_row(service: &ServiceState) -> [String; 7] {
     let Some(status) = &service.status else {
         let detail = format!("{}: {}", service.url, service.error);
-        return [&service.name, "down", "-", "-", "-", &detail].map(String::from);
+        return [&service.name, "down", "-", "-", "-", "-", &detail].map(String::from);
     };
-    let state = if status.ready { "ready" } else { "not ready" };
     let role = status.leader.map_or("-", |leader| if leader { "leader" } else { "standby" });
-    let failing = status.checks.iter().filter(|check| !check.passing);
-    let detail = failing
-        .map(|check| format!("{}: {}", check.name, check.reason))
-        .collect::<Vec<_>>()
-        .join("; ");
-    [&service.name, state, role, &status.version, &output::time(status.start_time), &detail]
+    let deployment = status.phase().unwrap_or("steady");
+    let (started, detail) = (output::time(status.start_time), status.problems().join("; "));
+    [&service.name, status.state(), role, deployment, &status.version, &started, &detail]
         .map(String::from)
+}
+
+fn lease_row(lease: &HealthLease) -> [String; 4] {
+    let age = format!("{}s", lease.age.unwrap_or_default().seconds);
+    let state = if lease.fresh { "fresh" } else { "stale" };
+    [&lease.service, &lease.replica, &age, state].map(String::from)
 }

@@ -6,23 +6,16 @@ use std::time::Duration;
 use futures::future::join_all;
 use purser_proto::gateway::v1::gateway_service_server::GatewayService;
 use purser_proto::gateway::v1::{ListServicesRequest, ListServicesResponse, ServiceState};
-use purser_service::{StatusHandle, error_chain};
+use purser_service::error_chain;
+use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
+use crate::Gateway;
 use crate::sources::Source;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub(crate) struct GatewayApi {
-    sources: Arc<[Source]>,
-    own_status: StatusHandle,
-}
-
-impl GatewayApi {
-    pub(crate) fn new(sources: Arc<[Source]>, own_status: StatusHandle) -> Self {
-        Self { sources, own_status }
-    }
-}
+pub(crate) struct GatewayApi(pub(crate) Arc<Gateway>);
 
 #[tonic::async_trait]
 impl GatewayService for GatewayApi {
@@ -30,19 +23,27 @@ impl GatewayService for GatewayApi {
         &self,
         _: Request<ListServicesRequest>,
     ) -> Result<Response<ListServicesResponse>, Status> {
-        let mut services = join_all(self.sources.iter().map(state_of)).await;
-        let own = self.own_status.get();
-        services.push(ServiceState {
-            name: own.service.clone(),
-            status: Some(own),
-            ..ServiceState::default()
-        });
-        Ok(Response::new(ListServicesResponse { services }))
+        Ok(Response::new(list_services(&self.0).await))
     }
 }
 
+pub(crate) async fn list_services(gateway: &Gateway) -> ListServicesResponse {
+    let mut services = join_all(gateway.sources.iter().map(state_of)).await;
+    services.push(ServiceState {
+        name: crate::NAME.into(),
+        status: Some(gateway.status.get()),
+        ..ServiceState::default()
+    });
+    let (leases, leases_error) = match gateway.cluster.as_ref().map(|cluster| cluster.leases()) {
+        Some(Ok(leases)) => (leases, String::new()),
+        Some(Err(error)) => (Vec::new(), error),
+        None => Default::default(),
+    };
+    ListServicesResponse { services, leases, leases_error }
+}
+
 async fn state_of(source: &Source) -> ServiceState {
-    let (status, error) = match source.status(PATIENCE).await {
+    let (status, error) = match source.status(Instant::now() + PATIENCE).await {
         Ok(status) => (Some(status), String::new()),
         Err(error) => (None, error_chain(&error)),
     };

@@ -11,6 +11,7 @@ pub(crate) struct Family {
     kind: &'static str,
     help: &'static str,
     samples: String,
+    series: usize,
 }
 
 /// A label set, escaped once however many samples carry it.
@@ -41,7 +42,7 @@ impl Labels {
 
 impl Family {
     pub(crate) fn counter(name: &'static str, help: &'static str) -> Self {
-        Self { name, kind: "counter", help, samples: String::new() }
+        Self { name, kind: "counter", help, samples: String::new(), series: 0 }
     }
 
     pub(crate) fn gauge(name: &'static str, help: &'static str) -> Self {
@@ -72,6 +73,26 @@ impl Family {
         self.line("_count", labels, None, count);
     }
 
+    pub(crate) fn series(&self) -> usize {
+        self.series
+    }
+
+    /// Keeps the first series, and of a histogram only whole distributions.
+    fn truncate(&mut self, most: usize) {
+        if self.series <= most {
+            return;
+        }
+        let (mut bytes, mut kept) = (0, (0, 0));
+        for (count, line) in (1..).zip(self.samples.split_inclusive('\n').take(most)) {
+            bytes += line.len();
+            if self.kind != "histogram" || line[self.name.len()..].starts_with("_count") {
+                kept = (bytes, count);
+            }
+        }
+        self.samples.truncate(kept.0);
+        self.series = kept.1;
+    }
+
     fn line(
         &mut self,
         suffix: &str,
@@ -79,6 +100,7 @@ impl Family {
         bound: Option<&str>,
         value: impl Display,
     ) {
+        self.series += 1;
         let text = &mut self.samples;
         text.extend([self.name, suffix]);
         match bound {
@@ -98,10 +120,25 @@ impl Family {
     }
 }
 
+/// Cuts the families down to `limit` series in all, and returns how many were cut. Each is due an
+/// equal share, and what small ones leave goes to the larger, so the largest pay first.
+pub(crate) fn cap(families: &mut [Family], limit: usize) -> usize {
+    let mut by_size: Vec<_> = families.iter_mut().collect();
+    by_size.sort_by_key(|family| family.series);
+    let (mut room, mut cut) = (limit, 0);
+    for (sharers, family) in (1..=by_size.len()).rev().zip(by_size) {
+        let before = family.series;
+        family.truncate(room / sharers);
+        room -= family.series;
+        cut += before - family.series;
+    }
+    cut
+}
+
 /// A family with no samples is left out.
 pub(crate) fn render(families: impl IntoIterator<Item = Family>) -> String {
     let mut text = String::new();
-    for Family { name, kind, help, samples } in
+    for Family { name, kind, help, samples, .. } in
         families.into_iter().filter(|family| !family.samples.is_empty())
     {
         text.extend(["# HELP ", name, " ", help, "\n# TYPE ", name, " ", kind, "\n", &samples]);
@@ -112,6 +149,24 @@ pub(crate) fn render(families: impl IntoIterator<Item = Family>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cap_spares_small_families_and_splits_no_histogram() {
+        let capped = |limit| {
+            let mut families = [Family::histogram("h", ""), Family::gauge("g", "")];
+            for name in ["a_count", "b", "c"] {
+                let labels = Labels::new([("n", name)]);
+                families[0].distribution(&labels, [("1", 0)].into_iter(), 0.0, 0);
+                families[1].sample(&labels, 0);
+            }
+            let cut = cap(&mut families, limit);
+            (families.map(|family| family.samples.lines().count()), cut)
+        };
+        assert_eq!(
+            [15, 14, 7, 4].map(capped),
+            [([12, 3], 0), ([8, 3], 4), ([4, 3], 8), ([0, 2], 13)]
+        );
+    }
 
     #[test]
     fn label_values_stay_text() {

@@ -1,22 +1,34 @@
 //! One Prometheus endpoint for purser and the cluster.
 
 mod api;
+mod cluster;
+mod compress;
 mod exposition;
+mod gateway;
+mod health;
+mod page;
 mod scrape;
 mod sources;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Parser;
+use clap::builder::RangedU64ValueParser;
+use futures::future::OptionFuture;
 use purser_proto::gateway::v1::gateway_service_server::GatewayServiceServer;
 use purser_service::{Peer, Service, ServiceFlags, Shutdown};
 
 use crate::api::GatewayApi;
+use crate::cluster::{ClusterFlags, ClusterView};
+use crate::gateway::Gateway;
 use crate::sources::{Kind, Source};
+
+const NAME: &str = "metrics-gateway";
 
 /// Serves one Prometheus endpoint for purser and the cluster
 #[derive(Debug, Parser)]
-#[command(name = "metrics-gateway", version)]
+#[command(name = NAME, version)]
 pub struct Flags {
     #[command(flatten)]
     service: ServiceFlags<7073, 9099>,
@@ -32,6 +44,14 @@ pub struct Flags {
     /// Where to read certificate requests and CAs
     #[arg(long, value_name = "URL")]
     csr_signer: Option<Peer>,
+
+    /// The most series that a service or the cluster adds to a scrape; the rest are counted
+    #[arg(long, value_name = "COUNT", default_value = "250000")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1000..))]
+    max_series_per_source: usize,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,10 +59,16 @@ pub struct Flags {
 pub enum Error {
     #[error(transparent)]
     Service(#[from] purser_service::Error),
+    #[error("cannot use the config file {}", path.display())]
+    Config { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
 }
 
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
-    let service = Service::bind("metrics-gateway", &flags.service, shutdown).await?;
+    let config = flags.cluster.read_config()?;
+    let service = Service::bind(NAME, &flags.service, shutdown).await?;
+    if let (None, Some(flag)) = (&service.cluster, flags.cluster.needs_cluster()) {
+        return Err(purser_service::Error::NoCluster(flag).into());
+    }
     let peers = [
         (Kind::Stats, flags.stats_aggregator),
         (Kind::Quota, flags.quota_sync),
@@ -53,9 +79,19 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
         let channel = service.credentials.channel(&peer).map_err(purser_service::Error::from)?;
         sources.push(Source::new(kind, peer, channel));
     }
-    let sources: Arc<[Source]> = sources.into();
+    let grace = service.health.idle_deadline();
+    let view = service.cluster.clone().map(|it| ClusterView::new(it, flags.cluster, config, grace));
+    let gateway = Arc::new(Gateway::new(&service, sources, view, flags.max_series_per_source));
 
-    let api = GatewayApi::new(sources.clone(), service.status.clone());
-    let page = scrape::page(sources, service.metrics.clone());
-    Ok(service.with_grpc(GatewayServiceServer::new(api)).with_metrics_page(page).serve().await?)
+    let following = gateway.cluster.as_ref().map(|it| it.follow(service.readiness.check("caches")));
+    let pulse = service.health.pulse("watches");
+    let service = service
+        .with_grpc(GatewayServiceServer::new(GatewayApi(gateway.clone())))
+        .with_metrics_page(scrape::page(gateway.clone()))
+        .with_pages(page::routes(gateway.clone()));
+    tokio::select! {
+        served = service.serve() => Ok(served?),
+        Some(never) = OptionFuture::from(following) => match never {},
+        never = pulse.answer() => match never {},
+    }
 }

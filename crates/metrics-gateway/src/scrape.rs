@@ -1,16 +1,19 @@
 //! `/metrics`: asks every source at once, and serves whatever answers in time.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use futures::future::join_all;
-use purser_service::metrics::Metrics;
+use tokio::time::Instant;
 
-use crate::exposition::{Family, Labels, render};
-use crate::sources::Source;
+use crate::exposition::{self, Family, Labels};
+use crate::sources::Answer;
+use crate::{Gateway, compress, health};
 
 const TIMEOUT_HEADER: &str = "x-prometheus-scrape-timeout-seconds";
 /// Prometheus's default.
@@ -18,15 +21,22 @@ const USUAL_TIMEOUT_SECONDS: f64 = 10.0;
 /// The rest of the scraper's time is for rendering and sending.
 const SOURCES_SHARE: f64 = 0.7;
 
-pub(crate) fn page(sources: Arc<[Source]>, own: Metrics) -> MethodRouter {
-    get(async move |headers: HeaderMap| {
-        let families = collect(&sources, patience(&headers)).await;
-        match own.render() {
-            Ok(own) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], render(families) + &own)
-                .into_response(),
-            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-        }
+pub(crate) fn page(gateway: Arc<Gateway>) -> MethodRouter {
+    get(scrape).with_state(gateway)
+}
+
+async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
+    let _turn = match gateway.admit() {
+        Ok(turn) => turn,
+        Err(refusal) => return refusal.into_response(),
+    };
+    let deadline = Instant::now() + patience(&headers);
+    let answers = join_all(gateway.sources.iter().map(|source| source.collect(deadline))).await;
+    compress::respond(&headers, prometheus::TEXT_FORMAT, move || {
+        let own = gateway.metrics.render().map_err(io::Error::other)?;
+        Ok(exposition::render(families(&gateway, answers)) + &own)
     })
+    .await
 }
 
 fn patience(headers: &HeaderMap) -> Duration {
@@ -36,25 +46,79 @@ fn patience(headers: &HeaderMap) -> Duration {
     Duration::from_secs_f64(seconds.min(60.0) * SOURCES_SHARE)
 }
 
-async fn collect(sources: &[Source], patience: Duration) -> Vec<Family> {
-    let mut up = Family::gauge(
-        "purser_source_up",
-        "Whether the source answered this scrape. If not, its series are absent.",
-    );
-    let mut errors = Family::gauge(
-        "purser_source_error",
-        "The gRPC code with which a source failed this scrape.",
-    );
-    let mut families = Vec::new();
-    let answers = join_all(sources.iter().map(|source| source.collect(patience))).await;
-    for (source, answer) in sources.iter().zip(answers) {
+fn families(gateway: &Gateway, answers: Vec<Answer>) -> Vec<Family> {
+    let mut scrape = Scrape::new(gateway.max_series);
+    let mut statuses = Vec::new();
+    for (source, answer) in gateway.sources.iter().zip(answers) {
+        statuses.extend(answer.status.map(|status| (source.name(), status)));
         let labels = Labels::new([("source", source.name())]);
-        up.sample(&labels, u8::from(answer.is_ok()));
-        match answer {
-            Ok(collected) => families.extend(collected),
-            Err(error) => errors.sample(&labels.with("code", &format!("{:?}", error.code())), 1),
+        scrape.up.sample(&labels, u8::from(answer.families.is_ok()));
+        match answer.families {
+            Ok(families) => scrape.add(&labels, families),
+            Err(error) => {
+                scrape.errors.sample(&labels.with("code", &format!("{:?}", error.code())), 1)
+            }
         }
     }
-    families.extend([up, errors]);
+    if let Some(cluster) = &gateway.cluster {
+        let mut families = cluster.families();
+        families.extend(health::of_leases(&cluster.leases().unwrap_or_default()));
+        scrape.add(&Labels::new([("source", "cluster")]), families);
+    }
+    statuses.push((crate::NAME, gateway.status.get()));
+    let Scrape { mut families, up, errors, served, dropped, .. } = scrape;
+    families.extend([up, errors, served, dropped]);
+    families.extend(health::of_services(&statuses));
     families
+}
+
+struct Scrape {
+    max_series: usize,
+    families: Vec<Family>,
+    up: Family,
+    errors: Family,
+    served: Family,
+    dropped: Family,
+}
+
+impl Scrape {
+    fn new(max_series: usize) -> Self {
+        Self {
+            max_series,
+            families: Vec::new(),
+            up: Family::gauge(
+                "purser_source_up",
+                "Whether the source answered this scrape. If not, its series are absent.",
+            ),
+            errors: Family::gauge(
+                "purser_source_error",
+                "The gRPC code with which a source failed this scrape.",
+            ),
+            served: Family::gauge("purser_source_series", "The source's series in this scrape."),
+            dropped: Family::gauge(
+                "purser_source_series_dropped",
+                "The source's series that --max-series-per-source left out of this scrape.",
+            ),
+        }
+    }
+
+    fn add(&mut self, source: &Labels, mut families: Vec<Family>) {
+        self.dropped.sample(source, exposition::cap(&mut families, self.max_series));
+        self.served.sample(source, families.iter().map(Family::series).sum::<usize>());
+        self.families.extend(families);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sources_get_part_of_the_scrapers_time() {
+        let millis = |stated: &str| {
+            let header = (TIMEOUT_HEADER.parse().unwrap(), stated.parse().unwrap());
+            patience(&[header].into_iter().collect()).as_millis()
+        };
+        assert_eq!(["2", "1e99", "NaN", "-1", ""].map(millis), [1400, 42_000, 7000, 7000, 7000]);
+    }
 }

@@ -79,3 +79,13 @@ impl Precision {
 pub fn seconds(time: prost_types::Duration) -> f64 {
     time.seconds as f64 + f64::from(time.nanos) / 1e9
 }
+
+/// Three significant digits: `840µs`, `1.25ms`, `12.0s`.
+pub fn latency_text(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds >= size * 0.9995).unwrap_or((1e-9, "ns"));
+    let value = seconds / size;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$}{unit}")
+}

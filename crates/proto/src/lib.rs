@@ -2,6 +2,7 @@
 
 mod codec;
 mod figures;
+mod health;
 mod stat;
 
 #[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation)]
@@ -9,7 +10,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/packages.rs"));
 }
 
-pub use figures::seconds;
+pub use figures::{latency_text, seconds};
 /// The part of OpenTelemetry's protocol that the aggregator reads.
 pub use generated::opentelemetry::proto::collector::metrics::v1 as otlp;
 pub use generated::purser::*;

@@ -125,6 +125,11 @@ impl Service {
             .with_header_timeout(http_listener::WEBHOOK_HEADER_TIMEOUT))
     }
 
+    /// Counts what the service refuses at a limit of its own.
+    pub fn refusals(&self, limit: &'static str) -> prometheus::IntCounter {
+        self.grpc.refused.with_label_values(&[limit])
+    }
+
     /// Streams that the API serves must end at shutdown, or they hold up the drain.
     #[must_use]
     pub fn with_grpc<S>(mut self, api: S) -> Self

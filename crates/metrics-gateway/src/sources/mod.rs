@@ -7,77 +7,131 @@ mod stats;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use purser_proto::status::v1::status_service_client::StatusServiceClient;
 use purser_proto::status::v1::{GetStatusRequest, GetStatusResponse};
-use purser_service::Channel;
-use purser_service::{Peer, error_chain};
+use purser_service::{Channel, Peer, error_chain};
+use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 
 use crate::exposition::Family;
 
-#[derive(Clone, Copy)]
+/// With two replicas behind a Service, all of these miss the leader once in 16 scrapes.
+const LEADER_TRIES: usize = 4;
+const LEADER_SEARCH: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Stats,
     Quota,
     Certs,
 }
 
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Stats => "stats-aggregator",
+            Self::Quota => "quota-sync",
+            Self::Certs => "csr-signer",
+        }
+    }
+}
+
+/// One replica speaks for a service, so its figures are never multiplied by the replicas.
 pub(crate) struct Source {
-    kind: Kind,
+    pub(crate) kind: Kind,
     peer: Peer,
-    channel: Channel,
+    channel: Mutex<Channel>,
     was_down: AtomicBool,
+}
+
+pub(crate) struct Answer {
+    pub(crate) status: Option<GetStatusResponse>,
+    /// All of the source's series, or none.
+    pub(crate) families: Result<Vec<Family>, Status>,
 }
 
 impl Source {
     pub(crate) fn new(kind: Kind, peer: Peer, channel: Channel) -> Self {
-        Self { kind, channel, peer, was_down: AtomicBool::new(false) }
+        Self { kind, channel: Mutex::new(channel), peer, was_down: AtomicBool::new(false) }
     }
 
     pub(crate) fn name(&self) -> &'static str {
-        match self.kind {
-            Kind::Stats => "stats-aggregator",
-            Kind::Quota => "quota-sync",
-            Kind::Certs => "csr-signer",
-        }
+        self.kind.name()
     }
 
     pub(crate) fn url(&self) -> String {
         self.peer.to_string()
     }
 
-    pub(crate) async fn status(&self, patience: Duration) -> Result<GetStatusResponse, Status> {
-        let mut client = StatusServiceClient::new(self.channel.clone());
-        Ok(within(patience, client.get_status(GetStatusRequest {})).await?.into_inner())
+    /// After a failure the next call connects anew, so that a Service can give it a better replica.
+    pub(crate) async fn ask<T, Call: Future<Output = Result<T, Status>>>(
+        &self,
+        deadline: Instant,
+        call: impl FnOnce(Channel) -> Call,
+    ) -> Result<T, Status> {
+        let channel = self.channel.lock().clone();
+        let answer = timeout_at(deadline, call(channel)).await;
+        let answer = answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer in time")));
+        if answer.is_err() {
+            let fresh = self.new_connection();
+            *self.channel.lock() = fresh;
+        }
+        answer
     }
 
-    /// All of the source's series, or none.
-    pub(crate) async fn collect(&self, patience: Duration) -> Result<Vec<Family>, Status> {
-        let channel = self.channel.clone();
-        let answer = match self.kind {
-            Kind::Stats => within(patience, stats::collect(channel)).await,
+    /// The leader's if it can be reached, since only the leader knows what was decided.
+    pub(crate) async fn status(&self, deadline: Instant) -> Result<GetStatusResponse, Status> {
+        let status = self.ask(deadline, status_of).await?;
+        if status.leader != Some(false) {
+            return Ok(status);
+        }
+        let search = LEADER_SEARCH.min(deadline.saturating_duration_since(Instant::now()) / 4);
+        let leader = tokio::time::timeout(search, self.move_to_leader()).await;
+        Ok(leader.ok().flatten().unwrap_or(status))
+    }
 
-            Kind::Quota => within(patience, quota::collect(channel)).await,
+    async fn move_to_leader(&self) -> Option<GetStatusResponse> {
+        for _ in 0..LEADER_TRIES {
+            let channel = self.new_connection();
+            if let Ok(status) = status_of(channel.clone()).await
+                && status.leader == Some(true)
+            {
+                *self.channel.lock() = channel;
+                return Some(status);
+            }
+        }
+        None
+    }
 
-            Kind::Certs => within(patience, certs::collect(channel)).await,
+    fn new_connection(&self) -> Channel {
+        self.channel.lock().reconnected()
+    }
+
+    pub(crate) async fn collect(&self, deadline: Instant) -> Answer {
+        let (status, families) = match self.status(deadline).await {
+            Ok(status) => (Some(status), self.families(deadline).await),
+            Err(error) => (None, Err(error)),
         };
-        match (&answer, self.was_down.swap(answer.is_err(), Ordering::Relaxed)) {
+        match (&families, self.was_down.swap(families.is_err(), Ordering::Relaxed)) {
             (Err(error), false) => {
                 tracing::warn!(source = self.name(), error = error_chain(error), "a source is down")
             }
             (Ok(_), true) => tracing::info!(source = self.name(), "a source is back"),
             _ => {}
         }
-        answer
+        Answer { status, families }
+    }
+
+    async fn families(&self, deadline: Instant) -> Result<Vec<Family>, Status> {
+        match self.kind {
+            Kind::Stats => self.ask(deadline, stats::collect).await,
+            Kind::Quota => self.ask(deadline, quota::collect).await,
+            Kind::Certs => self.ask(deadline, certs::collect).await,
+        }
     }
 }
 
-async fn within<T>(
-    patience: Duration,
-    call: impl Future<Output = Result<T, Status>>,
-) -> Result<T, Status> {
-    let timed = tokio::time::timeout(patience, call).await;
-    timed.unwrap_or_else(|_| {
-        Err(Status::deadline_exceeded(format!("no answer within {patience:?}")))
-    })
+async fn status_of(channel: Channel) -> Result<GetStatusResponse, Status> {
+    Ok(StatusServiceClient::new(channel).get_status(GetStatusRequest {}).await?.into_inner())
 }

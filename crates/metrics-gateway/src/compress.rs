@@ -1,0 +1,56 @@
+//! gzip, for clients that ask for it.
+
+use std::io::{self, Write};
+
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+/// Builds the text and compresses it off the async threads, which go on answering probes.
+pub(crate) async fn respond(
+    request: &HeaderMap,
+    content_type: &'static str,
+    text: impl FnOnce() -> io::Result<String> + Send + 'static,
+) -> Response {
+    let gzip = accepts_gzip(request);
+    let build = move || if gzip { compress(&text()?) } else { Ok(text()?.into_bytes()) };
+    match tokio::task::spawn_blocking(build).await.unwrap_or_else(|panic| Err(panic.into())) {
+        Ok(body) => {
+            let always = [(header::CONTENT_TYPE, content_type), (header::VARY, "accept-encoding")];
+            (always, gzip.then_some([(header::CONTENT_ENCODING, "gzip")]), body).into_response()
+        }
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+fn compress(text: &str) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes())?;
+    encoder.finish()
+}
+
+fn accepts_gzip(request: &HeaderMap) -> bool {
+    let headers = request.get_all(header::ACCEPT_ENCODING).into_iter();
+    headers.filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).any(|offer| {
+        let (coding, weight) = offer.split_once(';').unwrap_or((offer, ""));
+        let weight = weight.split_once('=').and_then(|(_, it)| it.trim().parse::<f32>().ok());
+        coding.trim().eq_ignore_ascii_case("gzip") && weight != Some(0.0)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gzip_must_be_offered_and_not_ruled_out() {
+        let accepts = |offers: &str| {
+            accepts_gzip(
+                &[(header::ACCEPT_ENCODING, offers.parse().unwrap())].into_iter().collect(),
+            )
+        };
+        assert_eq!(["gzip", "br, GZIP;q=0.5"].map(accepts), [true; 2]);
+        assert_eq!(["", "identity", "gzip; q=0.0, br"].map(accepts), [false; 3]);
+    }
+}

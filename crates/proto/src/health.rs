@@ -1,0 +1,33 @@
+//! A service's status in words.
+
+use crate::status::v1::GetStatusResponse;
+
+impl GetStatusResponse {
+    /// `ready`, `not ready` or `not live`.
+    pub fn state(&self) -> &'static str {
+        match (self.live, self.ready) {
+            (false, _) => "not live",
+            (true, false) => "not ready",
+            (true, true) => "ready",
+        }
+    }
+
+    /// What its Deployment is doing, unless that is nothing.
+    pub fn phase(&self) -> Option<&'static str> {
+        let phases = [
+            (self.debug_mode, "debug mode"),
+            (self.going_down, "going down"),
+            (self.rolling_update, "rolling update"),
+        ];
+        phases.into_iter().find_map(|(holds, phase)| holds.then_some(phase))
+    }
+
+    /// Each failing check, and a failed lookup of the Deployment, with its reason.
+    pub fn problems(&self) -> Vec<String> {
+        let failing = self.checks.iter().filter(|check| !check.passing);
+        let lookup = Some(&self.deployment_error).filter(|error| !error.is_empty());
+        (failing.map(|check| format!("{}: {}", check.name, check.reason)))
+            .chain(lookup.map(|error| format!("deployment: {error}")))
+            .collect()
+    }
+}
