@@ -1,0 +1,20 @@
+use purser_tests::{run, tool};
+
+use crate::support::repository_file;
+
+#[tokio::test]
+async fn every_alert_has_a_remedy_and_a_test_that_passes() {
+    let [rules, tests] = ["alerts.yml", "alerts_test.yml"]
+        .map(|name| repository_file("deploy/prometheus").join(name));
+    run(tool("promtool"), &["check", "rules", rules.to_str().unwrap()], "").await.success();
+    run(tool("promtool"), &["test", "rules", tests.to_str().unwrap()], "").await.success();
+
+    let [rules, tests] = [rules, tests].map(|path| std::fs::read_to_string(path).unwrap());
+    let alerts: Vec<_> = rules.split("- alert: ").skip(1).collect();
+    assert!(!alerts.is_empty());
+    for alert in alerts {
+        let name = alert.lines().next().unwrap();
+        assert!(alert.contains(" remedy: "), "{name} has no remedy");
+        assert!(tests.contains(&format!("alertname=\"{name}\"")), "no test makes {name} fire");
+    }
+}

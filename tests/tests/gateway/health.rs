@@ -1,0 +1,198 @@
+//! Heartbeats, Leases, liveness and readiness.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use clap::Parser;
+use purser_controller::{Controller, ControllerFlags};
+use purser_service::{Service, ServiceFlags, Shutdown};
+use purser_tests::{Port, Running, Signal, binary, eventually, http_get, run};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::support::{Cluster, assert_promtool_accepts, expect, lines};
+
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/purser/leases";
+const BEAT: &str = "--heartbeat-interval=400ms";
+
+#[tokio::test]
+async fn every_replica_beats_and_an_outage_takes_only_readiness() {
+    let mut cluster = Cluster::start().await;
+    let flags = [&cluster.admin_flag(), "--namespace=purser", BEAT];
+    let (aggregator, quota, leader) = tokio::join!(
+        Running::start("stats-aggregator", &flags),
+        Running::start("quota-sync", &flags),
+        Running::start("csr-signer", &flags),
+    );
+    expect(&leader, "purser_leader ", &["1"]).await;
+    let mut standby = Running::start("csr-signer", &flags).await;
+    let signers = balance([standby.grpc.address(), leader.grpc.address()]).await;
+    let sources = [
+        format!("--stats-aggregator={}", aggregator.grpc),
+        format!("--quota-sync={}", quota.grpc),
+        format!("--csr-signer={signers}"),
+    ];
+    let gateway = cluster.gateway(&[BEAT, &sources[0], &sources[1], &sources[2]]).await;
+
+    for replica in [&aggregator, &quota, &leader, &standby, &gateway] {
+        let first = stamp_of(&cluster, replica).await;
+        let is_later = async || (stamp_of(&cluster, replica).await > first).then_some(()).ok_or(());
+        eventually("a later stamp", is_later).await;
+    }
+    two_replicas_give_the_leaders_answer_once(&gateway).await;
+    people_see_every_lease(&gateway, &mut standby).await;
+    a_clean_exit_takes_the_lease(&cluster, standby).await;
+    an_outage(&mut cluster, [&quota, &leader], [&aggregator, &gateway]).await;
+    a_wedged_worker_fails_liveness_and_a_backlog_does_not(&cluster).await;
+}
+
+/// Sends each new connection to the next replica, as a Service does.
+async fn balance(replicas: [SocketAddr; 2]) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        for replica in replicas.into_iter().cycle() {
+            let (mut client, _) = listener.accept().await.unwrap();
+            tokio::spawn(async move {
+                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(replica).await?)
+                    .await
+            });
+        }
+    });
+    address
+}
+
+async fn find_stamp(cluster: &Cluster, replica: &Running) -> Option<String> {
+    let listed = cluster.get(&format!("{LEASES}?labelSelector=purser.dev/health")).await.unwrap();
+    let suffix = format!("-{}", replica.grpc.address().port());
+    let mut leases = listed["items"].as_array()?.iter().map(|lease| &lease["metadata"]);
+    let own = leases.find(|lease| lease["name"].as_str().unwrap().ends_with(&suffix))?;
+    Some(own["annotations"]["purser.dev/last-request-time"].as_str()?.into())
+}
+
+async fn stamp_of(cluster: &Cluster, replica: &Running) -> String {
+    eventually("the Lease", async || find_stamp(cluster, replica).await.ok_or("none")).await
+}
+
+async fn two_replicas_give_the_leaders_answer_once(gateway: &Running) {
+    expect(gateway, "purser_component_ready{component='csr-signer'}", &[" 1"]).await;
+    let issued =
+        "purser_csr_decisions_total{signer='kubernetes.io/kubelet-serving',outcome='issued'}";
+    for _ in 0..4 {
+        assert_eq!(lines(&gateway.metrics().await, issued), [" 0"], "only the leader has this");
+    }
+    assert_promtool_accepts(gateway).await;
+}
+
+async fn people_see_every_lease(gateway: &Running, standby: &mut Running) {
+    let status = async || {
+        run(binary("purser"), &["status", "--metrics-gateway", &gateway.grpc_url()], "").await
+    };
+    let shows = async |fresh, stale| {
+        eventually(&format!("{fresh} fresh and {stale} stale Leases"), async || {
+            let shown = status().await;
+            let counts = ["fresh", "stale"].map(|word| shown.stdout.matches(word).count());
+            if counts == [fresh, stale] && shown.code == Some(0) { Ok(()) } else { Err(shown) }
+        })
+        .await;
+    };
+    shows(5, 0).await;
+    standby.process.signal(Signal::STOP);
+    shows(4, 1).await;
+    let ages =
+        lines(&gateway.metrics().await, "purser_health_lease_age_seconds{component='csr-signer',");
+    let suffix = format!("-{}'}} ", standby.grpc.address().port());
+    let age = ages.iter().find_map(|line| line.split_once(&suffix)?.1.parse::<f64>().ok());
+    assert!(ages.len() == 2 && age > Some(2.0), "{ages:?}");
+    standby.process.signal(Signal::CONT);
+    shows(5, 0).await;
+}
+
+async fn a_clean_exit_takes_the_lease(cluster: &Cluster, mut replica: Running) {
+    assert!(replica.terminate().await.success());
+    // The exit waits only briefly for the API server, and says so if that was not enough.
+    let gave_up = replica.process.log().contains("left behind");
+    assert!(find_stamp(cluster, &replica).await.is_none() || gave_up);
+}
+
+async fn an_outage(cluster: &mut Cluster, controllers: [&Running; 2], others: [&Running; 2]) {
+    // A server that hangs is harder on its clients than one that refuses.
+    cluster.plane.apiserver().signal(Signal::STOP);
+    for controller in controllers {
+        eventually("the Lease to go stale", async || {
+            let answer = http_get(&controller.http_url("/readyz?verbose")).await;
+            answer
+                .err()
+                .filter(|it| it.contains("[-]lease failed") && it.contains("[+]shutdown ok"))
+                .ok_or(())
+        })
+        .await;
+    }
+    for service in controllers.iter().chain(&others) {
+        let answer =
+            eventually("liveness", async || http_get(&service.http_url("/livez?verbose")).await);
+        assert_eq!(answer.await, "[+]heartbeat ok\n");
+    }
+    for service in others {
+        http_get(&service.http_url("/readyz")).await.unwrap();
+    }
+
+    let gateway = others[1];
+    cluster.plane.apiserver().kill();
+    expect(gateway, "cluster_version{", &[]).await;
+    expect(gateway, "purser_health_lease_age_seconds", &[]).await;
+    let error = "purser_watch_error{purpose='conditions',group='',kind='Node',scope='',";
+    expect(gateway, error, &["cause='unreachable'} 1"]).await;
+
+    cluster.plane.restart_apiserver().await.unwrap();
+    for controller in controllers {
+        eventually("readiness", async || http_get(&controller.http_url("/readyz")).await).await;
+    }
+    expect(gateway, "purser_watch_error", &[]).await;
+}
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    service: ServiceFlags<0, 0>,
+    #[command(flatten)]
+    controller: ControllerFlags,
+}
+
+/// No release has a way to wedge a worker, so this builds a controller from the same parts.
+async fn a_wedged_worker_fails_liveness_and_a_backlog_does_not(cluster: &Cluster) {
+    const WEDGE: u32 = 0;
+    let (port, shutdown) = (Port::reserve().unwrap(), Shutdown::new());
+    let flags =
+        Flags::parse_from(["test", &cluster.admin_flag(), BEAT, &format!("--http-listen={port}")]);
+    let service = Service::bind("test", &flags.service, shutdown.clone()).await.unwrap();
+    let controller = Controller::start(&service, &flags.controller).unwrap();
+    let (queue, status) = (controller.queue::<u32>("work").unwrap(), service.status.clone());
+    tokio::spawn(service.serve());
+
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let (wedge, wedged) = tokio::sync::watch::channel(false);
+    [WEDGE].into_iter().chain(1..10_000).for_each(|key| queue.add(key));
+    let (runtime, stop) = (tokio::runtime::Handle::current(), shutdown.clone());
+    std::thread::spawn(move || {
+        let work = async |_| {
+            let _ = wedged.clone().wait_for(|wedged| *wedged).await;
+            let _ = released.recv();
+            Ok(())
+        };
+        runtime.block_on(queue.run(1, async {}, &stop, &work));
+    });
+
+    // The only worker waits, with a long line behind it, for longer than the idle deadline.
+    let after_deadline = std::time::SystemTime::now() + Duration::from_secs(3);
+    let beat = || std::time::SystemTime::try_from(status.get().heartbeat_time?).ok();
+    eventually("heartbeats", async || beat().filter(|beat| *beat > after_deadline).ok_or(())).await;
+
+    wedge.send_replace(true);
+    let livez = format!("http://{port}/livez");
+    let names_the_queue =
+        async || http_get(&livez).await.err().filter(|it| it.contains("held up in work")).ok_or(());
+    assert!(eventually("liveness to fail", names_the_queue).await.starts_with("503"));
+    drop(release);
+    eventually("liveness", async || http_get(&livez).await).await;
+    shutdown.cancel();
+}

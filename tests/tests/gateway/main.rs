@@ -1,0 +1,12 @@
+//! The metrics gateway, and the health of all four services.
+
+mod alerts;
+mod conditions;
+mod health;
+mod openshift;
+mod page;
+mod plain;
+mod rollout;
+mod serving;
+mod support;
+mod updates;
