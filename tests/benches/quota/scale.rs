@@ -1,6 +1,6 @@
 //! The real binary on a replayed stream of up to ten times the pods.
 
-use purser_tests::{Running, binary, control_plane, median, peak_memory_mib};
+use purser_tests::{Running, binary, control_plane, eventually, http_get, median, peak_memory_mib};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -65,13 +65,18 @@ async fn measure(pod: Parts, quota: Parts, pods: usize) -> [f64; 3] {
     let server = tokio::spawn(axum::serve(listener, replay.router()).into_future());
 
     let kubeconfig_flag = format!("--kubeconfig={}", kubeconfig.path().display());
-    let mut service = Running::spawn(
+    let service = Running::spawn(
         binary("quota-sync"),
         &[&kubeconfig_flag, "--resource-quotas=manage", "--leader-elect=false"],
     );
     let pid = service.process.id();
     replay.all_quotas_written().await;
-    service.ready().await;
+    // The replay keeps no health Lease, so only this check can pass.
+    eventually("the quotas", async || {
+        let checks = http_get(&service.http_url("/readyz?verbose")).await.unwrap_or_else(|it| it);
+        if checks.contains("[+]quotas ok") { Ok(()) } else { Err(checks) }
+    })
+    .await;
     let start = cpu_millis(pid);
     for number in 0..DELETES {
         replay.delete(number).await;

@@ -11,7 +11,9 @@ use purser_tests::{ControlPlane, Running, control_plane, controller_manager, eve
 use serde_json::{Value, json};
 
 use crate::random::{CLASSES, Random, hard};
-use crate::support::{Namespace, grant, manager, object, quota, quota_sync, values};
+use crate::support::{
+    Namespace, grant, kubeconfig_with_leases, manager, object, quota, quota_sync, values,
+};
 
 /// By quota, then by name.
 type Usage = BTreeMap<String, BTreeMap<String, Quantity>>;
@@ -41,7 +43,7 @@ async fn random_objects_are_counted_as_the_stock_controller_counts_them() {
         &["pods", "resourcequotas", "persistentvolumeclaims"],
     )
     .await;
-    let kubeconfig = cluster.kubeconfig_as("observer", &["system:authenticated"]).unwrap();
+    let kubeconfig = kubeconfig_with_leases(&cluster, "observer").await;
     let observer = quota_sync(&kubeconfig, &["--drift-after=1s"]).await;
     for (name, used) in
         eventually("every kind to be counted", async || counted(&observer).await).await

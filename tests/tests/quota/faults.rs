@@ -7,7 +7,9 @@ use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_tests::{ControlPlane, Port, Running, Signal, control_plane, eventually, sample};
 use serde_json::{Value, json};
 
-use crate::support::{Namespace, grant, manager, object, pod, quota, quota_sync};
+use crate::support::{
+    Namespace, grant, kubeconfig_with_leases, manager, object, pod, quota, quota_sync,
+};
 
 fn crd(plural: &str, kind: &str) -> Value {
     let version = |name, storage| json!({"name": name, "served": true, "storage": storage, "schema": {"openAPIV3Schema": {"type": "object"}}});
@@ -72,7 +74,7 @@ async fn a_forbidden_or_broken_kind_stalls_only_its_own_names() {
         json!({"pods": "9", "secrets": "9", "count/widgets.example.com": "9"}),
     ))
     .await;
-    let kubeconfig = cluster.kubeconfig_as("narrow", &["system:authenticated"]).unwrap();
+    let kubeconfig = kubeconfig_with_leases(&cluster, "narrow").await;
     let service =
         quota_sync(&kubeconfig, &["--resource-quotas=manage", "--leader-elect=false"]).await;
     let gateway = Running::start("metrics-gateway", &["--quota-sync", &service.grpc_url()]).await;

@@ -1,7 +1,7 @@
 //! A small client for objects of any kind, and ways to start quota-sync.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kube::Client;
 use purser_quota_core::Quantity;
@@ -11,11 +11,21 @@ use serde_json::{Value, json};
 /// Bound to the stock controller's role in every cluster.
 const STOCK_ACCOUNT: &str = "system:serviceaccount:kube-system:resourcequota-controller";
 
-/// quota-sync with exactly the stock controller's rights, which include no Lease.
+/// quota-sync with exactly the stock controller's rights, and its health Lease.
 pub async fn manager(cluster: &ControlPlane, args: &[&str]) -> Running {
-    let kubeconfig = cluster.kubeconfig_as(STOCK_ACCOUNT, &["system:authenticated"]).unwrap();
+    let kubeconfig = kubeconfig_with_leases(cluster, STOCK_ACCOUNT).await;
     quota_sync(&kubeconfig, &[&["--resource-quotas=manage", "--leader-elect=false"], args].concat())
         .await
+}
+
+/// A controller is ready only once it has stamped its health Lease.
+pub async fn kubeconfig_with_leases(cluster: &ControlPlane, user: &str) -> PathBuf {
+    let admin = Namespace { name: "default".into(), client: cluster.client() };
+    let role = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{user}-leases");
+    if admin.send("GET", &role, &Value::Null).await.is_err() {
+        grant(&admin, user, &["delete", "get", "create", "update"], &["leases"]).await;
+    }
+    cluster.kubeconfig_as(user, &["system:authenticated"]).unwrap()
 }
 
 pub async fn quota_sync(kubeconfig: &Path, args: &[&str]) -> Running {
