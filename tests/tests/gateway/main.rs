@@ -2,6 +2,7 @@
 
 mod alerts;
 mod conditions;
+mod demo;
 mod health;
 mod openshift;
 mod page;

@@ -2,15 +2,21 @@
 
 use std::io::Cursor;
 use std::path::Path;
+use std::process::Command;
 
 use purser_proto::stats::v1::PolicyStat;
-use purser_tests::{Port, Running, run, tool};
+use purser_tests::{Port, Running, run};
 
 use crate::support::{report, stat};
 
 async fn chromium(url: &str, args: &[&str]) -> String {
     let profile = tempfile::tempdir().unwrap();
-    let mut command = tool("chromium");
+    let is_installed = Command::new("chromium").arg("--version").output().is_ok();
+    assert!(
+        is_installed,
+        "chromium is not on PATH: install it, as with `apt-get install chromium`"
+    );
+    let mut command = Command::new("chromium");
     command.arg(format!("--user-data-dir={}", profile.path().display())).args([
         "--headless",
         "--no-sandbox",

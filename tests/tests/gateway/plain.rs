@@ -15,6 +15,7 @@ async fn the_families_serve_on_plain_kubernetes() {
     tokio::join!(
         deployments_and_aggregated_apis_are_operators(&cluster),
         updates::an_update_graph_gives_a_count_only_while_it_answers(&cluster),
+        updates::https_needs_a_trusted_certificate(&cluster),
         conditions::nodes_are_watched_by_default(&cluster),
         conditions::a_kind_may_be_missing_then_forbidden_then_served_then_removed(&cluster),
     );

@@ -26,7 +26,20 @@ impl Cluster {
         let roles = repository_file("docs/examples/metrics-gateway-roles.yaml");
         let args = ["create", "--validate=false", "-f", roles.to_str().unwrap()];
         run(kubectl(cluster.plane.kubeconfig()), &args, "").await.success();
+        cluster.await_last_right().await;
         cluster
+    }
+
+    /// The authorizer learns of a binding a moment after it is made.
+    async fn await_last_right(&self) {
+        let attributes = json!({"verb": "create", "resource": "configmaps", "namespace": "purser"});
+        let review = json!({"spec": {"user": ACCOUNT, "resourceAttributes": attributes}});
+        eventually("the gateway's rights", async || {
+            let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+            let status = self.create(path, review.clone()).await["status"].take();
+            if status["allowed"] == true { Ok(()) } else { Err(status) }
+        })
+        .await;
     }
 
     /// A gateway with only the documented rights.

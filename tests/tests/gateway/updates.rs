@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use axum::routing::get;
-use purser_tests::{binary, eventually, run};
+use purser_tests::{Running, binary, eventually, run};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -86,6 +86,23 @@ pub async fn an_update_graph_gives_a_count_only_while_it_answers(cluster: &Clust
         async || gateway.metric(RETRIEVED).await.filter(|it| *it > last_success).ok_or(());
     eventually("a later retrieval", is_later).await;
     assert!(!(gateway.metrics().await + &gateway.process.log()).contains("secret"));
+}
+
+/// The API server stands in for an HTTPS service. It has no graph, but can only say so over TLS.
+pub async fn https_needs_a_trusted_certificate(cluster: &Cluster) {
+    let service = format!("--update-service={}/graph", cluster.plane.url());
+    let flags = [&cluster.admin_flag(), &service, "--update-channel=stable", "--namespace=purser"];
+    let stranger = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    let stranger = cluster.write_file("stranger.pem", &stranger).into();
+    for (trusted, says) in
+        [(cluster.plane.ca_cert_file(), "answered 403"), (stranger, "invalid peer certificate")]
+    {
+        let mut command = binary("metrics-gateway");
+        command.env("SSL_CERT_FILE", trusted).env_remove("SSL_CERT_DIR");
+        let gateway = Running::spawn(command, &flags);
+        eventually(says, async || gateway.process.log().contains(says).then_some(()).ok_or(()))
+            .await;
+    }
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Add sample policy traffic, pods, a quota and certificate requests, all named "demo"
+    /// Add sample policy traffic, pods, a quota, certificate requests and nodes, all named "demo"
     #[arg(long)]
     demo: bool,
 

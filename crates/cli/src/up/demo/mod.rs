@@ -1,5 +1,6 @@
 //! `--demo`: made-up activity, sent through the real APIs and named so that nobody mistakes it.
 
+mod health;
 mod objects;
 mod traffic;
 

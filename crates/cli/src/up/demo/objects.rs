@@ -53,6 +53,7 @@ impl Objects {
             self.requests()
                 .patch_approval(&name, &PatchParams::default(), &Patch::Merge(approved))
                 .await?;
+            super::health::create(&self.client).await?;
         }
         Ok(())
     }

@@ -1,0 +1,144 @@
+//! The dashboards and the status page on `purser up --demo`.
+
+use std::path::Path;
+
+use purser_tests::{Port, Process, Signal, binary, eventually, http_get, tool};
+use serde_json::{Value, json};
+
+use crate::page::{assert_light_and_dark, dom, section};
+use crate::support::repository_file;
+
+const DASHBOARDS: [&str; 5] = ["overview", "policies", "quotas", "certificates", "cluster-health"];
+
+#[tokio::test]
+async fn the_demo_fills_every_panel_and_the_page() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = binary("purser");
+    command.current_dir(&folder).args(["up", "--demo", "--free-ports"]);
+    let mut up = Process::spawn(&mut command, &folder.path().join("up.log")).unwrap();
+    let gateway = eventually("the banner", async || {
+        let log = up.log();
+        let row = log.lines().find(|line| line.starts_with("metrics-gateway "));
+        row.and_then(|row| Some(row.split_once("http://")?.1.trim().to_owned())).ok_or(log.clone())
+    })
+    .await;
+    let prometheus = Prometheus::start(folder.path(), &gateway);
+
+    for name in DASHBOARDS {
+        let path = repository_file(&format!("deploy/grafana/dashboards/{name}.json"));
+        let dashboard = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        check_dashboard(&prometheus, &dashboard).await;
+    }
+    drop(prometheus);
+    check_page(&format!("http://{gateway}/")).await;
+
+    up.signal(Signal::INT);
+    eventually("the exit", async || up.exit_status().ok_or("it runs")).await;
+}
+
+struct Prometheus {
+    _process: Process,
+    port: Port,
+}
+
+impl Prometheus {
+    /// The job `twice` scrapes the gateway as two replicas.
+    fn start(folder: &Path, gateway: &str) -> Self {
+        let job = |name: &str, replicas: &[&str]| {
+            let target = |replica| json!({"targets": [gateway], "labels": {"instance": replica}});
+            let targets: Vec<_> = replicas.iter().map(target).collect();
+            json!({"job_name": name, "honor_labels": true, "static_configs": targets})
+        };
+        let config = json!({
+            "global": {"scrape_interval": "1s"},
+            "scrape_configs": [job("once", &["a"]), job("twice", &["a", "b"])],
+        });
+        std::fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
+        let (port, mut command) = (Port::reserve().unwrap(), tool("prometheus"));
+        command.current_dir(folder).arg(format!("--web.listen-address={port}"));
+        Self {
+            _process: Process::spawn(&mut command, &folder.join("prometheus.log")).unwrap(),
+            port,
+        }
+    }
+
+    /// Waits for a result with a number in it.
+    async fn series(&self, query: &str) -> Vec<Value> {
+        let encoded: String = form_urlencoded::byte_serialize(query.as_bytes()).collect();
+        let url = format!("http://{}/api/v1/query?query={encoded}", self.port);
+        eventually(query, async || {
+            let answer: Value = serde_json::from_str(&http_get(&url).await?).unwrap();
+            let series = answer["data"]["result"].as_array().unwrap();
+            let is_number = |series: &Value| series["value"][1] != "NaN";
+            if series.iter().any(is_number) { Ok(series.clone()) } else { Err(answer.to_string()) }
+        })
+        .await
+    }
+}
+
+async fn check_dashboard(prometheus: &Prometheus, dashboard: &Value) {
+    let variables = dashboard["templating"]["list"].as_array().unwrap();
+    let [source, job, filters @ ..] = &variables[..] else { panic!("{variables:?}") };
+    assert!(source["type"] == "datasource" && job["name"] == "job" && !filters.is_empty());
+    // As Grafana does with "All" chosen. A variable that is not declared stays, and fails the query.
+    let expand = |query: &Value, job: &str| {
+        let query = query.as_str().unwrap().replace("$job", job);
+        let query = query.replace("$__rate_interval", "1m").replace("$__range", "1h");
+        filters.iter().fold(query, |query, filter| {
+            let name = format!("${}", filter["name"].as_str().unwrap());
+            query.replace(&name, filter["allValue"].as_str().unwrap())
+        })
+    };
+
+    for variable in &variables[1..] {
+        let query = expand(&variable["query"], "once");
+        let arguments = query.strip_prefix("label_values(").and_then(|it| it.strip_suffix(')'));
+        let (selector, label) = arguments.unwrap().rsplit_once(", ").unwrap();
+        assert!(prometheus.series(selector).await.iter().any(|it| it["metric"][label].is_string()));
+    }
+    for panel in dashboard["panels"].as_array().unwrap() {
+        assert_eq!(panel["datasource"]["uid"], "${datasource}");
+        for target in panel["targets"].as_array().unwrap() {
+            let once = prometheus.series(&expand(&target["expr"], "once")).await;
+            assert_legend_is_filled(target, &once[0]["metric"]);
+            eventually(
+                &format!("two gateways to give one answer in {}", panel["title"]),
+                async || {
+                    let once = prometheus.series(&expand(&target["expr"], "once")).await;
+                    let twice = prometheus.series(&expand(&target["expr"], "twice")).await;
+                    // The jobs scrape at different moments, so only a multiple can be told apart.
+                    let is_alike = once.len() == twice.len() && total(&twice) <= 1.5 * total(&once);
+                    if is_alike { Ok(()) } else { Err((once, twice)) }
+                },
+            )
+            .await;
+        }
+    }
+}
+
+fn total(series: &[Value]) -> f64 {
+    let values = series.iter().map(|it| it["value"][1].as_str().unwrap().parse::<f64>().unwrap());
+    values.filter(|value| value.is_finite()).map(f64::abs).sum()
+}
+
+fn assert_legend_is_filled(target: &Value, labels: &Value) {
+    for part in target["legendFormat"].as_str().unwrap_or_default().split("{{").skip(1) {
+        let (label, _) = part.split_once("}}").unwrap();
+        assert!(labels[label].is_string(), "{label} is not among {labels} in {target}");
+    }
+}
+
+async fn check_page(url: &str) {
+    let page = dom(url).await;
+    for (id, says) in [
+        ("services", "1/1 beating"),
+        ("conditions", "DiskPressure: True"),
+        ("slowest", "<rect"),
+        ("blocking", "demo-require-labels"),
+        ("quotas", "role=\"meter\""),
+        ("certificates", "purser-demo-pending"),
+    ] {
+        assert!(section(&page, id).contains(says), "{}", section(&page, id));
+    }
+    assert_light_and_dark(url, "demo", 1000).await;
+}
