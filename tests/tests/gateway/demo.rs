@@ -55,7 +55,11 @@ impl Prometheus {
         });
         std::fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
         let (port, mut command) = (Port::reserve().unwrap(), tool("prometheus"));
-        command.current_dir(folder).arg(format!("--web.listen-address={port}"));
+        // Debian's build has other defaults for these two.
+        command
+            .current_dir(folder)
+            .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+        command.arg(format!("--web.listen-address={port}"));
         Self {
             _process: Process::spawn(&mut command, &folder.join("prometheus.log")).unwrap(),
             port,
