@@ -7,12 +7,14 @@ use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
 use purser_controller::JsonSource;
 use purser_quota_core::{Detail, Kind, Object, ObjectKey};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::reader::Read;
 
-/// An object as compact text, which takes far less room in a page than a tree would.
+/// An object as text. A tree would take far more room, and its limit on depth would let one user's
+/// object stall a whole kind.
 #[derive(Clone, Debug)]
 pub(crate) struct Json<const METADATA_ONLY: bool> {
     identity: ObjectMeta,
@@ -45,22 +47,24 @@ impl<const METADATA_ONLY: bool> Json<METADATA_ONLY> {
 
 impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Json<METADATA_ONLY> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut object = Value::deserialize(deserializer)?;
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.remove("managedFields");
-            if METADATA_ONLY {
-                // kubectl keeps a copy of the whole object there, a Secret's data included.
-                metadata.remove("annotations");
-            }
+        #[derive(Deserialize)]
+        struct Identified {
+            metadata: Identity,
         }
-        let field = |name| object["metadata"][name].as_str().map(str::to_owned);
-        let identity = ObjectMeta {
-            name: field("name"),
-            namespace: field("namespace"),
-            resource_version: field("resourceVersion"),
-            ..ObjectMeta::default()
-        };
-        Ok(Self { identity, text: object.to_string() })
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+        let text = Box::<str>::from(Box::<RawValue>::deserialize(deserializer)?).into_string();
+        let Identified { metadata: Identity { name, namespace, resource_version } } =
+            serde_json::from_str(&text).map_err(D::Error::custom)?;
+        Ok(Self {
+            identity: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() },
+            text,
+        })
     }
 }
 

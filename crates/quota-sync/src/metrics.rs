@@ -1,7 +1,7 @@
 //! The process's own metrics. Those of each quota are served by the gateway.
 
 use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
-use purser_quota_core::{Book, KindState};
+use purser_quota_core::{Book, KindReport, KindState};
 use purser_service::metrics::Metrics;
 
 use crate::reader::Cause;
@@ -11,8 +11,6 @@ pub(crate) struct QuotaMetrics {
     pub(crate) unreadable: IntCounter,
     pub(crate) drifts: IntCounter,
     stalled: IntGaugeVec,
-    /// A lone label cannot be confused with another, and a series goes with its kind.
-    objects: IntGaugeVec,
 }
 
 impl QuotaMetrics {
@@ -36,28 +34,15 @@ impl QuotaMetrics {
                 "Kinds that some quota names and that cannot be read, by cause.",
                 &["cause"],
             )?,
-            objects: metrics.gauges(
-                "purser_quota_watched_objects",
-                "Objects of each kind that is being counted.",
-                &["kind"],
-            )?,
         })
     }
 
-    pub(crate) fn show_kinds(&self, book: &Book) {
-        let mut stalled = Vec::new();
-        self.objects.reset();
-        for report in book.kinds() {
-            match &report.state {
-                KindState::Synced => {
-                    self.objects
-                        .with_label_values(&[report.kind.as_str()])
-                        .set(report.objects as i64);
-                }
-                KindState::Stalled(fault) => stalled.push(fault.cause),
-                KindState::Loading | KindState::NotServed => {}
-            }
-        }
+    pub(crate) fn show_stalls(&self, book: &Book) {
+        let cause = |report: KindReport| match report.state {
+            KindState::Stalled(fault) => Some(fault.cause),
+            _ => None,
+        };
+        let stalled: Vec<_> = book.kinds().filter_map(cause).collect();
         for cause in Cause::ALL.map(Cause::label) {
             let kinds = stalled.iter().filter(|it| **it == cause).count();
             self.stalled.with_label_values(&[cause]).set(kinds as i64);

@@ -112,7 +112,6 @@ fn apply(state: &State, subscription: &Subscription, update: Update<Object>) {
     state.change(|book, now| {
         if let Some(new) = book.update_objects(subscription, update, now) {
             log_state(subscription.kind.as_str(), &new);
-            state.metrics.show_kinds(book);
         }
     });
 }
@@ -135,7 +134,7 @@ async fn keep_time(state: &State, ready: &Check, changed: &Notify) -> Infallible
     loop {
         let drifted = state.change(|book, now| {
             started = show_readiness(book, ready, started);
-            state.metrics.show_kinds(book);
+            state.metrics.show_stalls(book);
             book.tick(now)
         });
         drifted.iter().for_each(|drift| report_drift(state, drift));

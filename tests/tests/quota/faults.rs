@@ -83,7 +83,11 @@ async fn a_forbidden_or_broken_kind_stalls_only_its_own_names() {
     expect_stall(&team, &gateway, "secrets", "forbidden", "cannot list").await;
     expect_stall(&team, &gateway, "widgets.example.com", "server_error", "conversion webhook")
         .await;
-    assert_eq!(service.metric(r#"purser_quota_stalled_kinds{cause="forbidden"}"#).await, Some(1.0));
+    let stalled = r#"purser_quota_stalled_kinds{cause="forbidden"}"#;
+    eventually(stalled, async || {
+        service.metric(stalled).await.filter(|it| *it == 1.0).ok_or("not 1")
+    })
+    .await;
     assert_eq!(
         gateway
             .metric(r#"purser_quota_counted{namespace="team",quota="q",resource="secrets"}"#)
@@ -113,6 +117,19 @@ async fn apiserver_metric(cluster: &ControlPlane, name: &str, labels: &[&str]) -
         .lines()
         .filter(|line| line.starts_with(name) && labels.iter().all(|it| line.contains(it)));
     lines.map(|line| sample(line, line.rsplit_once(' ').unwrap().0).unwrap()).sum()
+}
+
+/// Any user may write `managedFields`, and deeper than JSON parsers will build a tree.
+async fn create_deeply_nested_secret(team: &Namespace) {
+    let fields = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
+    let mut secret = object("v1", "Secret", "deep", Value::Null);
+    secret["metadata"]["managedFields"] = json!([{
+        "manager": "deep", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": fields,
+    }]);
+    let request = http::Request::post("/api/v1/namespaces/team/secrets")
+        .header("content-type", "application/json");
+    let stored = team.client.request_text(request.body(secret.to_string().into()).unwrap()).await;
+    assert_eq!(stored.unwrap().matches("f:a").count(), 200);
 }
 
 #[tokio::test]
@@ -147,6 +164,11 @@ async fn only_named_kinds_are_watched_and_only_for_their_metadata() {
     let status = QuotaServiceClient::new(service.channel()).get_status(GetStatusRequest {}).await;
     let kinds: Vec<_> = status.unwrap().into_inner().kinds.into_iter().map(|it| it.name).collect();
     assert_eq!(kinds, ["secrets"]);
+
+    create_deeply_nested_secret(&team).await;
+    team.expect_used("secrets", json!({"secrets": "2"})).await;
+    team.core("DELETE", "secrets/large", Value::Null).await;
+    team.expect_used("secrets", json!({"secrets": "1"})).await;
 
     watches(0.0).await;
     team.create(&quota("gadgets", json!({"count/gadgets.example.com": "9"}))).await;

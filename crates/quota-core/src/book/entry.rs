@@ -93,6 +93,7 @@ impl Entry {
     pub(super) fn skip_to(&mut self, next: Quota, inventory: &mut Inventory) {
         if next.version != self.quota.version {
             self.accounts().for_each(Account::lose_history);
+            self.awaited = None;
             self.replace(next, inventory);
         }
     }

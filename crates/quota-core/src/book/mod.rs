@@ -8,10 +8,11 @@ mod report;
 mod simulation;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use drift::Drift;
 pub(crate) use entry::Entry;
@@ -166,49 +167,6 @@ impl Book {
         Effects {
             dirty: if self.writing { dirty } else { Vec::new() },
             subscriptions: announce.then(|| self.inventory.subscriptions().cloned().collect()),
-        }
-    }
-
-    /// What to do now for one quota.
-    pub fn plan(&mut self, key: &ObjectKey, now: Now) -> Plan {
-        let entry = entry_mut(&mut self.quotas, key).filter(|_| self.writing);
-        entry.map_or_else(Plan::default, |it| it.plan(&self.inventory, self.settings.strict, now))
-    }
-
-    /// A write showed that `version` is no longer current, so more from it would only conflict.
-    /// Returns when to plan again in case the watch never brings the next one.
-    pub fn superseded(&mut self, key: &ObjectKey, version: &str, now: Now) -> Option<Duration> {
-        entry_mut(&mut self.quotas, key)?.superseded(version, now)
-    }
-
-    /// The outcome of [`Plan::read_back`]: the API server had the quota at `version`.
-    pub fn read_back(&mut self, key: &ObjectKey, ticket: Ticket, version: &str) {
-        if let Some(entry) = entry_mut(&mut self.quotas, key) {
-            entry.read_back(ticket, version);
-        }
-    }
-
-    /// Whether a quota still holds charges for a kind.
-    pub fn awaits_verification(&self, key: &ObjectKey, kind: &Kind) -> bool {
-        let lines = self.entry(key).into_iter().flat_map(|entry| entry.lines.values());
-        let mut accounts = lines.filter(|it| it.measure.kind() == kind).flat_map(|it| &it.account);
-        accounts.any(|account| account.next_expiry().is_some())
-    }
-
-    /// The outcome of [`Plan::verify`]: a consistent list of the quota's namespace.
-    pub fn verified(
-        &mut self,
-        key: &ObjectKey,
-        kind: &Kind,
-        began: Instant,
-        listed: Vec<Object>,
-        now: Now,
-    ) {
-        let entry = entry_mut(&mut self.quotas, key);
-        if let Some((entry, ledger)) = entry.zip(self.inventory.ledger(kind)) {
-            let listed: Vec<_> = listed.into_iter().map(|it| it.aged(now.unix_seconds)).collect();
-            entry.expire(kind, began, &listed, ledger);
-            self.dirty.push(key.clone());
         }
     }
 

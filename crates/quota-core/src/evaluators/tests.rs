@@ -141,3 +141,14 @@ fn a_pod_whose_owner_is_not_utf8_is_still_charged() {
     let pod = Object::from_pod_protobuf(b"\x0a\x07\x6a\x05\x1a\x01\xff\x30\x01").unwrap();
     assert_eq!(usage(&pod), "count/pods=1 pods=1");
 }
+
+#[test]
+fn deep_nesting_in_what_is_skipped_makes_no_object_unreadable() {
+    let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
+    let json = format!(
+        r#"{{"metadata": {{"managedFields": {deep}}}, "spec": {{"devices": {{"config": {deep}}}}}}}"#
+    );
+    for evaluator in super::REGISTRY {
+        assert!(evaluator.evaluate(&json).is_ok(), "{}", evaluator.kind());
+    }
+}

@@ -12,18 +12,24 @@ const CLASS_CLAIMS: &str = ".storageclass.storage.k8s.io/persistentvolumeclaims"
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Claim {
-    metadata: ClaimMeta,
+struct Claim {
+    metadata: Meta,
     spec: Spec,
     status: Status,
 }
 
+/// Read in a pass of its own: `flatten` would buffer the rest of the metadata, and fail on fields
+/// that a user has nested deeply.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ClaimMeta {
+struct Annotated {
+    metadata: WithAnnotations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WithAnnotations {
     annotations: Annotations,
-    #[serde(flatten)]
-    common: Meta,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,35 +77,37 @@ impl Evaluator for VolumeClaims {
     }
 
     fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
-        Ok(serde_json::from_str::<Claim>(json)?.evaluate(None)?)
+        evaluate(json, None)
     }
 }
 
-impl Claim {
-    /// `default_class` is what admission would give a claim that is not stored yet.
-    pub(crate) fn evaluate(self, default_class: Option<&str>) -> Result<Object, QuantityError> {
-        let size = self.size()?;
-        let mut usage = Usage::default();
-        usage.add("count/persistentvolumeclaims", Quantity::ONE);
-        usage.add(STORAGE, size);
-        // The old annotation wins over the field, even when it is empty.
-        let class = (self.metadata.annotations.storage_class.as_deref())
-            .or(self.spec.storage_class_name.as_deref())
-            .or(default_class);
-        if let Some(class) = class.filter(|class| !class.is_empty()) {
-            usage.add(format!("{class}{CLASS_CLAIMS}"), Quantity::ONE);
-            usage.add(format!("{class}{CLASS_STORAGE}"), size);
-        }
-        let mut classes = vec![
-            self.spec.volume_attributes_class_name,
-            self.status.current_volume_attributes_class_name,
-            self.status.modify_volume_status.target_volume_attributes_class_name,
-        ];
-        classes.retain(|class| !class.is_empty());
-        let traits = Traits { classes, ..Traits::default() };
-        Ok(Object::new(self.metadata.common, usage, traits))
+/// `default_class` is what admission would give a claim that is not stored yet.
+pub(crate) fn evaluate(json: &str, default_class: Option<&str>) -> Result<Object, DecodeError> {
+    let claim: Claim = serde_json::from_str(json)?;
+    let annotations = serde_json::from_str::<Annotated>(json)?.metadata.annotations;
+    let size = claim.size()?;
+    let mut usage = Usage::default();
+    usage.add("count/persistentvolumeclaims", Quantity::ONE);
+    usage.add(STORAGE, size);
+    // The old annotation wins over the field, even when it is empty.
+    let class = (annotations.storage_class.as_deref())
+        .or(claim.spec.storage_class_name.as_deref())
+        .or(default_class);
+    if let Some(class) = class.filter(|class| !class.is_empty()) {
+        usage.add(format!("{class}{CLASS_CLAIMS}"), Quantity::ONE);
+        usage.add(format!("{class}{CLASS_STORAGE}"), size);
     }
+    let mut classes = vec![
+        claim.spec.volume_attributes_class_name,
+        claim.status.current_volume_attributes_class_name,
+        claim.status.modify_volume_status.target_volume_attributes_class_name,
+    ];
+    classes.retain(|class| !class.is_empty());
+    let traits = Traits { classes, ..Traits::default() };
+    Ok(Object::new(claim.metadata, usage, traits))
+}
 
+impl Claim {
     /// The request, or what an expansion has already been granted if that is more.
     fn size(&self) -> Result<Quantity, QuantityError> {
         let Some(request) = self.spec.resources.requests.get("storage") else {

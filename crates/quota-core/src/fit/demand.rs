@@ -8,8 +8,7 @@ use serde_json::Value;
 use super::Defaults;
 use super::existing::Existing;
 use super::manifest::{Item, Problem};
-use crate::evaluators::pods;
-use crate::evaluators::volume_claims::Claim;
+use crate::evaluators::{pods, volume_claims};
 use crate::model::pod::{Pod, PodSpec};
 use crate::object::Footprint;
 use crate::{DecodeError, Detail, Kind};
@@ -49,6 +48,10 @@ impl Expansion<'_> {
             }
             "jobs.batch" => self.job()?,
             "daemonsets.apps" => self.leave_out_pods("their number depends on the nodes"),
+            "resourcequotas" => self.notes.push(format!(
+                "{} is not applied: the quotas now in the cluster are",
+                self.item.label()
+            )),
             "cronjobs.batch" => self.leave_out_pods("they start later"),
             _ => {}
         }
@@ -113,8 +116,7 @@ impl Expansion<'_> {
         if claim.pointer("/spec/resources/requests/storage").is_none() {
             return Err(Problem::Missing("the claim's spec.resources.requests.storage"));
         }
-        let claim = Claim::deserialize(claim).map_err(DecodeError::from)?;
-        let claim = claim.evaluate(self.defaults.storage_class()).map_err(DecodeError::from)?;
+        let claim = volume_claims::evaluate(&claim.to_string(), self.defaults.storage_class())?;
         self.push(Kind::new("", "persistentvolumeclaims"), claim.footprint, count, existing);
         Ok(())
     }
@@ -129,7 +131,7 @@ impl Expansion<'_> {
 
     fn count(&self, path: &'static str) -> Result<Option<u64>, Problem> {
         let found = path.split('.').try_fold(&self.item.value, |value, key| value.get(key));
-        found.map(|it| it.as_u64().ok_or(Problem::NotACount(path))).transpose()
+        found.map(|it| whole(it).ok_or(Problem::NotACount(path))).transpose()
     }
 
     fn push(
@@ -149,6 +151,11 @@ impl Expansion<'_> {
             unspecified: BTreeSet::new(),
         })
     }
+}
+
+/// kubectl reads `3.0` as 3.
+fn whole(value: &Value) -> Option<u64> {
+    value.as_f64().filter(|it| *it >= 0.0 && it.fract() == 0.0).map(|it| it as u64)
 }
 
 fn array(value: &Value) -> &[Value] {

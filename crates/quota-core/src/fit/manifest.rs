@@ -20,10 +20,12 @@ pub struct ManifestError {
 pub(super) enum Problem {
     #[error("{0} is missing")]
     Missing(&'static str),
-    #[error("{0} must be a whole number, not negative")]
+    #[error("{0} must be a whole number of 0 or more, without quotes")]
     NotACount(&'static str),
     #[error("{0:?} is not a valid namespace name")]
     Namespace(String),
+    #[error("the cluster has no such apiVersion and kind")]
+    NoSuchKind,
     #[error("{0} is negative")]
     Negative(String),
     #[error(transparent)]
@@ -115,6 +117,10 @@ impl Manifest {
                     expansion.expand(kind).map_err(|problem| blame(item, problem))?;
                 }
                 Served::ClusterWide => {}
+                // A CRD may come with the manifest, but its group must have a dot: this is a slip.
+                Served::Unknown if !item.group.contains('.') => {
+                    return Err(blame(item, Problem::NoSuchKind));
+                }
                 Served::Unknown => notes.push(format!(
                     "{} is not counted: the cluster does not serve this kind",
                     item.label()

@@ -60,7 +60,7 @@ fn running(name: &str, owner: &str) -> Value {
 fn workloads_add_up_and_the_excess_is_exact() {
     let book = book(&[("cpu", "4"), ("pods", "9")], "pods", &[running("x", "other-1")]);
     let objects = [
-        workload("Deployment", "web", json!({"replicas": 3})),
+        workload("Deployment", "web", json!({"replicas": 3.0})),
         workload("StatefulSet", "db", json!({})),
         workload("Job", "wide", json!({"parallelism": 10, "completions": 4})),
         workload("Job", "held", json!({"suspend": true})),
@@ -119,7 +119,8 @@ fn a_missing_value_is_refused_unless_a_limit_range_gives_it() {
 
 #[test]
 fn what_is_left_out_is_said() {
-    let other = |kind| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}});
+    let other =
+        |kind| json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "x"}});
     let objects = [workload("DaemonSet", "agent", json!({})), other("Unheard"), other("Namespace")];
     let fit = check_with(&book(&[("pods", "1")], "pods", &[]), &[], &objects).unwrap();
     let expected = [
@@ -139,6 +140,10 @@ fn a_mistake_names_its_object_and_cause() {
         (
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "a/../b"}}),
             "is not a valid namespace name",
+        ),
+        (
+            workload("Unheard", "web", json!({})),
+            "Unheard/web: the cluster has no such apiVersion and kind",
         ),
         (web(json!({"replicas": -1})), "Deployment/web: spec.replicas must be a whole number"),
         (web(json!({"template": {"spec": {"container": []}}})), "spec.containers is missing"),

@@ -5,6 +5,8 @@ use purser_quota_core::{
     Detail, Fit, KindReport, KindState, Quantity, QuotaReport, ResourceReport,
 };
 
+const MAX_REMARKS: usize = 100;
+
 fn quantity(amount: Quantity) -> v1::Quantity {
     v1::Quantity { text: amount.to_string(), value: amount.to_f64() }
 }
@@ -77,7 +79,15 @@ pub(super) fn fit(fit: Fit) -> v1::CheckFitResponse {
     v1::CheckFitResponse {
         fits: fit.fits(),
         limits: limits.collect(),
-        refusals: fit.refusals,
-        notes: fit.notes,
+        refusals: abridged(fit.refusals),
+        notes: abridged(fit.notes),
     }
+}
+
+/// Thousands of like remarks help nobody, and could pass the size of a message.
+fn abridged(mut remarks: Vec<String>) -> Vec<String> {
+    let more = remarks.len().saturating_sub(MAX_REMARKS);
+    remarks.truncate(MAX_REMARKS);
+    remarks.extend((more > 0).then(|| format!("and {more} more")));
+    remarks
 }
