@@ -144,5 +144,5 @@ async fn check_page(url: &str) {
     ] {
         assert!(section(&page, id).contains(says), "{}", section(&page, id));
     }
-    assert_light_and_dark(url, "demo", 1000).await;
+    assert_light_and_dark(url, "demo", 1080).await;
 }

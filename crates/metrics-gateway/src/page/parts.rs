@@ -65,7 +65,7 @@ pub(super) fn count(number: u64) -> String {
 
 /// In the largest unit of which there are at least two: `90s`, `5m`, `47h`, `3d`.
 pub(super) fn span(seconds: i64) -> String {
-    let units = [(86_400, "d"), (3600, "h"), (60, "m")];
+    let units = [(365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
     format!("{}{unit}", seconds.max(0) / size)
 }

@@ -86,7 +86,7 @@ pub(super) fn cards(rankings: &Fetched<Rankings>, period: Period) -> Markup {
     html! {
         section.card #slowest {
             div.title { h2 { "Slowest policies" } (periods) }
-            (rankings.show(|it| table(&it.slowest, ["Mean", "p99"], times, "No policy has been timed.")))
+            (rankings.show(|it| table(&it.slowest, ["Mean", "Phase p99"], times, "No policy has been timed.")))
         }
         section.card #blocking {
             div.title { h2 { "Most blocking policies" } (periods) }

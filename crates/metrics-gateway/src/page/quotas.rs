@@ -71,7 +71,7 @@ fn table(limits: &Limits) -> Markup {
     }
     html! {
         table {
-            thead { tr { th { "Quota" } th { "Resource" } th.chart { "Use" } th.number { "Used / limit" } } }
+            thead { tr { th { "Limit" } th.chart { "Use" } th.number { "Used / limit" } } }
             tbody { @for limit in &limits.fullest { (row(limit)) } }
         }
         (more(limits.total, "limits"))
@@ -82,9 +82,9 @@ fn row(limit: &Limit) -> Markup {
     let text = |amount: Option<&Quantity>| amount.map_or("?".into(), |it| it.text.clone());
     html! {
         tr {
-            td.name { (limit.quota) }
             td {
-                (limit.resource.name)
+                div.name { (limit.resource.name) }
+                div.detail { (limit.quota) }
                 @if !limit.resource.reason.is_empty() { div.detail { "Not counted: " (limit.resource.reason) } }
             }
             td.chart { (limit.fullness().map_or_else(|| badge(Tone::Neutral, "unknown"), bar)) }
