@@ -2,19 +2,20 @@
 
 use std::io::{self, Write};
 
+use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-/// Builds the text and compresses it off the async threads, which go on answering probes.
+/// Builds the text, in pieces, and compresses it off the async threads, which go on answering probes.
 pub(crate) async fn respond(
     request: &HeaderMap,
     content_type: &'static str,
-    text: impl FnOnce() -> io::Result<String> + Send + 'static,
+    pieces: impl FnOnce() -> io::Result<Vec<String>> + Send + 'static,
 ) -> Response {
     let gzip = accepts_gzip(request);
-    let build = move || if gzip { compress(&text()?) } else { Ok(text()?.into_bytes()) };
+    let build = move || if gzip { compress(pieces()?) } else { pieces().map(plain) };
     match tokio::task::spawn_blocking(build).await.unwrap_or_else(|panic| Err(panic.into())) {
         Ok(body) => {
             let always = [(header::CONTENT_TYPE, content_type), (header::VARY, "accept-encoding")];
@@ -24,10 +25,14 @@ pub(crate) async fn respond(
     }
 }
 
-fn compress(text: &str) -> io::Result<Vec<u8>> {
+fn plain(pieces: Vec<String>) -> Body {
+    Body::from_stream(futures::stream::iter(pieces.into_iter().map(io::Result::Ok)))
+}
+
+fn compress(pieces: Vec<String>) -> io::Result<Body> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(text.as_bytes())?;
-    encoder.finish()
+    pieces.into_iter().try_for_each(|piece| encoder.write_all(piece.as_bytes()))?;
+    encoder.finish().map(Body::from)
 }
 
 fn accepts_gzip(request: &HeaderMap) -> bool {

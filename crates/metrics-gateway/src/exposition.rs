@@ -135,15 +135,18 @@ pub(crate) fn cap(families: &mut [Family], limit: usize) -> usize {
     cut
 }
 
-/// A family with no samples is left out.
+/// The text in pieces, so that megabytes of samples are not copied. An empty family is left out.
+pub(crate) fn pieces(families: impl IntoIterator<Item = Family>) -> Vec<String> {
+    let filled = families.into_iter().filter(|family| !family.samples.is_empty());
+    let with_heading = |Family { name, kind, help, samples, .. }| {
+        [format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"), samples]
+    };
+    filled.flat_map(with_heading).collect()
+}
+
+#[cfg(test)]
 pub(crate) fn render(families: impl IntoIterator<Item = Family>) -> String {
-    let mut text = String::new();
-    for Family { name, kind, help, samples, .. } in
-        families.into_iter().filter(|family| !family.samples.is_empty())
-    {
-        text.extend(["# HELP ", name, " ", help, "\n# TYPE ", name, " ", kind, "\n", &samples]);
-    }
-    text
+    pieces(families).concat()
 }
 
 #[cfg(test)]

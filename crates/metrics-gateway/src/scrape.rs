@@ -33,8 +33,9 @@ async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Resp
     let deadline = Instant::now() + patience(&headers);
     let answers = join_all(gateway.sources.iter().map(|source| source.collect(deadline))).await;
     compress::respond(&headers, prometheus::TEXT_FORMAT, move || {
-        let own = gateway.metrics.render().map_err(io::Error::other)?;
-        Ok(exposition::render(families(&gateway, answers)) + &own)
+        let mut pieces = exposition::pieces(families(&gateway, answers));
+        pieces.push(gateway.metrics.render().map_err(io::Error::other)?);
+        Ok(pieces)
     })
     .await
 }

@@ -77,8 +77,10 @@ async fn two_replicas_give_the_leaders_answer_once(gateway: &Running) {
     expect(gateway, "purser_component_ready{component='csr-signer'}", &[" 1"]).await;
     let issued =
         "purser_csr_decisions_total{signer='kubernetes.io/kubelet-serving',outcome='issued'}";
+    // Only the leader has this series, and the first connection goes to the standby.
+    expect(gateway, issued, &[" 0"]).await;
     for _ in 0..4 {
-        assert_eq!(lines(&gateway.metrics().await, issued), [" 0"], "only the leader has this");
+        assert_eq!(lines(&gateway.metrics().await, issued), [" 0"]);
     }
     assert_promtool_accepts(gateway).await;
 }

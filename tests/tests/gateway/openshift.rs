@@ -116,7 +116,7 @@ async fn updates_are_the_operators_own(cluster: &Cluster, gateway: &Running, gra
     expect(gateway, "cluster_version_available_updates", &[counted]).await;
     expect(gateway, "cluster_version_operator_update_retrieval", &[]).await;
 
-    // A gateway that starts here has had time for many polls once it is ready and has been scraped.
+    // One that starts here must not poll even once.
     let second = cluster.gateway(&graph.flags().each_ref().map(String::as_str)).await;
     expect(&second, "cluster_version_available_updates", &[counted]).await;
     assert!(graph.queries().len() <= polls + 1, "only a poll that was under way may arrive");

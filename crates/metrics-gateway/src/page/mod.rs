@@ -65,7 +65,7 @@ async fn page(
             (quotas::card(&limits))
             (certificates::card(&requests, now))
         };
-        Ok(document(health::version(summary.as_ref()), content, now).into_string())
+        Ok(vec![document(health::version(summary.as_ref()), content, now).into_string()])
     });
     let policies =
         [(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY), (header::CACHE_CONTROL, "no-store")];
