@@ -3,12 +3,16 @@
 //! This library is the harness of the tests and benchmarks, so it panics where a product would
 //! return an error.
 
+mod otlp;
+mod postgres;
 mod programs;
 mod running;
 mod usage;
 mod wait;
 mod web;
 
+pub use otlp::KyvernoExport;
+pub use postgres::Postgres;
 pub use programs::{Output, binary, control_plane, controller_manager, kubectl, run, tool};
 pub use purser_dev_cluster::{ControlPlane, Options, Port, Process};
 pub use running::Running;

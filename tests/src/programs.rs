@@ -5,10 +5,17 @@ use std::process::{Command, Stdio};
 
 use purser_dev_cluster::{ControlPlane, KUBERNETES, Options, Process, Toolbox};
 use purser_service::error_chain;
+use rustix::process::getuid;
 use tokio::io::AsyncWriteExt;
 
 const TEST_TOOLS: Toolbox =
     Toolbox { name: "test-tools-1", packages: &["grpcurl=1.9.3", "prometheus=2.34.0"] };
+
+const POSTGRESQL: Toolbox = Toolbox { name: "postgresql-17.6", packages: &["postgresql=17.6"] };
+/// PostgreSQL refuses to run as root, and root's cache is closed to other users. An absolute name
+/// puts it outside the cache.
+const POSTGRESQL_FOR_ROOT: Toolbox =
+    Toolbox { name: "/var/cache/purser/postgresql-17.6", ..POSTGRESQL };
 
 /// One of purser's binaries, from the same profile as this test, with no cluster or flags inherited
 /// from the environment.
@@ -28,6 +35,8 @@ pub fn binary(name: &str) -> Command {
 pub fn tool(name: &str) -> Command {
     let found = match name {
         "grpcurl" | "prometheus" => TEST_TOOLS.program(name),
+        "postgres" | "initdb" | "psql" if getuid().is_root() => POSTGRESQL_FOR_ROOT.program(name),
+        "postgres" | "initdb" | "psql" => POSTGRESQL.program(name),
         _ if name.starts_with("kube") || name.starts_with("etcd") => KUBERNETES.program(name),
         _ => Ok(on_path(name)),
     };

@@ -9,6 +9,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 pub use purser_proto::latency_text as latency;
+use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -46,7 +47,26 @@ pub fn json(name: &str, message: &impl Message) -> anyhow::Result<serde_json::Va
     dynamic.transcode_from(message)?;
     let options =
         SerializeOptions::new().skip_default_fields(false).stringify_64_bit_integers(false);
-    Ok(dynamic.serialize_with_options(serde_json::value::Serializer, &options)?)
+    let mut json = dynamic.serialize_with_options(serde_json::value::Serializer, &options)?;
+    blank_unavailable(&mut json);
+    Ok(json)
+}
+
+/// A figure whose precision says that it is unavailable becomes null, and not 0.
+fn blank_unavailable(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(blank_unavailable),
+        Value::Object(fields) => {
+            let precisions = fields.get("precision").cloned().unwrap_or_default();
+            for (name, value) in fields {
+                if precisions[name] == "PRECISION_UNAVAILABLE" {
+                    *value = Value::Null;
+                }
+                blank_unavailable(value);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Like `println!`, which would panic when the reader of a pipe has left.

@@ -23,6 +23,12 @@ impl Figures {
         ]
     }
 
+    /// The time of all phases for one evaluation, in seconds; `None` where that is unavailable.
+    pub fn mean_seconds(&self) -> Option<f64> {
+        let time: f64 = self.phases().filter_map(|(_, latency)| latency.sum).map(seconds).sum();
+        (time > 0.0 && self.evaluations > 0).then(|| time / self.evaluations as f64)
+    }
+
     /// The phases that ran, by name.
     pub fn phases(&self) -> impl Iterator<Item = (&'static str, &Latency)> {
         let phases = [
@@ -31,6 +37,13 @@ impl Figures {
             ("generation", &self.generation),
         ];
         phases.into_iter().filter_map(|(phase, latency)| Some((phase, latency.as_ref()?)))
+    }
+}
+
+impl Latency {
+    /// An engine's buckets only bound a quantile; our own histogram is within 5%.
+    pub fn quantile_precision(&self) -> Precision {
+        if self.buckets.is_some() { Precision::AtMost } else { Precision::Exact }
     }
 }
 
@@ -62,6 +75,11 @@ impl Precision {
 
     pub fn is_available(self) -> bool {
         !matches!(self, Self::Unspecified | Self::Unavailable)
+    }
+
+    /// Like [`mark`](Self::mark), but at most none is plainly none.
+    pub fn mark_count(self, count: u64) -> String {
+        if (self, count) == (Self::AtMost, 0) { "0".into() } else { self.mark(count) }
     }
 
     /// A figure as people read it: `12`, `≥12`, `≤12`, `~12`, or `n/a`.

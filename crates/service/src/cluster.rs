@@ -1,6 +1,7 @@
 //! Finds the cluster's credentials, and builds a client that neither hangs nor retries unseen.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -27,6 +28,7 @@ pub struct Cluster {
     pub server_host: String,
     /// The DER certificates by which we know the API server, as they were at the start.
     pub server_cas: Vec<Vec<u8>>,
+    config: Arc<Config>,
 }
 
 impl Cluster {
@@ -58,6 +60,21 @@ impl Cluster {
     pub async fn from_kubeconfig(path: &Path) -> Result<Self, Error> {
         let origin = format!("the kubeconfig {}", path.display());
         Self::from_parsed(&origin, Kubeconfig::read_from(path)).await
+    }
+
+    /// A client with connections of its own, to the usual address or else to one API server's
+    /// `HOST:PORT`. That server must show the certificate that the usual address does.
+    pub fn separate_client(&self, server: Option<&str>) -> Result<Client, Error> {
+        let mut config = Config::clone(&self.config);
+        let Some(server) = server else {
+            return Ok(Self::connect("the cluster's credentials", Ok(config))?.client);
+        };
+        config
+            .tls_server_name
+            .get_or_insert_with(|| self.server_host.trim_matches(['[', ']']).into());
+        let url = format!("https://{server}").parse().map_err(BoxError::from);
+        let config = url.map(|url| config.cluster_url = url).map(|()| config);
+        Ok(Self::connect("an API server's address", config)?.client)
     }
 
     async fn from_parsed(
@@ -95,8 +112,8 @@ impl Cluster {
                 })
             })
         });
-        let client = ClientBuilder::try_from(config)?.with_layer(&header_timeout).build();
-        Ok(Self { client, namespace, server_host, server_cas })
+        let client = ClientBuilder::try_from(config.clone())?.with_layer(&header_timeout).build();
+        Ok(Self { client, namespace, server_host, server_cas, config: config.into() })
     }
 }
 

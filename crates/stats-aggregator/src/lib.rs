@@ -1,16 +1,28 @@
 //! Durable statistics of what each admission policy costs and blocks.
 
 mod api;
+mod otlp;
+mod sources;
 mod store;
+
+use std::convert::Infallible;
+use std::time::Duration;
 
 use clap::Parser;
 use clap::builder::RangedU64ValueParser;
+use futures::FutureExt;
+use purser_proto::stats::v1::backup_service_server::BackupServiceServer;
 use purser_proto::stats::v1::stats_service_server::StatsServiceServer;
-use purser_service::{Service, ServiceFlags, Shutdown};
+use purser_service::{Check, Service, ServiceFlags, Shutdown};
 use purser_stats_core::Directory;
 
-use crate::api::StatsApi;
+use crate::api::{BackupApi, StatsApi};
+use crate::otlp::OtlpApi;
+use crate::sources::{SourceFlags, Sources};
 pub use crate::store::OpenError;
+use crate::store::Store;
+
+const CATCH_UP_EVERY: Duration = Duration::from_secs(1);
 
 /// Keeps what each admission policy costs and blocks, durably and counted once
 #[derive(Debug, Parser)]
@@ -19,7 +31,7 @@ pub struct Flags {
     #[command(flatten)]
     service: ServiceFlags<7070, 9070>,
 
-    /// Where to keep the figures: sqlite://PATH
+    /// Where to keep the figures: sqlite://PATH, or postgres://USER@HOST/DATABASE for any number of replicas
     #[arg(long, value_name = "URL", default_value = "sqlite://purser-stats.db")]
     store: String,
 
@@ -27,6 +39,9 @@ pub struct Flags {
     #[arg(long, value_name = "COUNT", default_value = "10000")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=Directory::LIMIT as u64))]
     max_policies: usize,
+
+    #[command(flatten)]
+    sources: SourceFlags,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,18 +59,40 @@ pub enum Error {
 
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let service = Service::bind("stats-aggregator", &flags.service, shutdown.clone()).await?;
-    let store =
-        store::open(&flags.store, flags.max_policies, store::Meters::new(&service.metrics)?)
-            .await?;
-    service.readiness.check("store").pass();
+    let meters = store::Meters::new(&service.metrics)?;
+    let store = Store::open(&flags.store, flags.max_policies, meters).await?;
+    let store_check = service.readiness.check("store");
 
-    let api = StatsApi::new(store.clone(), &service.metrics, shutdown)?;
+    let sources = Sources::new(flags.sources, store.clone(), &service)?;
+    let stats = StatsApi::new(store.clone(), sources.cluster(), &service.metrics, shutdown)?;
+    let otlp = OtlpApi::new(sources.pushes(), &service.metrics)?;
     let pulse = service.health.pulse("store");
+    let service = service
+        .with_grpc(StatsServiceServer::new(stats))
+        .with_grpc(BackupServiceServer::new(BackupApi::new(store.clone())))
+        .with_grpc(otlp);
     tokio::select! {
+        biased;
+        never = keep_up(&store, store_check) => match never {},
         never = pulse.answer_after(|| store.heartbeat()) => match never {},
-        served = service.with_grpc(StatsServiceServer::new(api)).serve() => served?,
         () = store.stopped() => return Err(Error::WriterStopped),
+        served = async { tokio::try_join!(service.serve(), sources.run().map(Ok)) } => served?.0,
     }
     store.close().await;
     Ok(())
+}
+
+/// Keeps an idle replica from falling far behind, and makes it unready while the database is away.
+async fn keep_up(store: &Store, check: Check) -> Infallible {
+    if !store.is_shared() {
+        check.pass();
+        return std::future::pending().await;
+    }
+    loop {
+        match store.catch_up().await {
+            Ok(()) => check.pass(),
+            Err(error) => check.fail(error.to_string()),
+        }
+        tokio::time::sleep(CATCH_UP_EVERY).await;
+    }
 }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 
-use crate::Shared;
+use crate::{Builder, Shared};
 
 /// This many of the largest valid stats still fit the server's 4 MiB.
 const BATCH_STATS: usize = 2_000;
@@ -30,15 +30,14 @@ pub(crate) struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(
-        name: &str,
+        Builder { name, cluster, linger, .. }: Builder,
         channel: Channel,
-        linger: Duration,
         waiting: mpsc::Receiver<PolicyStat>,
         shared: Arc<Shared>,
     ) -> Self {
         let name = &name[..name.floor_char_boundary(NAME_BYTES)];
         let sender = format!("{name}-{:032x}", rand::random::<u128>());
-        let batch = ReportRequest { sender, ..ReportRequest::default() };
+        let batch = ReportRequest { sender, cluster, ..ReportRequest::default() };
         Self { aggregator: StatsServiceClient::new(channel), batch, linger, waiting, shared }
     }
 

@@ -51,6 +51,7 @@ struct Shared {
 #[must_use]
 pub struct Builder {
     name: String,
+    cluster: String,
     capacity: usize,
     linger: Duration,
 }
@@ -76,12 +77,17 @@ impl Builder {
         self
     }
 
+    /// Keeps these stats apart from other clusters'. By default the aggregator's own name is used.
+    pub fn cluster(mut self, name: impl Into<String>) -> Self {
+        self.cluster = name.into();
+        self
+    }
+
     /// Starts the sender on the current tokio runtime. The aggregator need not be up.
     pub fn start(self, channel: impl Into<Channel>) -> StatsClient {
         let (buffer, waiting) = mpsc::channel(self.capacity);
         let shared = Arc::new(Shared::default());
-        let delivery =
-            Delivery::new(&self.name, channel.into(), self.linger, waiting, shared.clone());
+        let delivery = Delivery::new(self, channel.into(), waiting, shared.clone());
         tokio::spawn(delivery.run());
         StatsClient { buffer, shared }
     }
@@ -90,7 +96,12 @@ impl Builder {
 impl StatsClient {
     /// `name` begins the sender id; a random part makes it unique to this client.
     pub fn builder(name: impl Into<String>) -> Builder {
-        Builder { name: name.into(), capacity: 65_536, linger: Duration::from_millis(200) }
+        Builder {
+            name: name.into(),
+            cluster: String::new(),
+            capacity: 65_536,
+            linger: Duration::from_millis(200),
+        }
     }
 
     /// Never waits and never fails, on any thread. A stat that is invalid, or that finds the buffer

@@ -1,6 +1,6 @@
 //! A checked batch, packed into two allocations so that it is cheap to queue and to free.
 
-use crate::stat::{MAX_LABEL_BYTES, check_length};
+use crate::stat::{MAX_LABEL_BYTES, check_cluster, check_length};
 use crate::{Cause, InvalidField, Outcome, PHASES, Stat};
 
 const MAX_STATS: usize = 10_000;
@@ -15,6 +15,7 @@ pub struct Origin {
 #[derive(Debug)]
 pub struct Batch {
     origin: Option<Origin>,
+    cluster: Box<str>,
     text: String,
     stats: Vec<Packed>,
 }
@@ -37,6 +38,8 @@ pub enum InvalidBatch {
     Stat { index: usize, field: InvalidField },
     #[error(transparent)]
     Sender(InvalidField),
+    #[error(transparent)]
+    Cluster(InvalidField),
     #[error("sequence: must be at least 1 when a sender is given")]
     NoSequence,
     #[error("stats: has {0} entries, and a batch holds at most {MAX_STATS}")]
@@ -61,12 +64,22 @@ impl Batch {
             return Err(InvalidBatch::TooMany(stats.len()));
         }
         let text = String::with_capacity(stats.len() * 40);
-        let mut batch = Self { origin, text, stats: Vec::with_capacity(stats.len()) };
+        let mut batch =
+            Self { origin, cluster: Box::default(), text, stats: Vec::with_capacity(stats.len()) };
         for (index, stat) in stats.enumerate() {
             stat.and_then(|stat| batch.push(&stat))
                 .map_err(|field| InvalidBatch::Stat { index, field })?;
         }
         Ok(batch)
+    }
+
+    pub fn in_cluster(self, cluster: &str) -> Result<Self, InvalidBatch> {
+        check_cluster(cluster).map_err(InvalidBatch::Cluster)?;
+        Ok(Self { cluster: cluster.into(), ..self })
+    }
+
+    pub(crate) fn cluster(&self) -> &str {
+        &self.cluster
     }
 
     #[inline]
@@ -125,6 +138,7 @@ impl Batch {
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
             + MAX_LABEL_BYTES
+            + self.cluster.len()
             + self.text.capacity()
             + size_of_val(self.stats.as_slice())
     }

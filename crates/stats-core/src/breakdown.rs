@@ -34,7 +34,7 @@ impl Rules {
         self.0.iter().map(|(rule, figures)| (&**rule, *figures))
     }
 
-    fn add(&mut self, rule: &str, more: RuleFigures) {
+    pub(crate) fn add(&mut self, rule: &str, more: RuleFigures) {
         let Some(figures) = self.0.get_mut(rule) else {
             let named = self.0.len() - usize::from(self.0.contains_key(OVERFLOW_NAME));
             if named < MAX_RULES || rule == OVERFLOW_NAME {
@@ -44,9 +44,9 @@ impl Rules {
             }
             return;
         };
-        figures.evaluations += more.evaluations;
-        figures.blocked += more.blocked;
-        figures.nanos += more.nanos;
+        figures.evaluations = figures.evaluations.saturating_add(more.evaluations);
+        figures.blocked = figures.blocked.saturating_add(more.blocked);
+        figures.nanos = figures.nanos.saturating_add(more.nanos);
     }
 }
 
@@ -64,8 +64,13 @@ impl BlockedNamespaces {
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        self.uncounted += other.uncounted;
+        self.lose(other.uncounted);
         other.counts.iter().for_each(|(namespace, count)| self.add(namespace, *count));
+    }
+
+    /// Notes refusals that may belong to any namespace.
+    pub(crate) fn lose(&mut self, count: u64) {
+        self.uncounted = self.uncounted.saturating_add(count);
     }
 
     pub fn contains(&self, namespace: &str) -> bool {
@@ -74,22 +79,24 @@ impl BlockedNamespaces {
 
     /// Each namespace with the least and the most that it was blocked, most blocked first.
     pub fn ranked(&self) -> Vec<(&str, u64, u64)> {
-        let bounds =
-            self.counts.iter().map(|(name, count)| (&**name, *count, count + self.uncounted));
+        let bounds = self
+            .counts
+            .iter()
+            .map(|(name, count)| (&**name, *count, count.saturating_add(self.uncounted)));
         let mut ranked: Vec<_> = bounds.collect();
         ranked.sort_by_key(|(_, count, _)| Reverse(*count));
         ranked
     }
 
-    fn add(&mut self, namespace: &str, count: u64) {
+    pub(crate) fn add(&mut self, namespace: &str, count: u64) {
         if let Some(kept) = self.counts.get_mut(namespace) {
-            *kept += count;
+            *kept = kept.saturating_add(count);
             return;
         }
         self.counts.insert(namespace.into(), count);
         if self.counts.len() > MAX_NAMESPACES {
             let least = self.counts.values().copied().min().unwrap_or(0);
-            self.uncounted += least;
+            self.lose(least);
             self.counts.retain(|_, kept| {
                 *kept -= least;
                 *kept > 0

@@ -1,28 +1,37 @@
 //! The policies that are known, and the small numbers that stand for them in the store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::name_index::NameIndex;
-use crate::{Corrupt, Micros, OVERFLOW_NAME};
+use crate::{Batch, Corrupt, Micros, OVERFLOW_NAME};
 
 pub type PolicyId = u32;
+/// A name, an engine and a cluster.
+type Names<'a> = [&'a str; 3];
+
+const OVERFLOW: Names<'_> = [OVERFLOW_NAME, "", ""];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PolicyKey {
     pub name: Box<str>,
     pub engine: Box<str>,
+    pub cluster: Box<str>,
 }
 
 impl PolicyKey {
     pub fn is_overflow(&self) -> bool {
         &*self.name == OVERFLOW_NAME
     }
+
+    pub(crate) fn names(&self) -> Names<'_> {
+        [&self.name, &self.engine, &self.cluster]
+    }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub key: Arc<PolicyKey>,
     /// Its totals count from this time.
@@ -32,7 +41,8 @@ pub struct Policy {
 
 #[derive(Debug)]
 pub struct Directory {
-    ids: NameIndex,
+    /// By cluster.
+    ids: HashMap<Box<str>, NameIndex>,
     policies: Vec<Option<Policy>>,
     /// Reusing numbers keeps them as small as the cap.
     free: BTreeSet<PolicyId>,
@@ -48,7 +58,7 @@ impl Directory {
     pub fn new(max_policies: usize) -> Self {
         let max_policies = max_policies.min(Self::LIMIT);
         Self {
-            ids: NameIndex::default(),
+            ids: HashMap::new(),
             policies: Vec::new(),
             free: BTreeSet::new(),
             added: Vec::new(),
@@ -66,28 +76,65 @@ impl Directory {
         Ok(())
     }
 
-    /// The policy's number, which is new if the policy is, and the overflow entry's past the cap.
-    #[inline]
-    pub(crate) fn resolve(&mut self, name: &str, engine: &str, now: Micros) -> PolicyId {
-        match self.ids.get(name, engine) {
-            Some(id) => id,
-            None => self.resolve_unknown(name, engine, now),
+    /// [`resolve`](Self::resolve) for each stat.
+    pub(crate) fn resolve_batch(&mut self, batch: &Batch, now: Micros) -> Vec<PolicyId> {
+        const UNKNOWN: PolicyId = PolicyId::MAX;
+        // A loop of its own lets the processor overlap the cache misses of several lookups.
+        let mut ids: Vec<_> = match self.ids.get(batch.cluster()) {
+            Some(index) => batch
+                .stats()
+                .map(|stat| index.get(stat.policy, stat.engine).unwrap_or(UNKNOWN))
+                .collect(),
+            None => vec![UNKNOWN; batch.stats().len()],
+        };
+        if ids.contains(&UNKNOWN) {
+            for (id, stat) in ids.iter_mut().zip(batch.stats()).filter(|(id, _)| **id == UNKNOWN) {
+                *id = self.resolve([stat.policy, stat.engine, batch.cluster()], now);
+            }
         }
+        ids
     }
 
-    #[cold]
-    fn resolve_unknown(&mut self, name: &str, engine: &str, now: Micros) -> PolicyId {
-        let overflow = self.ids.get(OVERFLOW_NAME, "");
-        if self.ids.len() - usize::from(overflow.is_some()) < self.max_policies {
-            return self.add(name, engine, now);
+    /// The policy's number, which is new if the policy is, and the overflow entry's past the cap.
+    pub(crate) fn resolve(&mut self, names: Names<'_>, now: Micros) -> PolicyId {
+        if let Some(id) = self.find(names) {
+            return id;
+        }
+        if self.has_room() {
+            return self.add(names, now);
         }
         self.overflowed += 1;
-        overflow.unwrap_or_else(|| self.add(OVERFLOW_NAME, "", now))
+        self.find(OVERFLOW).unwrap_or_else(|| self.add(OVERFLOW, now))
     }
 
-    fn add(&mut self, name: &str, engine: &str, now: Micros) -> PolicyId {
+    /// The policy's number, but only if it is new and there is room for it.
+    pub(crate) fn declare(&mut self, key: &PolicyKey, now: Micros) -> Option<PolicyId> {
+        (self.id_of(key).is_none() && self.has_room()).then(|| self.add(key.names(), now))
+    }
+
+    /// The policies of the engine and cluster that an engine's overflow entry belongs to.
+    pub(crate) fn beside(
+        &self,
+        overflow: &PolicyKey,
+    ) -> impl Iterator<Item = (PolicyId, &PolicyKey)> {
+        let numbered = (0..).zip(&self.policies);
+        numbered.filter_map(|(id, policy)| Some((id, &*policy.as_ref()?.key))).filter(|(_, key)| {
+            key.engine == overflow.engine && key.cluster == overflow.cluster && !key.is_overflow()
+        })
+    }
+
+    fn has_room(&self) -> bool {
+        self.count() - usize::from(self.find(OVERFLOW).is_some()) < self.max_policies
+    }
+
+    fn find(&self, [name, engine, cluster]: Names<'_>) -> Option<PolicyId> {
+        self.ids.get(cluster)?.get(name, engine)
+    }
+
+    fn add(&mut self, names: Names<'_>, now: Micros) -> PolicyId {
         let id = self.free.first().copied().unwrap_or(self.policies.len() as PolicyId);
-        let key = Arc::new(PolicyKey { name: name.into(), engine: engine.into() });
+        let [name, engine, cluster] = names.map(Box::from);
+        let key = Arc::new(PolicyKey { name, engine, cluster });
         self.insert(id, Policy { key, first_report: now, last_report: now });
         self.added.push(id);
         id
@@ -99,19 +146,24 @@ impl Directory {
             self.policies.push(None);
         }
         self.free.remove(&id);
-        self.ids.insert(&policy.key.name, &policy.key.engine, id);
+        let PolicyKey { name, engine, cluster } = &*policy.key;
+        self.ids.entry(cluster.clone()).or_default().insert(name, engine, id);
         self.policies[id as usize] = Some(policy);
     }
 
     pub fn remove(&mut self, key: &PolicyKey) -> Option<PolicyId> {
-        let id = self.ids.remove(&key.name, &key.engine)?;
+        let index = self.ids.get_mut(&key.cluster)?;
+        let id = index.remove(&key.name, &key.engine)?;
+        if index.len() == 0 {
+            self.ids.remove(&key.cluster);
+        }
         self.policies[id as usize] = None;
         self.free.insert(id);
         Some(id)
     }
 
     pub fn id_of(&self, key: &PolicyKey) -> Option<PolicyId> {
-        self.ids.get(&key.name, &key.engine)
+        self.find(key.names())
     }
 
     pub fn get(&self, id: PolicyId) -> Option<&Policy> {
@@ -128,7 +180,7 @@ impl Directory {
     }
 
     pub fn count(&self) -> usize {
-        self.ids.len()
+        self.policies.len() - self.free.len()
     }
 
     /// The policies that must be stored along with the journal that first names them.
@@ -150,21 +202,22 @@ mod tests {
     fn names_and_engines_that_look_alike_stay_apart() {
         let mut directory = Directory::new(10);
         let ids = [("ab", "c"), ("a", "bc"), ("abc", ""), ("ab", "c")]
-            .map(|(name, engine)| directory.resolve(name, engine, 0));
+            .map(|(name, engine)| directory.resolve([name, engine, ""], 0));
         assert_eq!(ids, [0, 1, 2, 0]);
+        assert_eq!(directory.resolve(["ab", "", "c"], 0), 3);
     }
 
     #[test]
     fn past_the_cap_new_policies_overflow_until_one_is_removed() {
         let mut directory = Directory::new(2);
         assert_eq!(
-            ["a", "b", "c", "d", "a"].map(|name| directory.resolve(name, "", 0)),
+            ["a", "b", "c", "d", "a"].map(|name| directory.resolve([name, "", ""], 0)),
             [0, 1, 2, 2, 0]
         );
         assert!(directory.get(2).unwrap().key.is_overflow());
         assert_eq!(directory.take_overflowed(), 2);
 
-        directory.remove(&PolicyKey { name: "a".into(), engine: "".into() });
-        assert_eq!(["d", "e", "b"].map(|name| directory.resolve(name, "", 0)), [0, 2, 1]);
+        directory.remove(&PolicyKey { name: "a".into(), engine: "".into(), cluster: "".into() });
+        assert_eq!(["d", "e", "b"].map(|name| directory.resolve([name, "", ""], 0)), [0, 2, 1]);
     }
 }

@@ -11,6 +11,8 @@ pub enum Corrupt {
     Encoding(#[from] postcard::Error),
     #[error("the journal cannot be decoded")]
     Journal,
+    #[error("a stored name or key cannot be decoded")]
+    Row,
     #[error("policy number {0} is stored twice, or is not known")]
     PolicyNumber(u32),
 }
@@ -24,4 +26,8 @@ pub trait Stored: Serialize + DeserializeOwned {
     fn from_bytes(bytes: &[u8]) -> Result<Self, Corrupt> {
         Ok(postcard::from_bytes(bytes)?)
     }
+}
+
+pub(crate) fn append(value: &impl Serialize, bytes: &mut Vec<u8>) {
+    postcard::to_io(value, bytes).expect("a Vec takes any write");
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::histogram::Timing;
-use crate::{BlockedNamespaces, Histogram, Outcome, PHASES, Rules, Stat, Stored};
+use crate::observed::{Observed, ObservedTotals};
+use crate::{BlockedNamespaces, Count, Histogram, Outcome, PHASES, Rules, Stat, Stored};
 
 /// The times of one phase, in nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,11 +51,17 @@ pub struct Figures {
     pub rules_applied: u64,
     pub blocked: u64,
     pub phases: [Latency; PHASES],
+    /// Everything else here was reported. [`Summary`](crate::Summary) reads both.
+    pub(crate) observed: Option<Box<Observed>>,
 }
 
 impl Stored for Figures {}
 
 impl Figures {
+    pub fn is_empty(&self) -> bool {
+        self.evaluations() == 0 && self.observed.is_none()
+    }
+
     pub fn evaluations(&self) -> u64 {
         self.by_outcome.iter().sum()
     }
@@ -75,6 +82,9 @@ impl Figures {
         self.rules_applied = self.rules_applied.saturating_add(other.rules_applied);
         self.blocked += other.blocked;
         self.phases.iter_mut().zip(&other.phases).for_each(|(sum, latency)| sum.merge(latency));
+        if let Some(observed) = &other.observed {
+            self.observed.get_or_insert_default().merge(observed);
+        }
     }
 }
 
@@ -85,6 +95,7 @@ pub struct Tally {
     pub figures: Figures,
     pub rules: Rules,
     pub namespaces: BlockedNamespaces,
+    pub(crate) observed: Option<Box<ObservedTotals>>,
 }
 
 impl Stored for Tally {}
@@ -113,6 +124,23 @@ impl Tally {
         self.figures.merge(&other.figures);
         self.rules.merge(&other.rules);
         self.namespaces.merge(&other.namespaces);
+        if let Some(observed) = &other.observed {
+            self.observed.get_or_insert_default().merge(observed);
+        }
+    }
+
+    /// Readies a total to be read: takes in the backlog, and keeps the fuller breakdowns.
+    pub fn settle(&mut self) {
+        let reported = (self.figures.evaluations(), self.figures.blocked);
+        let (Some(totals), Some(observed)) = (self.observed.take(), &mut self.figures.observed)
+        else {
+            return;
+        };
+        observed.merge(&totals.backlog);
+        observed.has_backlog = false;
+        if (observed.count(Count::Evaluations), observed.count(Count::Blocked)) > reported {
+            (self.rules, self.namespaces) = (totals.rules, totals.namespaces);
+        }
     }
 }
 

@@ -24,9 +24,7 @@ pub struct Journal(Vec<u8>);
 
 impl Journal {
     pub fn append(&mut self, batch: &Batch, directory: &mut Directory, now: Micros) {
-        // A loop of its own lets the processor overlap the cache misses of several lookups.
-        let policies: Vec<_> =
-            batch.stats().map(|stat| directory.resolve(stat.policy, stat.engine, now)).collect();
+        let policies = directory.resolve_batch(batch, now);
         batch.stats().zip(policies).for_each(|(stat, policy)| self.push(policy, &stat));
     }
 

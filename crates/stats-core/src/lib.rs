@@ -3,6 +3,9 @@
 //! A checked [`Batch`] passes [`Senders`], which recognises resends. The [`Directory`] gives its
 //! policies numbers and writes it as a [`Journal`], which a store commits. Committed journals add
 //! up in the [`OpenMinute`], and the store later folds that into each [`Slot`] that covers it.
+//!
+//! Engines that do not report are read instead: see [`Collector`]. What they add takes the same way
+//! from the journal on, and a [`Summary`] says how far each figure can be trusted.
 
 mod batch;
 mod breakdown;
@@ -10,11 +13,15 @@ mod directory;
 mod encoding;
 mod figures;
 mod histogram;
+mod increase;
 mod journal;
 mod name_index;
+mod observed;
 mod open_minute;
 mod ranking;
+mod row;
 mod senders;
+mod sources;
 mod stat;
 mod window;
 
@@ -25,10 +32,15 @@ pub use encoding::{Corrupt, Stored};
 pub use figures::{Figures, Latency, Tally};
 pub use histogram::Histogram;
 pub use journal::Journal;
+pub use observed::{Buckets, Count, Precision, Summary, Times};
 pub use open_minute::OpenMinute;
 pub use ranking::{Order, Rank};
+pub use row::{Place, Row};
 pub use senders::{Admission, Refusal, SenderWindow, Senders};
-pub use stat::{Cause, InvalidField, OVERFLOW_NAME, Outcome, PHASES, Stat, phase_nanos};
+pub use sources::*;
+pub use stat::{
+    Cause, InvalidField, OVERFLOW_NAME, Outcome, PHASES, Stat, check_cluster, phase_nanos,
+};
 pub use window::{Micros, Slot, Window};
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The running sum of the journals that have not been folded into slots.
 
 use crate::histogram::Timing;
+use crate::increase::Increase;
 use crate::journal::Entries;
 use crate::{Cause, Corrupt, Directory, Micros, Outcome, PolicyId, Slot, Stat, Tally, Window};
 
@@ -69,6 +70,28 @@ impl OpenMinute {
         Ok(())
     }
 
+    /// Adds the observed figures that were committed with a journal.
+    pub fn add_increases(
+        &mut self,
+        mut increases: &[u8],
+        time: Micros,
+        directory: &mut Directory,
+    ) -> Result<(), Corrupt> {
+        self.time = Some(time);
+        self.journal_bytes += increases.len();
+        while !increases.is_empty() {
+            let Increase { policy, cause, is_report, tally } = Increase::take_from(&mut increases)?;
+            let known = directory.get_mut(policy).ok_or(Corrupt::PolicyNumber(policy))?;
+            if is_report {
+                known.last_report = time;
+            }
+            let tallies = &mut self.tallies[cause as usize];
+            tallies.resize_with(tallies.len().max(policy as usize + 1), Tally::default);
+            tallies[policy as usize].merge(&tally);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn split(
         &mut self,
@@ -96,9 +119,7 @@ impl OpenMinute {
     }
 
     pub fn get(&self, policy: PolicyId, cause: Cause) -> Option<&Tally> {
-        self.tallies[cause as usize]
-            .get(policy as usize)
-            .filter(|tally| tally.figures.evaluations() > 0)
+        self.tallies[cause as usize].get(policy as usize).filter(|tally| !tally.figures.is_empty())
     }
 
     /// In the order of the policies' numbers.

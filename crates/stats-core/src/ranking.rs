@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Figures, PolicyKey, Stored};
+use crate::{Count, Figures, PolicyKey, Stored, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -14,7 +14,7 @@ pub enum Order {
     MostBlocking,
 }
 
-/// Sorts by score, highest first, then by name and engine.
+/// Sorts by score, highest first, then by name, engine and cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rank {
     score: Reverse<u128>,
@@ -26,13 +26,11 @@ impl Stored for Rank {}
 impl Order {
     /// A policy with no figures ranks last.
     pub fn rank(self, key: Arc<PolicyKey>, figures: Option<&Figures>) -> Rank {
-        let score = figures.map_or(0, |figures| match self {
+        let summary = figures.map(|figures| Summary::new(&key, figures, figures));
+        let score = summary.map_or(0, |summary| match self {
             Self::Name => 0,
-            Self::MostBlocking => figures.blocked.into(),
-            Self::Slowest => {
-                let time: u128 = figures.phases.iter().map(|latency| latency.sum).sum();
-                time.checked_div(figures.evaluations().into()).unwrap_or(0)
-            }
+            Self::MostBlocking => summary.count(Count::Blocked).into(),
+            Self::Slowest => summary.mean().unwrap_or(0),
         });
         Rank { score: Reverse(score), key }
     }

@@ -83,8 +83,11 @@ pub struct Senders {
 impl Senders {
     pub fn restore(&mut self, sender: &str, window: SenderWindow) {
         let sender = Arc::<str>::from(sender);
-        self.by_last_seen.insert((window.last_seen, sender.clone()));
-        self.windows.insert(sender, Box::new(window));
+        let last_seen = window.last_seen;
+        if let Some(older) = self.windows.insert(sender.clone(), Box::new(window)) {
+            self.by_last_seen.remove(&(older.last_seen, sender.clone()));
+        }
+        self.by_last_seen.insert((last_seen, sender));
     }
 
     pub fn admit(&mut self, origin: &Origin, now: Micros) -> Result<Admission, Refusal> {

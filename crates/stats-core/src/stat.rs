@@ -1,5 +1,7 @@
 //! One evaluation of one policy, and what makes it valid.
 
+use serde::{Deserialize, Serialize};
+
 /// Names the entry that takes whatever arrives past a cap.
 pub const OVERFLOW_NAME: &str = "(overflow)";
 /// Mutation, validation and generation, in that order.
@@ -25,7 +27,9 @@ pub struct Stat<'a> {
 }
 
 /// The discriminants are stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum Cause {
     #[default]
     Admission = 0,
@@ -100,6 +104,10 @@ impl Stat<'_> {
         check_length("namespace", self.namespace, MAX_LABEL_BYTES)?;
         check_length("rule", self.rule, MAX_LABEL_BYTES)
     }
+}
+
+pub fn check_cluster(cluster: &str) -> Result<(), InvalidField> {
+    check_length("cluster", cluster, MAX_LABEL_BYTES)
 }
 
 #[inline]

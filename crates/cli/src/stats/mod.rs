@@ -1,7 +1,9 @@
 //! `purser stats`.
 
+mod backup;
 mod tables;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Subcommand, ValueEnum};
@@ -75,6 +77,15 @@ enum Action {
     Watch,
     /// Forget one policy's figures
     Remove { policy: String },
+    /// Write the whole store to a file, or with - to standard output
+    Export { file: PathBuf },
+    /// Load an exported file, or with - standard input, into a store of either engine
+    Import {
+        file: PathBuf,
+        /// Discard whatever the store holds
+        #[arg(long)]
+        replace: bool,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -93,6 +104,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(Action::Get { policy }) => args.get(remote, policy.clone()).await?,
         Some(Action::Watch) => args.watch(remote).await?,
         Some(Action::Remove { policy }) => args.remove(remote, policy.clone()).await?,
+        Some(Action::Export { file }) => backup::export(remote, file).await?,
+        Some(Action::Import { file, replace }) => backup::import(remote, file, *replace).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -107,8 +120,9 @@ impl Args {
             request.page_size = (wanted - all.policies.len()) as u32;
             let page = remote.call(client.list_policy_stats(request.clone())).await?;
             // A policy whose rank falls between two pages comes twice.
-            let unseen =
-                |stats: &v1::PolicyStats| seen.insert((stats.policy.clone(), stats.engine.clone()));
+            let unseen = |stats: &v1::PolicyStats| {
+                seen.insert((stats.policy.clone(), stats.engine.clone(), stats.cluster.clone()))
+            };
             all.policies.extend(page.policies.into_iter().filter(unseen));
             all.total_size = page.total_size;
             if page.next_page_token.is_empty() || all.policies.len() >= wanted {

@@ -4,11 +4,14 @@ use clap::ValueEnum;
 use prost_types::Duration;
 use purser_proto::seconds;
 use purser_proto::stats::v1::{
-    Activity, BlockedNamespace, Figures, Latency, ListPolicyStatsResponse, PolicyStats,
+    Activity, BlockedNamespace, Figures, Latency, ListPolicyStatsResponse, PolicyStats, Precision,
     WatchPolicyStatsResponse,
 };
 
 use crate::output::{self, printable, table};
+
+const LEGEND: &str =
+    "≥ at least, ≤ at most, ~ an estimate, n/a not known: the engine's own metrics say no more.";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Window {
@@ -41,7 +44,8 @@ impl View {
             ">VALIDATE P99",
             ">GENERATE P99",
         ];
-        let shown = table(headings, listed.policies.iter().map(|stats| self.row(stats)));
+        let rows = listed.policies.iter().map(|stats| self.row(stats));
+        let shown = with_legend(table(headings, rows));
         match (listed.total_size as usize).saturating_sub(listed.policies.len()) {
             0 => shown,
             more => format!("{shown}\n... and {more} more"),
@@ -62,7 +66,7 @@ impl View {
     }
 
     pub fn details(self, stats: &PolicyStats) -> String {
-        let (policy, engine) = (printable(&stats.policy), printable(or_dash(&stats.engine)));
+        let (policy, engine) = (printable(&stats.policy), printable(&origin(stats)));
         let heading = format!(
             "Policy:        {policy}\nEngine:        {engine}\nLast report:   {}",
             output::time(stats.last_report_time)
@@ -82,11 +86,8 @@ impl View {
             namespaces(activity),
         ];
         // A table with no rows is one line.
-        sections
-            .into_iter()
-            .filter(|section| section.contains('\n'))
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        let sections = sections.into_iter().filter(|section| section.contains('\n'));
+        with_legend(sections.collect::<Vec<_>>().join("\n\n"))
     }
 
     fn row(self, stats: &PolicyStats) -> [String; 8] {
@@ -94,15 +95,16 @@ impl View {
         let cell = |show: fn(&Figures) -> String| figures.map_or_else(|| "-".into(), show);
         [
             stats.policy.clone(),
-            or_dash(&stats.engine).into(),
-            cell(|figures| figures.evaluations.to_string()),
-            cell(|figures| figures.blocked.to_string()),
-            cell(|figures| {
-                mean(figures.phases().filter_map(|(_, latency)| latency.sum), figures.evaluations)
+            origin(stats),
+            cell(|figures| figures.precisions().evaluations().mark_count(figures.evaluations)),
+            cell(|figures| figures.precisions().blocked().mark_count(figures.blocked)),
+            cell(|figures| match figures.mean_seconds() {
+                Some(mean) => figures.precisions().mean().mark(output::latency(mean)),
+                None => untimed(figures),
             }),
-            cell(|figures| p99(figures.mutation.as_ref())),
-            cell(|figures| p99(figures.validation.as_ref())),
-            cell(|figures| p99(figures.generation.as_ref())),
+            cell(|figures| p99(figures, figures.mutation.as_ref())),
+            cell(|figures| p99(figures, figures.validation.as_ref())),
+            cell(|figures| p99(figures, figures.generation.as_ref())),
         ]
     }
 
@@ -120,26 +122,46 @@ impl View {
     }
 }
 
+/// The engine, and the cluster if it has a name.
+fn origin(stats: &PolicyStats) -> String {
+    match stats.cluster.as_str() {
+        "" => or_dash(&stats.engine).into(),
+        cluster => format!("{}@{cluster}", or_dash(&stats.engine)),
+    }
+}
+
+fn with_legend(shown: String) -> String {
+    let is_marked = |word: &str| word == "n/a" || word.starts_with(['≥', '≤', '~']);
+    if shown.split_whitespace().any(is_marked) { format!("{shown}\n\n{LEGEND}") } else { shown }
+}
+
 fn summary(figures: &Figures) -> String {
-    let results = figures
-        .results
-        .iter()
-        .map(|count| format!("{} {}", count.evaluations, count.result().label()));
-    format!(
-        "Since:         {}\nEvaluations:   {}\nResults:       {}\nRules applied: {}\nBlocked:       {}",
+    let precision = figures.precisions().evaluations();
+    let results = (figures.results.iter())
+        .map(|count| format!("{} {}", precision.mark(count.evaluations), count.result().label()));
+    let [evaluations, rules_applied, blocked, rest @ ..] = figures.counts();
+    let [evaluations, rules_applied, blocked] = [evaluations, rules_applied, blocked]
+        .map(|(_, count, precision)| precision.mark_count(count));
+    let mut summary = format!(
+        "Since:         {}\nEvaluations:   {evaluations}\nResults:       {}\nRules applied: {rules_applied}\nBlocked:       {blocked}",
         output::time(figures.since),
-        figures.evaluations,
         or_dash(&results.collect::<Vec<_>>().join(", ")),
-        figures.rules_applied,
-        figures.blocked,
-    )
+    );
+    let headings = ["Warned:", "Audited:", "Errors:", "Failed open:"];
+    for (heading, (_, count, precision)) in headings.into_iter().zip(rest) {
+        if precision.is_available() {
+            summary += &format!("\n{heading:15}{}", precision.mark_count(count));
+        }
+    }
+    summary
 }
 
 fn latencies(figures: &Figures) -> String {
     let rows = figures.phases().map(|(phase, latency)| {
-        let [mean, p50, p90, p99, max] =
-            [latency.mean, latency.p50, latency.p90, latency.p99, latency.max].map(shown);
-        [phase.into(), latency.count.to_string(), mean, p50, p90, p99, max]
+        let [p50, p90, p99] =
+            [latency.p50, latency.p90, latency.p99].map(|time| quantile(latency, time));
+        let runs = figures.precisions().time().mark(latency.count);
+        [phase.into(), runs, shown(latency.mean), p50, p90, p99, shown(latency.max)]
     });
     table(["PHASE", ">RUNS", ">MEAN", ">P50", ">P90", ">P99", ">MAX"], rows)
 }
@@ -157,10 +179,18 @@ fn rules(activity: &Activity) -> String {
 }
 
 fn namespaces(activity: &Activity) -> String {
-    let row = |BlockedNamespace { namespace, blocked_at_least: least, blocked_at_most: most }: &BlockedNamespace| {
-        [namespace.clone(), if least == most { least.to_string() } else { format!("{least} to {most}") }]
-    };
-    table(["NAMESPACE (IN TOTAL)", ">BLOCKED"], activity.most_blocked_namespaces.iter().map(row))
+    let precision = activity.total.as_ref().map(Figures::precisions).unwrap_or_default().blocked();
+    let rows = activity.most_blocked_namespaces.iter().map(|counted| {
+        let BlockedNamespace { namespace, blocked_at_least: least, blocked_at_most: most } =
+            counted;
+        let blocked = match precision {
+            Precision::Exact if least != most => format!("{least} to {most}"),
+            Precision::AtMost => precision.mark(most),
+            _ => precision.mark(least),
+        };
+        [namespace.clone(), blocked]
+    });
+    table(["NAMESPACE (IN TOTAL)", ">BLOCKED"], rows)
 }
 
 /// A policy that reports no times has an unknown cost, not a cost of zero.
@@ -169,12 +199,26 @@ fn mean(times: impl IntoIterator<Item = Duration>, evaluations: u64) -> String {
     if total > 0.0 { output::latency(total / evaluations as f64) } else { "-".into() }
 }
 
-fn p99(latency: Option<&Latency>) -> String {
-    shown(latency.and_then(|latency| latency.p99))
+fn p99(figures: &Figures, latency: Option<&Latency>) -> String {
+    latency.map_or_else(|| untimed(figures), |latency| quantile(latency, latency.p99))
+}
+
+/// A dash means that it did not run.
+fn untimed(figures: &Figures) -> String {
+    if figures.precisions().time().is_available() { "-".into() } else { shown(None) }
+}
+
+/// One that lies beyond an engine's last bucket is at least that bucket's end.
+fn quantile(latency: &Latency, time: Option<Duration>) -> String {
+    match (time, latency.buckets.as_ref().and_then(|buckets| buckets.upper_bounds.last())) {
+        (Some(_), _) => latency.quantile_precision().mark(shown(time)),
+        (None, Some(last)) => Precision::AtLeast.mark(shown(Some(*last))),
+        (None, None) => shown(None),
+    }
 }
 
 fn shown(time: Option<Duration>) -> String {
-    time.map_or_else(|| "-".into(), |time| output::latency(seconds(time)))
+    time.map_or_else(|| "n/a".into(), |time| output::latency(seconds(time)))
 }
 
 fn or_dash(text: &str) -> &str {

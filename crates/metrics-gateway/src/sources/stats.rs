@@ -1,13 +1,20 @@
-//! The `purser_policy_*` families.
+//! The `purser_policy_*` families. A figure that is unavailable has no series.
+
+#[cfg(test)]
+mod tests;
+mod webhooks;
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
-use purser_proto::stats::v1::{Figures, Histogram, Latency, ListPolicyStatsRequest, PolicyStats};
+use purser_proto::stats::v1::{
+    Activity, Figures, Histogram, Latency, ListPolicyStatsRequest, PolicyStats,
+};
 use purser_service::Channel;
 use tonic::Status;
 
+use self::webhooks::Webhooks;
 use crate::exposition::{Family, Labels};
 
 /// 244 µs to 8 s. Powers of two are edges of the aggregator's own buckets, so the counts are exact.
@@ -30,32 +37,33 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     }
 }
 
+/// In the order of [`Figures::counts`].
+const COUNTS: [(&str, &str); 7] = [
+    ("purser_policy_evaluations_total", "Admission requests that the policy evaluated."),
+    ("purser_policy_rules_applied_total", "Rules that the policy applied at admission."),
+    ("purser_policy_blocked_total", "Resources that the policy refused."),
+    ("purser_policy_warned_total", "Violations of the policy that gave the client a warning."),
+    ("purser_policy_audited_total", "Violations of the policy that were only recorded."),
+    ("purser_policy_errors_total", "Evaluations at admission that broke."),
+    ("purser_policy_failed_open_total", "Errors after which the request was let through."),
+];
+
 struct Families {
-    evaluations: Family,
-    rules_applied: Family,
-    blocked: Family,
+    counts: [Family; COUNTS.len()],
     results: Family,
     duration: Family,
+    precision: Family,
     scans: Family,
     scan_results: Family,
     scan_seconds: Family,
+    engine_overflow: Family,
+    webhooks: Webhooks,
 }
 
 impl Families {
     fn new() -> Self {
         Self {
-            evaluations: Family::counter(
-                "purser_policy_evaluations_total",
-                "Admission requests that the policy evaluated.",
-            ),
-            rules_applied: Family::counter(
-                "purser_policy_rules_applied_total",
-                "Rules that the policy applied at admission.",
-            ),
-            blocked: Family::counter(
-                "purser_policy_blocked_total",
-                "Resources that the policy refused.",
-            ),
+            counts: COUNTS.map(|(name, help)| Family::counter(name, help)),
             results: Family::counter(
                 "purser_policy_results_total",
                 "Evaluations at admission that stated a result.",
@@ -63,6 +71,10 @@ impl Families {
             duration: Family::histogram(
                 "purser_policy_duration_seconds",
                 "Time that the policy took at admission, by phase.",
+            ),
+            precision: Family::gauge(
+                "purser_policy_precision_info",
+                "Whether each figure at admission is exact, at_least, at_most, an estimate or unavailable.",
             ),
             scans: Family::counter(
                 "purser_policy_scan_evaluations_total",
@@ -76,65 +88,91 @@ impl Families {
                 "purser_policy_scan_seconds_total",
                 "Time that the policy took in background scans.",
             ),
+            engine_overflow: Family::counter(
+                "purser_policy_engine_overflow_total",
+                "Evaluations that the engine's own metrics could not keep apart.",
+            ),
+            webhooks: Webhooks::new(),
         }
     }
 
     fn add(&mut self, policy: &PolicyStats) {
-        let mut labels = Labels::new([("policy", &policy.policy)]);
-        if !policy.engine.is_empty() {
-            labels = labels.with("engine", &policy.engine);
+        let optional = [("engine", &policy.engine), ("cluster", &policy.cluster)];
+        let with_origin = |labels: Labels| {
+            let given = optional.into_iter().filter(|(_, value)| !value.is_empty());
+            given.fold(labels, |labels, (name, value)| labels.with(name, value))
+        };
+        let labels = with_origin(Labels::new([("policy", &policy.policy)]));
+        match total(&policy.admission) {
+            // These two count requests that policies count too, so they are families of their own.
+            Some(figures) if policy.webhook => {
+                self.webhooks
+                    .add(&with_origin(Labels::new([("webhook", &policy.policy)])), figures);
+            }
+            Some(figures) if policy.overflow && !policy.engine.is_empty() => {
+                self.engine_overflow.sample(&with_origin(Labels::default()), figures.evaluations);
+            }
+            Some(figures) => self.add_admission(&labels, figures),
+            None => {}
         }
-        if let Some(figures) =
-            policy.admission.as_ref().and_then(|activity| activity.total.as_ref())
-        {
-            self.evaluations.sample(&labels, figures.evaluations);
-            self.rules_applied.sample(&labels, figures.rules_applied);
-            self.blocked.sample(&labels, figures.blocked);
-            add_results(&mut self.results, &labels, figures);
-            for (phase, latency) in figures.phases() {
-                let buckets = latency.histogram.iter().flat_map(cumulative);
-                self.duration.distribution(
-                    &labels.clone().with("phase", phase),
-                    buckets,
-                    seconds(latency),
-                    latency.count,
-                );
+        if let Some(figures) = total(&policy.background_scan) {
+            self.add_scans(&labels, figures);
+        }
+    }
+
+    fn add_admission(&mut self, labels: &Labels, figures: &Figures) {
+        let mut precisions = labels.clone();
+        for (family, (name, count, precision)) in self.counts.iter_mut().zip(figures.counts()) {
+            precisions = precisions.with(name, precision.label());
+            if precision.is_available() {
+                family.sample(labels, count);
             }
         }
-        if let Some(figures) =
-            policy.background_scan.as_ref().and_then(|activity| activity.total.as_ref())
-        {
-            self.scans.sample(&labels, figures.evaluations);
-            add_results(&mut self.scan_results, &labels, figures);
-            self.scan_seconds.sample(
-                &labels,
-                figures.phases().fold(0.0, |sum, (_, latency)| sum + seconds(latency)),
-            );
+        self.precision.sample(&precisions.with("time", figures.precisions().time().label()), 1);
+        add_results(&mut self.results, labels, figures);
+        for (phase, latency) in figures.phases() {
+            add_times(&mut self.duration, &labels.clone().with("phase", phase), latency);
+        }
+    }
+
+    fn add_scans(&mut self, labels: &Labels, figures: &Figures) {
+        self.scans.sample(labels, figures.evaluations);
+        add_results(&mut self.scan_results, labels, figures);
+        if figures.precisions().time().is_available() {
+            let time = figures.phases().fold(0.0, |sum, (_, latency)| sum + seconds(latency));
+            self.scan_seconds.sample(labels, time);
         }
     }
 
     fn into_vec(self) -> Vec<Family> {
-        let Self {
-            evaluations,
-            rules_applied,
-            blocked,
-            results,
-            duration,
-            scans,
-            scan_results,
-            scan_seconds,
-        } = self;
-        vec![
-            evaluations,
-            rules_applied,
-            blocked,
-            results,
-            duration,
-            scans,
-            scan_results,
-            scan_seconds,
-        ]
+        let admission = [self.results, self.duration, self.precision];
+        let rest = [self.scans, self.scan_results, self.scan_seconds, self.engine_overflow];
+        self.counts.into_iter().chain(admission).chain(rest).chain(self.webhooks.0).collect()
     }
+}
+
+fn total(activity: &Option<Activity>) -> Option<&Figures> {
+    activity.as_ref()?.total.as_ref()
+}
+
+/// An engine's own buckets are passed on as they are, since no others would be true.
+fn add_times(family: &mut Family, labels: &Labels, latency: &Latency) {
+    let (sum, count) = (seconds(latency), latency.count);
+    let Some(buckets) = &latency.buckets else {
+        return family.distribution(
+            labels,
+            latency.histogram.iter().flat_map(cumulative),
+            sum,
+            count,
+        );
+    };
+    let bounds = buckets.upper_bounds.iter().map(|bound| purser_proto::seconds(*bound).to_string());
+    let bounds: Vec<_> = bounds.collect();
+    let running = buckets.counts.iter().scan(0u64, |below, count| {
+        *below = below.saturating_add(*count);
+        Some(*below)
+    });
+    family.distribution(labels, bounds.iter().map(String::as_str).zip(running), sum, count);
 }
 
 fn add_results(family: &mut Family, labels: &Labels, figures: &Figures) {
@@ -153,43 +191,4 @@ fn cumulative(histogram: &Histogram) -> impl Iterator<Item = (&'static str, u64)
         let within = usize::try_from(first_above - i64::from(histogram.offset)).unwrap_or(0);
         (bound.as_str(), histogram.counts.iter().take(within).sum())
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use purser_proto::stats::v1::{self, Activity, ResultCount};
-
-    use super::*;
-
-    #[test]
-    fn a_policy_becomes_these_series() {
-        let figures = Figures {
-            evaluations: 7,
-            rules_applied: 9,
-            blocked: 1,
-            results: vec![ResultCount { result: v1::Result::Fail.into(), evaluations: 1 }],
-            validation: Some(Latency {
-                count: 7,
-                sum: Some(prost_types::Duration { seconds: 3, nanos: 500_000_000 }),
-                // Two buckets that end at or below 0.5 s, and one above.
-                histogram: Some(Histogram { scale: 3, offset: -10, counts: vec![1, 2, 4] }),
-                ..Latency::default()
-            }),
-            ..Figures::default()
-        };
-        let activity = Some(Activity { total: Some(figures), ..Activity::default() });
-        let mut families = Families::new();
-        families.add(&PolicyStats {
-            policy: "admits".into(),
-            admission: activity.clone(),
-            ..PolicyStats::default()
-        });
-        families.add(&PolicyStats {
-            policy: "scans".into(),
-            engine: "e".into(),
-            background_scan: activity,
-            ..PolicyStats::default()
-        });
-        insta::assert_snapshot!(crate::exposition::render(families.into_vec()));
-    }
 }

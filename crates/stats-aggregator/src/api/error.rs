@@ -13,6 +13,10 @@ pub(super) enum ApiError {
     Argument(&'static str),
     #[error("engine: is needed, since several have a policy of this name: {0:?}")]
     SeveralEngines(Vec<Box<str>>),
+    #[error("cluster: is needed, since several have a policy of this name: {0:?}")]
+    SeveralClusters(Vec<Box<str>>),
+    #[error("another export or import is running; retry later")]
+    BackupRunning,
     #[error("no stats have been reported for this policy")]
     NotFound,
     #[error("{0} watches are open; retry later")]
@@ -26,17 +30,26 @@ pub(super) enum ApiError {
 impl From<ApiError> for Status {
     fn from(error: ApiError) -> Self {
         let code = match &error {
-            ApiError::Batch(_) | ApiError::Argument(_) | ApiError::SeveralEngines(_) => {
-                Code::InvalidArgument
-            }
+            ApiError::Batch(_)
+            | ApiError::Argument(_)
+            | ApiError::SeveralEngines(_)
+            | ApiError::SeveralClusters(_) => Code::InvalidArgument,
             ApiError::NotFound => Code::NotFound,
-            ApiError::Store(StoreError::Refused(Refusal::TooOld { .. })) => Code::OutOfRange,
-            ApiError::TooManyWatches(_)
-            | ApiError::Store(
-                StoreError::Overloaded | StoreError::Refused(Refusal::TooManySenders),
-            ) => Code::ResourceExhausted,
-            ApiError::ShuttingDown
-            | ApiError::Store(StoreError::Failed(_) | StoreError::Closed) => Code::Unavailable,
+            ApiError::TooManyWatches(_) | ApiError::BackupRunning => Code::ResourceExhausted,
+            ApiError::ShuttingDown => Code::Unavailable,
+            ApiError::Store(error) => match error {
+                StoreError::BadBackup(_) => Code::InvalidArgument,
+                StoreError::NotEmpty(_) => Code::FailedPrecondition,
+                StoreError::Refused(Refusal::TooOld { .. }) | StoreError::BackupTooLarge => {
+                    Code::OutOfRange
+                }
+                StoreError::Overloaded
+                | StoreError::Refused(Refusal::TooManySenders)
+                | StoreError::TooManyBaselines => Code::ResourceExhausted,
+                StoreError::Failed(_) | StoreError::Closed | StoreError::LeaseLost => {
+                    Code::Unavailable
+                }
+            },
         };
         Self::new(code, error.to_string())
     }

@@ -19,15 +19,18 @@ const STREAM_BATCHES_IN_FLIGHT: usize = 16;
 
 #[derive(Clone)]
 pub(super) struct Ingest {
-    store: Arc<dyn Store>,
+    store: Store,
+    /// For reports that name none.
+    cluster: Arc<str>,
     batches: IntCounterVec,
     stats: IntCounter,
 }
 
 impl Ingest {
-    pub(super) fn new(store: Arc<dyn Store>, metrics: &Metrics) -> prometheus::Result<Self> {
+    pub(super) fn new(store: Store, cluster: &str, metrics: &Metrics) -> prometheus::Result<Self> {
         Ok(Self {
             store,
+            cluster: cluster.into(),
             batches: metrics.counters(
                 "purser_stats_batches_total",
                 "Reported batches, by outcome.",
@@ -45,8 +48,10 @@ impl Ingest {
         caller: Option<&Caller>,
     ) -> Result<impl Future<Output = Result<ReportResponse, ApiError>> + use<>, ApiError> {
         let (sequence, count) = (request.sequence, request.stats.len() as u32);
+        let cluster = if request.cluster.is_empty() { &*self.cluster } else { &request.cluster };
         let mut batch =
             Batch::new(&request.sender, sequence, request.stats.iter().map(PolicyStat::to_stat))
+                .and_then(|batch| batch.in_cluster(cluster))
                 .inspect_err(|_| self.batches.with_label_values(&["invalid"]).inc())?;
         if let Some(caller) = caller {
             batch.scope_sender(caller.id());
@@ -95,6 +100,6 @@ fn outcome_label(admission: &Result<Admission, StoreError>) -> &'static str {
         Err(StoreError::Refused(Refusal::TooOld { .. })) => "too_old",
         Err(StoreError::Refused(Refusal::TooManySenders)) => "too_many_senders",
         Err(StoreError::Overloaded) => "overloaded",
-        Err(StoreError::Failed(_) | StoreError::Closed) => "failed",
+        Err(_) => "failed",
     }
 }

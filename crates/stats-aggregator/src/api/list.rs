@@ -20,19 +20,20 @@ const MAX_PAGE_SIZE: usize = 1000;
 const MAX_PAGE_BYTES: usize = 3 << 20;
 
 pub(super) async fn matching(
-    store: &dyn Store,
+    store: &Store,
     filter: &PolicyFilter,
 ) -> Result<Vec<Policy>, ApiError> {
     let mut policies = store.policies().await?;
     policies.retain(|Policy { key, .. }| {
         key.name.contains(&filter.name_contains)
             && filter.engine.as_ref().is_none_or(|engine| *key.engine == **engine)
+            && filter.cluster.as_ref().is_none_or(|cluster| *key.cluster == **cluster)
     });
     Ok(policies)
 }
 
 pub(super) async fn page(
-    store: &dyn Store,
+    store: &Store,
     request: &ListPolicyStatsRequest,
 ) -> Result<ListPolicyStatsResponse, ApiError> {
     let after = position(&request.page_token)?;
@@ -56,7 +57,7 @@ pub(super) async fn page(
 /// Returns how many of `ranks` the page covers, which is at least one if there are any.
 async fn fill(
     page: &mut ListPolicyStatsResponse,
-    store: &dyn Store,
+    store: &Store,
     ranks: &[Rank],
     detail: Detail,
 ) -> Result<usize, ApiError> {
@@ -69,8 +70,10 @@ async fn fill(
                 return Ok(covered);
             }
             // A policy that was removed meanwhile is missing.
-            let stats =
-                found.next_if(|stats| *stats.policy == *key.name && *stats.engine == *key.engine);
+            let stats = found.next_if(|stats| {
+                [&*stats.policy, &stats.engine, &stats.cluster]
+                    == [&*key.name, &key.engine, &key.cluster]
+            });
             bytes += stats.as_ref().map_or(0, Message::encoded_len);
             page.policies.extend(stats);
             covered += 1;
@@ -87,10 +90,7 @@ fn position(token: &str) -> Result<Option<Rank>, ApiError> {
     rank.map(Some).ok_or(ApiError::Argument("page_token: is not one that this server gave"))
 }
 
-async fn ranked(
-    store: &dyn Store,
-    request: &ListPolicyStatsRequest,
-) -> Result<Vec<Rank>, ApiError> {
+async fn ranked(store: &Store, request: &ListPolicyStatsRequest) -> Result<Vec<Rank>, ApiError> {
     let (order, cause, window) = sorting(request)?;
     let policies = matching(store, &request.filter.clone().unwrap_or_default()).await?;
     let keys: Vec<Arc<PolicyKey>> = policies.into_iter().map(|policy| policy.key).collect();

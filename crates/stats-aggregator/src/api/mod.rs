@@ -1,11 +1,14 @@
 //! `purser.stats.v1.StatsService`.
 
+mod backup;
 mod error;
+mod figures;
 mod ingest;
 mod list;
 mod render;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::stream::BoxStream;
@@ -13,8 +16,8 @@ use prometheus::IntCounter;
 use purser_proto::stats::v1::stats_service_server::StatsService;
 use purser_proto::stats::v1::{
     GetPolicyStatsRequest, GetPolicyStatsResponse, ListPolicyStatsRequest, ListPolicyStatsResponse,
-    RemovePolicyStatsRequest, RemovePolicyStatsResponse, ReportRequest, ReportResponse,
-    WatchPolicyStatsRequest, WatchPolicyStatsResponse,
+    PolicyFilter, RemovePolicyStatsRequest, RemovePolicyStatsResponse, ReportRequest,
+    ReportResponse, WatchPolicyStatsRequest, WatchPolicyStatsResponse,
 };
 use purser_service::metrics::Metrics;
 use purser_service::{Caller, Shutdown};
@@ -22,6 +25,7 @@ use purser_stats_core::PolicyKey;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming};
 
+pub(crate) use self::backup::BackupApi;
 use self::error::ApiError;
 use self::ingest::Ingest;
 use self::render::Detail;
@@ -32,7 +36,7 @@ const MAX_WATCHES: usize = 32;
 const MAX_LISTS: usize = 4;
 
 pub(crate) struct StatsApi {
-    store: Arc<dyn Store>,
+    store: Store,
     ingest: Ingest,
     lists: Semaphore,
     watches: Arc<Semaphore>,
@@ -42,12 +46,13 @@ pub(crate) struct StatsApi {
 
 impl StatsApi {
     pub(crate) fn new(
-        store: Arc<dyn Store>,
+        store: Store,
+        cluster: &str,
         metrics: &Metrics,
         shutdown: Shutdown,
     ) -> prometheus::Result<Self> {
         Ok(Self {
-            ingest: Ingest::new(store.clone(), metrics)?,
+            ingest: Ingest::new(store.clone(), cluster, metrics)?,
             store,
             lists: Semaphore::new(MAX_LISTS),
             watches: Arc::new(Semaphore::new(MAX_WATCHES)),
@@ -57,20 +62,28 @@ impl StatsApi {
         })
     }
 
-    /// The one policy that a name means. Guessing between engines could remove the wrong one.
-    async fn find(&self, name: &str, engine: Option<&str>) -> Result<Arc<PolicyKey>, ApiError> {
+    /// The one policy that a name means. Guessing between several could remove the wrong one.
+    async fn find(
+        &self,
+        name: String,
+        engine: Option<String>,
+        cluster: Option<String>,
+    ) -> Result<Arc<PolicyKey>, ApiError> {
         if name.is_empty() {
             return Err(ApiError::Argument("policy: must not be empty"));
         }
-        let keys = self.store.policies().await?.into_iter().map(|policy| policy.key);
-        let mut found: Vec<_> = keys
-            .filter(|key| *key.name == *name && engine.is_none_or(|engine| *key.engine == *engine))
-            .collect();
-        if found.len() > 1 {
-            found.sort();
-            return Err(ApiError::SeveralEngines(
-                found.iter().take(10).map(|key| key.engine.clone()).collect(),
-            ));
+        let filter = PolicyFilter { name_contains: name, engine, cluster };
+        let keys = list::matching(&self.store, &filter).await?.into_iter().map(|policy| policy.key);
+        let mut found: Vec<_> = keys.filter(|key| *key.name == *filter.name_contains).collect();
+        let distinct = |part: fn(&PolicyKey) -> &str| {
+            let parts: BTreeSet<_> = found.iter().map(|key| part(key)).collect();
+            (parts.len() > 1).then(|| parts.into_iter().take(10).map(Box::from).collect())
+        };
+        if let Some(engines) = distinct(|key| &key.engine) {
+            return Err(ApiError::SeveralEngines(engines));
+        }
+        if let Some(clusters) = distinct(|key| &key.cluster) {
+            return Err(ApiError::SeveralClusters(clusters));
         }
         found.pop().ok_or(ApiError::NotFound)
     }
@@ -106,8 +119,8 @@ impl StatsService for StatsApi {
         request: Request<GetPolicyStatsRequest>,
     ) -> Result<Response<GetPolicyStatsResponse>, Status> {
         let request = request.into_inner();
-        let key = self.find(&request.policy, request.engine.as_deref()).await?;
-        let stats = render::read(&*self.store, vec![key], Detail::Full)
+        let key = self.find(request.policy, request.engine, request.cluster).await?;
+        let stats = render::read(&self.store, vec![key], Detail::Full)
             .await?
             .pop()
             .ok_or(ApiError::NotFound)?;
@@ -119,7 +132,7 @@ impl StatsService for StatsApi {
         request: Request<ListPolicyStatsRequest>,
     ) -> Result<Response<ListPolicyStatsResponse>, Status> {
         let _turn = self.lists.acquire().await;
-        Ok(Response::new(list::page(&*self.store, request.get_ref()).await?))
+        Ok(Response::new(list::page(&self.store, request.get_ref()).await?))
     }
 
     async fn watch_policy_stats(
@@ -139,11 +152,11 @@ impl StatsService for StatsApi {
         request: Request<RemovePolicyStatsRequest>,
     ) -> Result<Response<RemovePolicyStatsResponse>, Status> {
         let request = request.into_inner();
-        let key = self.find(&request.policy, request.engine.as_deref()).await?;
+        let key = self.find(request.policy, request.engine, request.cluster).await?;
         if !self.store.remove(key.clone()).await.map_err(ApiError::from)? {
             return Err(ApiError::NotFound.into());
         }
-        tracing::info!(policy = ?key.name, engine = ?key.engine, "removed a policy's figures");
+        tracing::info!(policy = ?key.name, engine = ?key.engine, cluster = ?key.cluster, "removed a policy's figures");
         Ok(Response::new(RemovePolicyStatsResponse {}))
     }
 }

@@ -22,7 +22,7 @@ use crate::store::Store;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 struct Watch {
-    store: Arc<dyn Store>,
+    store: Store,
     filter: PolicyFilter,
     ticks: Interval,
     last_reports: BTreeMap<Arc<PolicyKey>, Micros>,
@@ -32,7 +32,7 @@ struct Watch {
 }
 
 pub(super) fn changes(
-    store: Arc<dyn Store>,
+    store: Store,
     filter: PolicyFilter,
     slot: OwnedSemaphorePermit,
     shutdown: Shutdown,
@@ -65,7 +65,7 @@ impl Watch {
             return self.find_changes().await;
         }
         let keys = self.unsent.drain(..CHUNK.min(self.unsent.len())).collect();
-        let changed = render::read(&*self.store, keys, Detail::Full).await?;
+        let changed = render::read(&self.store, keys, Detail::Full).await?;
         Ok(changed
             .into_iter()
             .map(|stats| WatchPolicyStatsResponse { stats: Some(stats), removed: false })
@@ -74,7 +74,7 @@ impl Watch {
 
     /// Notes the policies to send, and returns the removals.
     async fn find_changes(&mut self) -> Result<Vec<WatchPolicyStatsResponse>, ApiError> {
-        let policies = matching(&*self.store, &self.filter).await?;
+        let policies = matching(&self.store, &self.filter).await?;
         let current = policies.into_iter().map(|policy| (policy.key, policy.last_report)).collect();
         let mut previous = std::mem::replace(&mut self.last_reports, current);
         let changed =

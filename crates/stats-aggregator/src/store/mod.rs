@@ -1,46 +1,27 @@
-//! What the API needs from a database, whichever it is.
+//! Keeps the figures, on SQLite or PostgreSQL. All but the SQL is the same for both.
 
+mod database;
 mod error;
+mod handle;
+mod ledger;
+mod postgres;
 mod sqlite;
+#[cfg(test)]
+mod tests;
+mod writer;
 
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use futures::future::BoxFuture;
 use prometheus::{Histogram, IntCounter, IntGauge};
 use purser_service::metrics::Metrics;
-use purser_stats_core::{Admission, Batch, Cause, Micros, Policy, PolicyKey, Tally, Window};
+use purser_stats_core::{Cause, Micros, Policy, Tally, Window};
 
+use self::database::{Access, Database, Fault};
 pub use self::error::OpenError;
 pub(crate) use self::error::StoreError;
-
-#[tonic::async_trait]
-pub(crate) trait Store: Send + Sync {
-    /// Takes the batch at once, so that calls keep their order, and resolves after its commit.
-    fn report(&self, batch: Batch) -> BoxFuture<'static, Result<Admission, StoreError>>;
-
-    /// Every policy, in no particular order.
-    async fn policies(&self) -> Result<Vec<Policy>, StoreError>;
-
-    /// The policies that still exist, in the order given. Each record is consistent in itself and
-    /// holds every acknowledged report. Ask for a few hundred at most.
-    async fn read(
-        &self,
-        keys: Vec<Arc<PolicyKey>>,
-        parts: Vec<Part>,
-    ) -> Result<Vec<Record>, StoreError>;
-
-    /// False if there was no such policy.
-    async fn remove(&self, key: Arc<PolicyKey>) -> Result<bool, StoreError>;
-
-    /// Resolves once the loop that takes reports has had a turn. Liveness rests on this, so it must
-    /// not wait for a remote database.
-    async fn heartbeat(&self);
-
-    /// Resolves if the store can never work again.
-    async fn stopped(&self);
-
-    async fn close(&self);
-}
+pub(crate) use self::handle::Store;
+use self::ledger::Ledger;
+pub(crate) use self::ledger::{Backup, MAX_BACKUP_BYTES};
 
 pub(crate) type Part = (Cause, Window);
 
@@ -85,15 +66,39 @@ impl Meters {
     }
 }
 
-pub(crate) async fn open(
-    url: &str,
-    max_policies: usize,
-    meters: Meters,
-) -> Result<Arc<dyn Store>, OpenError> {
-    match url.strip_prefix("sqlite://") {
-        Some(path) if !path.is_empty() => {
-            Ok(Arc::new(sqlite::SqliteStore::open(path.into(), max_policies, meters).await?))
+enum Location {
+    Sqlite(PathBuf),
+    Postgres(Box<postgres::Settings>),
+}
+
+impl Location {
+    fn parse(url: &str) -> Result<Self, OpenError> {
+        // A URL that comes from a Secret often ends in a newline.
+        let url = url.trim();
+        match url.split_once("://") {
+            Some(("sqlite", path)) if !path.is_empty() => Ok(Self::Sqlite(path.into())),
+            Some(("postgres" | "postgresql", _)) => {
+                let settings = postgres::Settings::parse(url, std::env::var("PGPASSWORD").ok());
+                Ok(Self::Postgres(settings.map_err(OpenError::PostgresUrl)?.into()))
+            }
+            _ => Err(OpenError::Url),
         }
-        _ => Err(OpenError::Url),
+    }
+
+    /// A server that is away is no error, since replicas must outlast that at any other time too.
+    fn open(self, max_policies: usize, meters: Meters) -> Result<Ledger, OpenError> {
+        let (place, db): (_, Box<dyn Database>) = match self {
+            Self::Sqlite(path) => {
+                (path.display().to_string(), Box::new(sqlite::Sqlite::open(&path)?))
+            }
+            Self::Postgres(settings) => {
+                (settings.describe(), Box::new(postgres::Postgres::new(*settings)))
+            }
+        };
+        let mut ledger = Ledger::new(db, max_policies, meters);
+        match ledger.transact(Access::Read, |_, _| Ok(())) {
+            Ok(()) | Err(Fault::Away(_) | Fault::Timeout) => Ok(ledger),
+            Err(fault) => Err(OpenError::Other { place, source: fault.into() }),
+        }
     }
 }

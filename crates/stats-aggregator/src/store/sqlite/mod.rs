@@ -1,127 +1,155 @@
-//! The SQLite store: one thread owns the file, and commits together whatever arrived meanwhile.
+//! The SQLite engine. It holds the file exclusively, so nobody else ever writes.
 
-mod ledger;
 mod schema;
-mod tables;
 #[cfg(test)]
 mod tests;
-mod writer;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
-use purser_stats_core::{Admission, Batch, Corrupt, Micros, Policy, PolicyKey};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use purser_stats_core::{Micros, NoteKey, Place, Policy, PolicyKey, Row, Window};
+use rusqlite::{Connection, OptionalExtension, Params, params};
 
-use self::ledger::Ledger;
-use self::writer::{Command, Report, Writer};
-use super::{Meters, OpenError, Part, Record, Store, StoreError};
+use super::OpenError;
+use super::database::{Access, Begun, Database, Deletion, Fault, Rows, Table, Visit};
 
-const MAX_WAITING_BYTES: usize = 16 << 20;
-/// Reads share the writer's thread, so only a few may stand between two commits.
-const MAX_WAITING_READS: usize = 2;
+pub(super) struct Sqlite(Connection);
 
-#[derive(Debug, thiserror::Error)]
-enum Fault {
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Column(#[from] rusqlite::types::FromSqlError),
-    #[error(transparent)]
-    Corrupt(#[from] Corrupt),
-}
+impl Sqlite {
+    pub(super) fn open(path: &Path) -> Result<Self, OpenError> {
+        let db = schema::open(path)?;
+        db.set_prepared_statement_cache_capacity(32);
+        Ok(Self(db))
+    }
 
-pub(super) struct SqliteStore {
-    /// Unbounded, but every command holds a permit from one of the semaphores.
-    commands: mpsc::UnboundedSender<Command>,
-    waiting_bytes: Arc<Semaphore>,
-    waiting_reads: Arc<Semaphore>,
-}
+    fn execute(&self, sql: &str, params: impl Params) -> Result<(), Fault> {
+        self.0.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
 
-impl SqliteStore {
-    pub(super) async fn open(
-        path: PathBuf,
-        max_policies: usize,
-        meters: Meters,
-    ) -> Result<Self, OpenError> {
-        let (commands, inbox) = mpsc::unbounded_channel();
-        let (opened, outcome) = oneshot::channel();
-        let thread = std::thread::Builder::new().name("store".into()).spawn({
-            let path = path.clone();
-            move || match Ledger::open(&path, max_policies, meters.clone()) {
-                Ok(ledger) => {
-                    let _ = opened.send(Ok(()));
-                    Writer::new(ledger, meters).run(inbox);
-                }
-                Err(error) => _ = opened.send(Err(error)),
+    fn blobs<P: Params>(
+        &self,
+        sql: &str,
+        keys: impl Iterator<Item = P>,
+    ) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+        let mut select = self.0.prepare_cached(sql)?;
+        keys.map(|key| Ok(select.query_row(key, |row| row.get(0)).optional()?)).collect()
+    }
+
+    fn put_one(&self, row: &Row<'_>) -> Result<(), Fault> {
+        match row {
+            Row::Policy { id, policy: Policy { key, first_report, last_report } } => self.execute(
+                "REPLACE INTO policies VALUES (?, ?, ?, ?, ?, ?)",
+                params![id, key.name, key.engine, key.cluster, first_report, last_report],
+            ),
+            Row::Sender { name, sequences } => {
+                self.execute("REPLACE INTO senders VALUES (?, ?)", params![name, sequences])
             }
-        });
-        thread.map_err(|error| OpenError::Other { path: path.clone(), source: error.into() })?;
-        outcome.await.map_err(|error| OpenError::Other { path, source: error.into() })??;
-        Ok(Self {
-            commands,
-            waiting_bytes: Arc::new(Semaphore::new(MAX_WAITING_BYTES)),
-            waiting_reads: Arc::new(Semaphore::new(MAX_WAITING_READS)),
-        })
-    }
-
-    async fn on_writer<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Ledger, Micros) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        let turn = self.waiting_reads.clone().acquire_owned().await;
-        let (reply, answer) = oneshot::channel();
-        let _ = self.commands.send(Command::Job(Box::new(move |writer| {
-            let _ = reply.send(writer.attempt(job));
-            drop(turn);
-        })));
-        answer.await.unwrap_or(Err(StoreError::Closed))
+            Row::Slot { place, figures } => self.execute(
+                "INSERT INTO slots VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET start = ?4, figures = ?5",
+                params![place.position, place.policy, place.cause, place.start, figures],
+            ),
+            Row::Note { key, expires, value } => {
+                self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![key, expires, value])
+            }
+            Row::Journal { time, stats, increases } => self.execute(
+                "INSERT INTO journal (time, increases, stats) VALUES (?, ?, ?)",
+                params![time, increases, stats],
+            ),
+        }
     }
 }
 
-#[tonic::async_trait]
-impl Store for SqliteStore {
-    fn report(&self, batch: Batch) -> BoxFuture<'static, Result<Admission, StoreError>> {
-        let Ok(room) = self.waiting_bytes.clone().try_acquire_many_owned(batch.bytes() as u32)
-        else {
-            return std::future::ready(Err(StoreError::Overloaded)).boxed();
-        };
-        let (reply, answer) = oneshot::channel();
-        let _ = self.commands.send(Command::Report(Report { batch, reply, _room: room }));
-        answer.map(|answer| answer.unwrap_or(Err(StoreError::Closed))).boxed()
+impl Database for Sqlite {
+    fn begin(&mut self, _: Access) -> Result<Begun, Fault> {
+        self.execute("BEGIN", [])?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Begun { now: now.as_micros() as Micros, changed: None })
     }
 
-    async fn policies(&self) -> Result<Vec<Policy>, StoreError> {
-        self.on_writer(|ledger, _| Ok(ledger.policies())).await
+    fn commit(&mut self) -> Result<(), Fault> {
+        self.execute("COMMIT", [])
     }
 
-    async fn read(
-        &self,
-        keys: Vec<Arc<PolicyKey>>,
-        parts: Vec<Part>,
-    ) -> Result<Vec<Record>, StoreError> {
-        self.on_writer(move |ledger, now| ledger.read(&keys, &parts, now)).await
+    fn abandon(&mut self) {
+        // Some failures have rolled back by themselves.
+        let _ = self.execute("ROLLBACK", []);
     }
 
-    async fn remove(&self, key: Arc<PolicyKey>) -> Result<bool, StoreError> {
-        self.on_writer(move |ledger, _| ledger.remove(&key)).await
+    fn scan(&mut self, table: Table, _: Rows, visit: Visit<'_>) -> Result<(), Fault> {
+        let mut select = self.0.prepare(match table {
+            Table::Policies => "SELECT * FROM policies ORDER BY id",
+            Table::Senders => "SELECT * FROM senders",
+            Table::Slots => "SELECT * FROM slots",
+            Table::Notes => "SELECT * FROM notes",
+            Table::Journal => "SELECT * FROM journal ORDER BY id",
+        })?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            visit(read(table, row)?)?;
+        }
+        Ok(())
     }
 
-    async fn heartbeat(&self) {
-        // One is on its way at a time, so it needs no permit and does not wait for one.
-        let (reply, answer) = oneshot::channel();
-        let _ = self.commands.send(Command::Job(Box::new(move |_| _ = reply.send(()))));
-        let _ = answer.await;
+    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+        self.blobs(
+            "SELECT figures FROM slots WHERE position = ? AND policy = ? AND cause = ? AND start = ?",
+            places.iter().map(|place| (place.position, place.policy, place.cause, place.start)),
+        )
     }
 
-    async fn stopped(&self) {
-        self.commands.closed().await;
+    fn notes(&mut self, keys: &[NoteKey]) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+        self.blobs("SELECT value FROM notes WHERE key = ?", keys.iter().map(|key| [key]))
     }
 
-    async fn close(&self) {
-        let _ = self.commands.send(Command::Close);
-        self.stopped().await;
+    fn count_notes(&mut self) -> Result<usize, Fault> {
+        let count: u32 = self.0.query_row("SELECT count(*) FROM notes", [], |row| row.get(0))?;
+        Ok(count as usize)
     }
+
+    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), Fault> {
+        rows.iter().try_for_each(|row| self.put_one(row))
+    }
+
+    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), Fault> {
+        match deletion {
+            Deletion::Sender(name) => self.execute("DELETE FROM senders WHERE sender = ?", [name]),
+            Deletion::Policy(id) => {
+                for slot in Window::ALL.into_iter().flat_map(|window| window.slots(0)) {
+                    let place = (slot.position, id);
+                    self.execute("DELETE FROM slots WHERE position = ? AND policy = ?", place)?;
+                }
+                self.execute("DELETE FROM policies WHERE id = ?", [id])
+            }
+            Deletion::Journal => self.execute("DELETE FROM journal", []),
+            Deletion::NotesExpiredBy(time) => {
+                self.execute("DELETE FROM notes WHERE expires <= ?", [time])
+            }
+            Deletion::Everything => Ok(self.0.execute_batch(
+                "DELETE FROM policies; DELETE FROM senders; DELETE FROM slots;
+                 DELETE FROM notes; DELETE FROM journal;",
+            )?),
+        }
+    }
+}
+
+fn read<'a>(table: Table, row: &'a rusqlite::Row<'_>) -> Result<Row<'a>, Fault> {
+    let blob = |column| Ok::<_, Fault>(row.get_ref(column)?.as_blob()?);
+    Ok(match table {
+        Table::Policies => {
+            let key = PolicyKey { name: row.get(1)?, engine: row.get(2)?, cluster: row.get(3)? };
+            let (first_report, last_report) = (row.get(4)?, row.get(5)?);
+            let policy = Policy { key: Arc::new(key), first_report, last_report };
+            Row::Policy { id: row.get(0)?, policy }
+        }
+        Table::Senders => Row::Sender { name: row.get_ref(0)?.as_str()?, sequences: blob(1)? },
+        Table::Slots => {
+            let (position, policy) = (row.get(0)?, row.get(1)?);
+            let place = Place { position, policy, cause: row.get(2)?, start: row.get(3)? };
+            Row::Slot { place, figures: blob(4)? }
+        }
+        Table::Notes => Row::Note { key: row.get(0)?, expires: row.get(1)?, value: blob(2)? },
+        Table::Journal => Row::Journal { time: row.get(1)?, increases: blob(2)?, stats: blob(3)? },
+    })
 }

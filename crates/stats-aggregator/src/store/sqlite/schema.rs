@@ -9,8 +9,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 
 use crate::store::OpenError;
+use crate::store::database::FORMAT;
 
-const FORMAT: u32 = 1;
 const FORMAT_AT: usize = 60;
 const APPLICATION_ID: [u8; 4] = *b"PRSR";
 const APPLICATION_ID_AT: usize = 68;
@@ -19,7 +19,7 @@ const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// `slots` is ordered by position first, so that a fold rewrites three runs of pages and not all.
 const TABLES: &str = "
     CREATE TABLE policies (
-        id INTEGER PRIMARY KEY, name TEXT NOT NULL, engine TEXT NOT NULL,
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL, engine TEXT NOT NULL, cluster TEXT NOT NULL,
         first_report INTEGER NOT NULL, last_report INTEGER NOT NULL
     ) STRICT;
     CREATE TABLE slots (
@@ -27,11 +27,14 @@ const TABLES: &str = "
         PRIMARY KEY (position, policy, cause)
     ) STRICT, WITHOUT ROWID;
     CREATE TABLE senders (sender TEXT PRIMARY KEY, sequences BLOB NOT NULL) STRICT, WITHOUT ROWID;
-    CREATE TABLE journal (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, stats BLOB NOT NULL) STRICT;
+    CREATE TABLE notes (key BLOB PRIMARY KEY, expires INTEGER NOT NULL, value BLOB NOT NULL) STRICT;
+    CREATE TABLE journal (
+        id INTEGER PRIMARY KEY, time INTEGER NOT NULL, increases BLOB NOT NULL, stats BLOB NOT NULL
+    ) STRICT;
 ";
 
 pub(super) fn open(path: &Path) -> Result<Connection, OpenError> {
-    let other = |source| OpenError::Other { path: path.into(), source };
+    let other = |source| OpenError::Other { place: path.display().to_string(), source };
     let failed = |error: rusqlite::Error| match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy) => OpenError::InUse(path.into()),
         _ => other(error.into()),

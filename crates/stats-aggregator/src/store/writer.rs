@@ -1,14 +1,12 @@
-//! The writer thread's loop.
-
-use std::time::{SystemTime, UNIX_EPOCH};
+//! The loop of the one thread that talks to the database.
 
 use purser_service::error_chain;
 use purser_stats_core::{Admission, Batch, Micros};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::Fault;
+use super::database::{Access, Fault};
 use super::ledger::Ledger;
-use crate::store::{Meters, StoreError};
+use super::{Meters, StoreError};
 
 pub(super) enum Command {
     Report(Report),
@@ -25,7 +23,7 @@ pub(super) struct Report {
 pub(super) struct Writer {
     ledger: Ledger,
     meters: Meters,
-    /// Memory may be ahead of the file after a failure, so it is read again before its next use.
+    /// The last transaction's, so that an outage is logged once.
     failure: Option<String>,
 }
 
@@ -51,15 +49,16 @@ impl Writer {
             jobs.into_iter().for_each(|job| job(&mut self));
         }
         // Spares the next start a replay. Nothing is lost if it fails.
-        let _ = self.attempt(|ledger, _| ledger.fold());
-        // The file is closed before the inbox, which is what `close` waits for.
+        let _ = self.attempt(Access::Write, |ledger, _| ledger.fold());
+        // The database is closed before the inbox, which is what `close` waits for.
         drop(self);
     }
 
     fn commit(&mut self, reports: Vec<Report>) {
         let timer = self.meters.commit_seconds.start_timer();
-        let outcome = self
-            .attempt(|ledger, now| ledger.commit(reports.iter().map(|report| &report.batch), now));
+        let outcome = self.attempt(Access::Write, |ledger, now| {
+            ledger.report(reports.iter().map(|report| &report.batch), now)
+        });
         timer.observe_duration();
         for (index, report) in reports.into_iter().enumerate() {
             let _ = report.reply.send(match &outcome {
@@ -67,20 +66,21 @@ impl Writer {
                 Err(error) => Err(error.clone()),
             });
         }
-        if outcome.is_ok() {
-            // After the replies, so that senders prepare their next batches meanwhile.
-            let _ = self.attempt(|ledger, _| ledger.add_up());
-        }
+        // After the replies, so that senders prepare their next batches meanwhile.
+        self.ledger.add_up();
     }
 
     pub(super) fn attempt<T>(
         &mut self,
+        access: Access,
         job: impl FnOnce(&mut Ledger, Micros) -> Result<T, Fault>,
     ) -> Result<T, StoreError> {
         let previous = self.failure.take();
-        let reloaded = if previous.is_some() { self.ledger.reload() } else { Ok(()) };
-        reloaded.and_then(|()| job(&mut self.ledger, now())).map_err(|fault| {
-            let error = error_chain(&fault);
+        self.ledger.transact(access, job).map_err(|fault| {
+            let error = match fault {
+                Fault::Request(refusal) => return refusal,
+                fault => error_chain(&fault),
+            };
             self.meters.failures.inc();
             if previous.as_ref() != Some(&error) {
                 tracing::error!(error, "the store failed");
@@ -89,8 +89,4 @@ impl Writer {
             StoreError::Failed(error)
         })
     }
-}
-
-fn now() -> Micros {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as Micros)
 }

@@ -1,0 +1,118 @@
+//! Scrapes every API server: each at its own address, or else through the usual one.
+//!
+//! Baselines belong to the process that a page came from and not to its address, so it does not
+//! matter by which way, or how often, a server is reached.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::ListParams;
+use kube::client::Body;
+use kube::{Api, Client};
+use purser_service::{Cluster, error_chain};
+use purser_stats_core::Collector;
+use tokio::time::{Duration, Instant};
+
+use super::page::Page;
+use super::{Feed, Round, host_and_port};
+
+const MAX_SERVERS: usize = 16;
+/// Where the servers are hidden, each attempt would hold up the round until its timeout.
+const RETRY_UNREACHABLE_AFTER: Duration = Duration::from_secs(300);
+const START_HEADER: &str = "Process-Start-Time-Unix";
+
+pub(super) struct ApiServers {
+    cluster: Cluster,
+    usual: Client,
+    direct: BTreeMap<String, Server>,
+}
+
+struct Server {
+    client: Client,
+    ever_reached: bool,
+    skip_until: Instant,
+}
+
+impl ApiServers {
+    pub(super) fn new(cluster: Cluster) -> Result<Self, purser_service::Error> {
+        Ok(Self { usual: cluster.separate_client(None)?, cluster, direct: BTreeMap::new() })
+    }
+
+    pub(super) async fn read(&mut self, feed: &Feed) -> Round {
+        self.find_servers().await;
+        let expected = self.direct.len().max(1);
+        let direct = self.direct.iter_mut().map(|(address, server)| server.scrape(address, feed));
+        let direct: Vec<_> = join_all(direct).await.into_iter().flatten().collect();
+        let all_answered = direct.len() == expected;
+        let (mut processes, mut problem) = (BTreeSet::from_iter(direct), None);
+
+        // A load balancer chooses at random, so a server that is missed now is read in a later round.
+        for _ in (0..2 * expected - 1).filter(|_| !all_answered) {
+            match scrape(&self.usual, feed).await {
+                Ok(process) => _ = processes.insert(process),
+                Err(error) => problem = Some(error),
+            }
+            if problem.is_some() || processes.len() >= expected {
+                break;
+            }
+        }
+        Round { expected, reached: processes.len(), problem }
+    }
+
+    /// Keeps the last list if the new one cannot be had.
+    async fn find_servers(&mut self) {
+        let slices = Api::<EndpointSlice>::namespaced(self.cluster.client.clone(), "default");
+        let selector = ListParams::default().labels("kubernetes.io/service-name=kubernetes");
+        let addresses: BTreeSet<_> = match slices.list(&selector).await {
+            Ok(slices) => slices.iter().flat_map(addresses).take(MAX_SERVERS).collect(),
+            Err(error) => {
+                return tracing::debug!(error = error_chain(&error), "cannot list the API servers");
+            }
+        };
+        self.direct.retain(|address, _| addresses.contains(address));
+        for address in addresses {
+            if !self.direct.contains_key(&address)
+                && let Ok(client) = self.cluster.separate_client(Some(&address))
+            {
+                let server = Server { client, ever_reached: false, skip_until: Instant::now() };
+                self.direct.insert(address, server);
+            }
+        }
+    }
+}
+
+impl Server {
+    async fn scrape(&mut self, address: &str, feed: &Feed) -> Option<u64> {
+        if Instant::now() < self.skip_until {
+            return None;
+        }
+        let began = Instant::now();
+        let outcome = scrape(&self.client, feed).await;
+        self.ever_reached |= outcome.is_ok();
+        if let Err(error) = &outcome {
+            tracing::debug!(address, error, "cannot scrape an API server at its own address");
+            if !self.ever_reached && began.elapsed() >= super::page::TIMEOUT {
+                self.skip_until = Instant::now() + RETRY_UNREACHABLE_AFTER;
+            }
+        }
+        outcome.ok()
+    }
+}
+
+/// Returns which process answered.
+async fn scrape(client: &Client, feed: &Feed) -> Result<u64, String> {
+    let send = |request: http::Request<()>| client.send(request.map(|()| Body::empty()));
+    let page = Page::fetch("/metrics", send).await?;
+    let started = page.headers.get(START_HEADER).and_then(|time| time.to_str().ok()?.parse().ok());
+    let collect = move |collector: &mut Collector<'_>| {
+        collector.add_api_server(&page.into_text()?, started).map_err(|error| error.to_string())
+    };
+    Ok(feed.commit(collect).await.map_err(|error| error.to_string())??.0)
+}
+
+fn addresses(slice: &EndpointSlice) -> impl Iterator<Item = String> {
+    let port = slice.ports.iter().flatten().find_map(|port| port.port);
+    let endpoints = slice.endpoints.iter().filter_map(|endpoint| endpoint.addresses.first());
+    endpoints.filter_map(move |host| Some(host_and_port(host, port?)))
+}

@@ -1,0 +1,104 @@
+//! Carries one source's points into the store, and counts them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
+use purser_service::metrics::Metrics;
+use purser_stats_core::{Collector, KyvernoPolicies, Lease, Rejections, Source};
+use tokio::sync::watch;
+
+use crate::store::{Store, StoreError};
+
+#[derive(Clone)]
+pub(super) struct Meters {
+    points: IntCounterVec,
+    pub(super) rounds: IntCounterVec,
+    pub(super) up: IntGaugeVec,
+    pub(super) targets: IntGaugeVec,
+    pub(super) retired: IntCounter,
+}
+
+impl Meters {
+    pub(super) fn new(metrics: &Metrics) -> prometheus::Result<Self> {
+        Ok(Self {
+            points: metrics.counters(
+                "purser_stats_points_total",
+                "Points from sources: accepted, rejected as malformed, or shadowed by another source.",
+                &["source", "outcome"],
+            )?,
+            rounds: metrics.counters(
+                "purser_stats_source_rounds_total",
+                "Times that this replica read a source.",
+                &["source", "outcome"],
+            )?,
+            up: metrics.gauges(
+                "purser_stats_source_up",
+                "Whether the last round was whole. Only the replica that reads the source has it.",
+                &["source"],
+            )?,
+            targets: metrics.gauges(
+                "purser_stats_source_targets",
+                "Processes that the last round expected, and that it reached.",
+                &["source", "state"],
+            )?,
+            retired: metrics.counter(
+                "purser_stats_retired_total",
+                "Deleted policies whose figures were removed.",
+            )?,
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Feed {
+    pub(super) source: Source,
+    pub(super) store: Store,
+    pub(super) cluster: Arc<str>,
+    /// How long this source may be silent before another speaks for its policies.
+    pub(super) term: Duration,
+    /// Held by whoever reads a source that every replica could.
+    pub(super) lease: Option<Lease>,
+    pub(super) policies: watch::Sender<Arc<KyvernoPolicies>>,
+    pub(super) meters: Meters,
+}
+
+impl Feed {
+    pub(crate) fn cluster(&self) -> &Arc<str> {
+        &self.cluster
+    }
+
+    /// Runs `collect` off the async threads, and commits what it gathered unless it fails.
+    pub(crate) async fn commit<T: Send + 'static, E: Send + 'static>(
+        &self,
+        collect: impl FnOnce(&mut Collector<'_>) -> Result<T, E> + Send + 'static,
+    ) -> Result<Result<(T, Rejections), E>, StoreError> {
+        let (source, cluster, term) = (self.source, self.cluster.clone(), self.term);
+        let policies = self.policies.borrow().clone();
+        let collected = tokio::task::spawn_blocking(move || {
+            let mut collector = Collector::new(source, &cluster, term, &policies);
+            collect(&mut collector).map(|value| (value, collector.finish()))
+        });
+        let (value, (reading, rejections)) =
+            match collected.await.map_err(|_| StoreError::Closed)? {
+                Ok(collected) => collected,
+                Err(error) => return Ok(Err(error)),
+            };
+        let accepted = reading.points();
+        let shadowed =
+            if reading.is_empty() { 0 } else { self.store.observe(reading, self.lease).await? };
+        let points = |outcome| self.meters.points.with_label_values(&[source.name(), outcome]);
+        if rejections.points > 0 && points("rejected").get() == 0 {
+            let (source, first) = (source.name(), &rejections.first);
+            tracing::warn!(
+                source,
+                first,
+                "malformed points are rejected; later ones are only counted"
+            );
+        }
+        points("accepted").inc_by(accepted - shadowed);
+        points("shadowed").inc_by(shadowed);
+        points("rejected").inc_by(rejections.points);
+        Ok(Ok((value, rejections)))
+    }
+}

@@ -1,0 +1,63 @@
+//! Follows Gatekeeper's admission Events.
+
+use std::convert::Infallible;
+
+use k8s_openapi::api::core::v1::Event;
+use kube::Api;
+use kube::api::ListParams;
+use purser_stats_core::{Collector, GATEKEEPER_REASONS, Violation};
+
+use super::follower::Follower;
+use super::{Feed, Round};
+
+pub(super) struct GatekeeperEvents(Vec<Follower<Violation>>);
+
+impl GatekeeperEvents {
+    /// A watch for each reason spares us all of the cluster's other Events.
+    pub(super) fn follow(events: &Api<Event>) -> Self {
+        let follow = |reason| {
+            let selector = ListParams::default().fields(&format!("reason={reason}"));
+            Follower::start(events.clone(), selector, violation)
+        };
+        Self(GATEKEEPER_REASONS.map(follow).into())
+    }
+
+    /// Every Event is read each time; the baselines tell which have risen.
+    pub(super) async fn read(&self, feed: &Feed) -> Round {
+        let mut violations = Vec::new();
+        for follower in &self.0 {
+            match follower.current().await {
+                Ok(current) => violations.extend(current),
+                Err(problem) => return Round::failed(problem),
+            }
+        }
+        let collect = move |collector: &mut Collector<'_>| {
+            violations.iter().for_each(|violation| collector.add_violation(violation));
+            Ok::<_, Infallible>(())
+        };
+        match feed.commit(collect).await {
+            Ok(_) => Round::WHOLE,
+            Err(error) => Round::failed(error.to_string()),
+        }
+    }
+}
+
+/// An Event that stands for many similar ones has lost its annotations, and is left out.
+fn violation(event: Event) -> Option<Violation> {
+    let mut annotations = event.metadata.annotations?;
+    let mut annotation = |name: &str| annotations.remove(name).filter(|value| !value.is_empty());
+    // The audit writes Events too, which refuse nothing.
+    if annotation("process").is_some_and(|process| process != "admission") {
+        return None;
+    }
+    let count = event.series.and_then(|series| series.count).max(event.count);
+    Some(Violation {
+        uid: event.metadata.uid?,
+        created: event.metadata.creation_timestamp?.0.as_nanosecond().try_into().ok()?,
+        count: count.unwrap_or(1).max(1).unsigned_abs(),
+        reason: event.reason?,
+        constraint_kind: annotation("constraint_kind")?,
+        constraint_name: annotation("constraint_name")?,
+        resource_namespace: annotation("resource_namespace").unwrap_or_default(),
+    })
+}

@@ -1,0 +1,106 @@
+//! What the ledger needs from a database, whichever it is. Every call blocks.
+
+use purser_stats_core::{Corrupt, Micros, NoteKey, Place, PolicyId, Row};
+
+/// Of the tables, the stored values and backups alike.
+pub(super) const FORMAT: u32 = 1;
+
+pub(super) trait Database {
+    /// Everything else happens between this and [`commit`](Self::commit). Writers take turns, and
+    /// a reader sees one moment.
+    fn begin(&mut self, access: Access) -> Result<Begun, Fault>;
+
+    /// Returns once the changes are on disk.
+    fn commit(&mut self) -> Result<(), Fault>;
+
+    /// Gives up the transaction, if there is one.
+    fn abandon(&mut self);
+
+    /// The journal comes in the order in which it was written.
+    fn scan(&mut self, table: Table, rows: Rows, visit: Visit<'_>) -> Result<(), Fault>;
+
+    /// In order; `None` also where the slot was written for another period.
+    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, Fault>;
+
+    /// In order.
+    fn notes(&mut self, keys: &[NoteKey]) -> Result<Vec<Option<Vec<u8>>>, Fault>;
+
+    fn count_notes(&mut self) -> Result<usize, Fault>;
+
+    /// Inserts or replaces. No key may come twice.
+    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), Fault>;
+
+    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), Fault>;
+}
+
+pub(super) type Visit<'a> = &'a mut dyn FnMut(Row<'_>) -> Result<(), Fault>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Write,
+}
+
+pub(super) struct Begun {
+    /// By the database's clock, so that replicas agree.
+    pub(super) now: Micros,
+    /// What must be read again because others wrote since our last transaction.
+    pub(super) changed: Option<Rows>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Rows {
+    All,
+    /// Those written since our last transaction. Not for slots or notes.
+    New,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Table {
+    Policies,
+    Senders,
+    Slots,
+    Notes,
+    Journal,
+}
+
+impl Table {
+    /// Policies come first, since other rows name them.
+    pub(super) const ALL: [Self; 5] =
+        [Self::Policies, Self::Senders, Self::Slots, Self::Notes, Self::Journal];
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Deletion<'a> {
+    Sender(&'a str),
+    /// With its slots.
+    Policy(PolicyId),
+    Journal,
+    NotesExpiredBy(Micros),
+    Everything,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Column(#[from] rusqlite::types::FromSqlError),
+    #[error(transparent)]
+    Postgres(#[from] tokio_postgres::Error),
+    #[error("PostgreSQL did not answer in time")]
+    Timeout,
+    #[error("PostgreSQL is away: {0}")]
+    Away(String),
+    #[error("{0}")]
+    Settings(String),
+    #[error(
+        "it has store format {0} and this release reads up to {FORMAT}; it was left untouched, so run a newer release"
+    )]
+    Newer(u32),
+    #[error(transparent)]
+    Corrupt(#[from] Corrupt),
+    /// The request is at fault and not the store, but its transaction must still be undone.
+    #[error(transparent)]
+    Request(#[from] super::StoreError),
+}

@@ -1,0 +1,180 @@
+//! The store as the rest of the process sees it. One thread owns the database, and commits together
+//! whatever reports arrived meanwhile.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use purser_stats_core::{Admission, Batch, Lease, Micros, Policy, PolicyKey, Reading};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use super::database::{Access, Fault};
+use super::ledger::Ledger;
+use super::writer::{Command, Report, Writer};
+use super::{Backup, Location, Meters, OpenError, Part, Record, StoreError};
+
+pub(super) const MAX_WAITING_BYTES: usize = 16 << 20;
+/// Jobs share the writer's thread, so only a few may stand between two commits.
+const MAX_WAITING_JOBS: usize = 2;
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    /// Unbounded, but every command holds a permit from one of the semaphores.
+    pub(super) commands: mpsc::UnboundedSender<Command>,
+    waiting_bytes: Arc<Semaphore>,
+    waiting_jobs: Arc<Semaphore>,
+    is_shared: bool,
+}
+
+impl Store {
+    pub(crate) async fn open(
+        url: &str,
+        max_policies: usize,
+        meters: Meters,
+    ) -> Result<Self, OpenError> {
+        let location = Location::parse(url)?;
+        let is_shared = matches!(location, Location::Postgres(_));
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let (opened, outcome) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || match location
+            .open(max_policies, meters.clone())
+        {
+            Ok(ledger) => {
+                let _ = opened.send(Ok(()));
+                Writer::new(ledger, meters).run(inbox);
+            }
+            Err(error) => _ = opened.send(Err(error)),
+        });
+        thread.map_err(|error| OpenError::Thread(error.into()))?;
+        outcome.await.map_err(|error| OpenError::Thread(error.into()))??;
+        Ok(Self {
+            commands,
+            waiting_bytes: Arc::new(Semaphore::new(MAX_WAITING_BYTES)),
+            waiting_jobs: Arc::new(Semaphore::new(MAX_WAITING_JOBS)),
+            is_shared,
+        })
+    }
+
+    /// Whether other replicas may use it too.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// Takes the batch at once, so that calls keep their order, and resolves after its commit.
+    pub(crate) fn report(&self, batch: Batch) -> BoxFuture<'static, Result<Admission, StoreError>> {
+        let Ok(room) = self.waiting_bytes.clone().try_acquire_many_owned(batch.bytes() as u32)
+        else {
+            return std::future::ready(Err(StoreError::Overloaded)).boxed();
+        };
+        let (reply, answer) = oneshot::channel();
+        let _ = self.commands.send(Command::Report(Report { batch, reply, _room: room }));
+        answer.map(|answer| answer.unwrap_or(Err(StoreError::Closed))).boxed()
+    }
+
+    /// Commits what rose since the stored baselines, if nobody else has taken `lease` meanwhile.
+    /// Returns how many rises were left out because another source speaks for their policy.
+    pub(crate) async fn observe(
+        &self,
+        reading: Reading,
+        lease: Option<Lease>,
+    ) -> Result<u64, StoreError> {
+        let lease = lease.filter(|_| self.is_shared);
+        self.run(Access::Write, move |ledger, now| ledger.observe(&reading, lease, now)).await?
+    }
+
+    /// Takes or renews it; false while another replica holds it.
+    pub(crate) async fn take_lease(&self, lease: Lease) -> Result<bool, StoreError> {
+        if !self.is_shared {
+            return Ok(true);
+        }
+        self.run(Access::Write, move |ledger, now| ledger.take_lease(lease, now)).await
+    }
+
+    /// Every policy, in no particular order.
+    pub(crate) async fn policies(&self) -> Result<Vec<Policy>, StoreError> {
+        self.run(Access::Read, |ledger, _| Ok(ledger.policies())).await
+    }
+
+    /// The policies that still exist, in the order given. They are read at one moment, and hold
+    /// every acknowledged report. Ask for a few hundred at most.
+    pub(crate) async fn read(
+        &self,
+        keys: Vec<Arc<PolicyKey>>,
+        parts: Vec<Part>,
+    ) -> Result<Vec<Record>, StoreError> {
+        self.run(Access::Read, move |ledger, now| ledger.read(&keys, &parts, now)).await
+    }
+
+    /// False if there was no such policy.
+    pub(crate) async fn remove(&self, key: Arc<PolicyKey>) -> Result<bool, StoreError> {
+        self.run(Access::Write, move |ledger, _| ledger.remove(&key, Micros::MAX)).await
+    }
+
+    /// Removes a policy unless it was reported within `grace`.
+    pub(crate) async fn retire(
+        &self,
+        key: Arc<PolicyKey>,
+        grace: Duration,
+    ) -> Result<bool, StoreError> {
+        let grace = Micros::try_from(grace.as_micros()).unwrap_or(Micros::MAX);
+        self.run(Access::Write, move |ledger, now| ledger.remove(&key, now - grace)).await
+    }
+
+    /// Deletes the baselines and leases that have expired.
+    pub(crate) async fn forget_expired(&self) -> Result<(), StoreError> {
+        self.run(Access::Write, Ledger::forget_expired).await
+    }
+
+    /// Reads what other replicas wrote, which also shows whether the database answers.
+    pub(crate) async fn catch_up(&self) -> Result<(), StoreError> {
+        self.run(Access::Read, |_, _| Ok(())).await
+    }
+
+    pub(crate) async fn export(&self) -> Result<Backup, StoreError> {
+        // Slots are far smaller than the journal that they sum up.
+        self.run(Access::Write, |ledger, _| ledger.fold()).await?;
+        self.run(Access::Read, |ledger, _| ledger.export()).await
+    }
+
+    /// Returns how many policies the store then holds.
+    pub(crate) async fn import(&self, file: Vec<u8>, replace: bool) -> Result<usize, StoreError> {
+        self.run(Access::Write, move |ledger, _| ledger.import(&file, replace)).await
+    }
+
+    /// Resolves once the loop that takes reports has had a turn. Liveness rests on this, so it does
+    /// not wait for a remote database, whose every call has a deadline of its own.
+    pub(crate) async fn heartbeat(&self) {
+        if self.is_shared {
+            return;
+        }
+        // One is on its way at a time, so it needs no permit and does not wait for one.
+        let (reply, answer) = oneshot::channel();
+        let _ = self.commands.send(Command::Job(Box::new(move |_| _ = reply.send(()))));
+        let _ = answer.await;
+    }
+
+    /// Resolves if the store can never work again.
+    pub(crate) async fn stopped(&self) {
+        self.commands.closed().await;
+    }
+
+    pub(crate) async fn close(&self) {
+        let _ = self.commands.send(Command::Close);
+        self.stopped().await;
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        access: Access,
+        job: impl FnOnce(&mut Ledger, Micros) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let turn = self.waiting_jobs.clone().acquire_owned().await;
+        let (reply, answer) = oneshot::channel();
+        let _ = self.commands.send(Command::Job(Box::new(move |writer| {
+            let _ = reply.send(writer.attempt(access, job));
+            drop(turn);
+        })));
+        answer.await.unwrap_or(Err(StoreError::Closed))
+    }
+}

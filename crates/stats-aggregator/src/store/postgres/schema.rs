@@ -1,0 +1,63 @@
+//! Sets a session up, and creates the tables if they are missing.
+
+use tokio_postgres::Client;
+
+use crate::store::database::FORMAT;
+
+/// A replica that freezes in its turn holds up the others, so the server ends its session. Plans
+/// are kept, and one made while a table was empty would go on scanning all of it.
+const SESSION: &str = "
+    SET idle_in_transaction_session_timeout = '10s';
+    SET enable_seqscan = off;
+    SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off';
+";
+
+/// Names are bytes, since text cannot hold every name. Compressing the journal would cost more than
+/// writing it.
+const TABLES: &str = "
+    CREATE TABLE purser_head (format int4 NOT NULL, version int8 NOT NULL, generation int8 NOT NULL);
+    ALTER TABLE purser_head REPLICA IDENTITY FULL;
+    CREATE TABLE purser_policies (
+        id int8 PRIMARY KEY, name bytea NOT NULL, engine bytea NOT NULL, cluster bytea NOT NULL,
+        first_report int8 NOT NULL, last_report int8 NOT NULL, version int8 NOT NULL
+    );
+    CREATE TABLE purser_senders (
+        sender bytea PRIMARY KEY, sequences bytea NOT NULL, version int8 NOT NULL
+    );
+    CREATE TABLE purser_slots (
+        position int2, policy int8, cause int2, start int8 NOT NULL, figures bytea NOT NULL,
+        PRIMARY KEY (policy, cause, position)
+    ) WITH (fillfactor = 70);
+    CREATE TABLE purser_notes (key bytea PRIMARY KEY, expires int8 NOT NULL, value bytea NOT NULL);
+    CREATE TABLE purser_journal (
+        version int8, id int8 GENERATED ALWAYS AS IDENTITY, time int8 NOT NULL,
+        increases bytea NOT NULL, stats bytea NOT NULL, PRIMARY KEY (version, id)
+    );
+    CREATE INDEX ON purser_policies (version);
+    CREATE INDEX ON purser_senders (version);
+    ALTER TABLE purser_notes ALTER value SET STORAGE EXTERNAL;
+    ALTER TABLE purser_journal ALTER increases SET STORAGE EXTERNAL, ALTER stats SET STORAGE EXTERNAL;
+";
+
+/// `PRSR`, so that replicas which start together create the tables once.
+const CREATION_LOCK: u32 = 0x5052_5352;
+const EXISTS: &str = "
+    SELECT EXISTS (SELECT FROM pg_tables
+                   WHERE tablename = 'purser_head' AND schemaname = ANY (current_schemas(false)))
+";
+
+/// Someone else's table of one of our names fails the whole transaction, and is left untouched.
+pub(super) async fn prepare(client: &Client) -> Result<(), tokio_postgres::Error> {
+    client.batch_execute(SESSION).await?;
+    let lock = format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({CREATION_LOCK})"
+    );
+    client.batch_execute(&lock).await?;
+    if !client.query_one(EXISTS, &[]).await?.try_get::<_, bool>(0)? {
+        let create = format!("{TABLES} INSERT INTO purser_head VALUES ({FORMAT}, 0, 0)");
+        client.batch_execute(&create).await?;
+    }
+    client.batch_execute("COMMIT").await
+}

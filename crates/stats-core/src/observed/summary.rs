@@ -1,0 +1,115 @@
+//! One answer from figures that were reported, observed, or both.
+
+use super::precision::Precisions;
+use super::{Buckets, Count, Observed, Precision};
+use crate::{Figures, Latency, Micros, Outcome, PHASES, PolicyKey};
+
+/// A policy that is both reported and observed is taken to be the same traffic seen twice, so the
+/// higher figure is given and not the sum.
+#[derive(Clone, Copy)]
+pub struct Summary<'a> {
+    figures: &'a Figures,
+    observed: Option<&'a Observed>,
+    precisions: Precisions,
+    ever_reported: bool,
+    /// Our own overflow entry holds many policies, so nothing in it is seen twice.
+    adds_up: bool,
+}
+
+/// The times of a phase that ran.
+#[derive(Clone, Copy)]
+pub enum Times<'a> {
+    Reported(&'a Latency),
+    Observed(&'a Buckets),
+}
+
+impl<'a> Summary<'a> {
+    /// `total` says where the policy's figures come from, which a quiet window cannot.
+    pub fn new(key: &PolicyKey, figures: &'a Figures, total: &Figures) -> Self {
+        Self {
+            figures,
+            observed: figures.observed.as_deref(),
+            precisions: match total.observed {
+                Some(_) => Precisions::observed(key),
+                None => Precisions::REPORTED,
+            },
+            ever_reported: total.evaluations() > 0,
+            adds_up: key.is_overflow() && key.engine.is_empty(),
+        }
+    }
+
+    pub fn count(self, count: Count) -> u64 {
+        let with = |outcome| self.figures.evaluations_with(outcome);
+        let reported = match count {
+            Count::Evaluations => self.figures.evaluations(),
+            Count::RulesApplied => self.figures.rules_applied,
+            Count::Blocked => self.figures.blocked,
+            Count::Passed => with(Outcome::Pass),
+            Count::Failed => with(Outcome::Fail),
+            Count::Warned => with(Outcome::Warn),
+            Count::Errors => with(Outcome::Error),
+            Count::Skipped => with(Outcome::Skip),
+            Count::Audited | Count::FailedOpen => 0,
+        };
+        let observed = self.observed.map_or(0, |observed| observed.count(count));
+        if self.adds_up { reported.saturating_add(observed) } else { reported.max(observed) }
+    }
+
+    pub fn precision(self, count: Count) -> Precision {
+        self.qualify(self.precisions.of(count), Precisions::REPORTED.of(count))
+    }
+
+    pub fn phases(self) -> [Option<Times<'a>>; PHASES] {
+        let is_timed = self.precisions.of_time() != Precision::Unavailable;
+        std::array::from_fn(|phase| {
+            let reported = &self.figures.phases[phase];
+            match self.observed.filter(|_| is_timed).map(|observed| &observed.phases[phase]) {
+                Some(buckets) if buckets.count() > reported.count => Some(Times::Observed(buckets)),
+                _ => (reported.count > 0).then_some(Times::Reported(reported)),
+            }
+        })
+    }
+
+    pub fn time_precision(self) -> Precision {
+        let histogram_is_off = self.count(Count::Evaluations) > self.figures.evaluations()
+            && self.phases().iter().all(Option::is_none);
+        if histogram_is_off {
+            return Precision::Unavailable;
+        }
+        self.qualify(self.precisions.of_time(), Precisions::REPORTED.of_time())
+    }
+
+    /// The time of all phases for one evaluation; `None` for a policy that states no times.
+    pub fn mean(self) -> Option<u128> {
+        let sums = self.phases().into_iter().flatten().map(|times| match times {
+            Times::Reported(latency) => latency.sum,
+            Times::Observed(buckets) => buckets.sum(),
+        });
+        let time = Some(sums.fold(0, u128::saturating_add)).filter(|time| *time > 0)?;
+        time.checked_div(self.count(Count::Evaluations).into())
+    }
+
+    pub fn mean_precision(self) -> Precision {
+        self.mean().map_or(Precision::Unavailable, |_| {
+            self.time_precision().divided_by(self.precision(Count::Evaluations))
+        })
+    }
+
+    /// How far back an engine's counters reached when they were read.
+    pub fn observed_since(self) -> Option<Micros> {
+        self.observed?.since
+    }
+
+    fn qualify(self, precision: Precision, as_reported: Precision) -> Precision {
+        match precision {
+            Precision::Unavailable if self.ever_reported => as_reported,
+            _ if self
+                .observed
+                .is_some_and(|observed| observed.incomplete || observed.has_backlog) =>
+            {
+                precision.lacking_some()
+            }
+            _ => precision,
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What the API server's admission metrics mean.
+
+use super::Engine;
+use super::point::{Malformed, Meaning, Phase, Point, Shape};
+use crate::Count;
+use crate::observed::Counts;
+
+const POLICY_CHECKS: &str = "apiserver_validating_admission_policy_check_total";
+const WEBHOOK_TIMES: &str = "apiserver_admission_webhook_admission_duration_seconds";
+const WEBHOOK_CALLS: &str = "apiserver_admission_webhook_request_total";
+const WEBHOOK_REJECTIONS: &str = "apiserver_admission_webhook_rejection_count";
+const WEBHOOK_FAIL_OPENS: &str = "apiserver_admission_webhook_fail_open_count";
+
+/// A policy's times are left out: they cover failed expressions only, so they say nothing of its cost.
+pub(super) fn shape(metric: &str) -> Option<Shape> {
+    match metric {
+        POLICY_CHECKS | WEBHOOK_CALLS | WEBHOOK_REJECTIONS | WEBHOOK_FAIL_OPENS => {
+            Some(Shape::Counter)
+        }
+        WEBHOOK_TIMES => Some(Shape::Histogram),
+        _ => None,
+    }
+}
+
+pub(super) fn meaning(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
+    if point.metric == POLICY_CHECKS { policy(cluster, point) } else { webhook(cluster, point) }
+}
+
+fn policy(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
+    let count = match point.required("enforcement_action")? {
+        "deny" => Count::Blocked,
+        "warn" => Count::Warned,
+        "audit" => Count::Audited,
+        // An error that failurePolicy ignored. Passes are never recorded.
+        "allow" => Count::FailedOpen,
+        _ => return Err(Malformed::Unknown("enforcement_action")),
+    };
+    let policy = Engine::ApiServer.key(cluster, "", point.required("policy")?);
+    Ok(Meaning::new(Engine::ApiServer, policy, Counts::default().with(count, true)))
+}
+
+fn webhook(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
+    let (engine, phase) = match point.required("type")? {
+        "validating" => (Engine::ValidatingWebhook, Phase::Validation),
+        "admit" => (Engine::MutatingWebhook, Phase::Mutation),
+        _ => return Err(Malformed::Unknown("type")),
+    };
+    let (none, rejected) = (Counts::default(), point.label("rejected") == "true");
+    let counts = match point.metric {
+        WEBHOOK_TIMES => none.with(Count::Evaluations, true).with(Count::Blocked, rejected),
+        // A call that failed open is not rejected either, but has the error's code.
+        WEBHOOK_CALLS => none.with(Count::Passed, !rejected && point.label("code") == "200"),
+        WEBHOOK_REJECTIONS if point.label("error_type") == "no_error" => {
+            none.with(Count::Failed, true)
+        }
+        WEBHOOK_REJECTIONS => none.with(Count::Errors, true),
+        _ => none.with(Count::Errors, true).with(Count::FailedOpen, true),
+    };
+    let policy = engine.key(cluster, "", point.required("name")?);
+    Ok(Meaning { phase, ..Meaning::new(engine, policy, counts) })
+}

@@ -1,0 +1,114 @@
+//! The last values of a stream's series, so that only their rise is counted.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Micros, Stored};
+
+/// Go derives a process's start from the boot time, which moves when the clock is adjusted.
+const START_JITTER: Micros = 2_000_000;
+
+/// Series that are stored together, as one reading has them.
+#[derive(Debug, Default)]
+pub(super) struct Stream {
+    /// In the order of their ids, each once.
+    pub(super) series: Vec<Series>,
+    pub(super) kept: Micros,
+    /// Set if series can start again from zero with nothing to say so. Otherwise a lower value is
+    /// an older one that came late.
+    pub(super) resets: Option<Resets>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Resets {
+    pub(super) process_start: Option<Micros>,
+    /// Every series is here, so one that is missing was reset.
+    pub(super) is_whole: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Series {
+    pub(super) id: u64,
+    /// When it was zero.
+    pub(super) start: Option<Micros>,
+    /// Places in the reading's lists.
+    pub(super) meaning: u32,
+    pub(super) values: Range<u32>,
+    /// Of the resources that it counts as blocked, or empty.
+    pub(super) namespace: Box<str>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Baseline {
+    pub(super) read_at: Option<Micros>,
+    process_start: Option<Micros>,
+    /// Each id in order, with how many of the values are its.
+    series: Vec<([u8; 8], u8)>,
+    values: Vec<u64>,
+}
+
+impl Stored for Baseline {}
+
+impl Baseline {
+    /// Calls `on_rise` for each series that rose, and returns the new baseline. Its time is the old.
+    pub(super) fn advance(
+        &self,
+        stream: &Stream,
+        values: &[u64],
+        mut on_rise: impl FnMut(&Series, &[u64]),
+    ) -> Self {
+        let process_start = stream.resets.and_then(|resets| resets.process_start);
+        let restarted = (self.process_start.zip(process_start))
+            .is_some_and(|(before, now)| (now - before).abs() > START_JITTER);
+        let keeps_missing = !stream.resets.is_some_and(|resets| resets.is_whole);
+
+        let mut next = Self { read_at: self.read_at, process_start, ..Self::default() };
+        let mut stored = self.entries().filter(|_| !restarted).peekable();
+        let mut rise = Vec::new();
+        for series in &stream.series {
+            while let Some((id, old)) = stored.next_if(|(id, _)| *id < series.id) {
+                keeps_missing.then(|| next.push(id, old));
+            }
+            let new = series.values_in(values);
+            let old = stored.next_if(|(id, _)| *id == series.id).map_or(&[][..], |(_, old)| old);
+            let fell = new.iter().zip(old).any(|(new, old)| new < old);
+            if fell && stream.resets.is_none() {
+                next.push(series.id, old);
+                continue;
+            }
+            new.clone_into(&mut rise);
+            if !fell {
+                rise.iter_mut().zip(old).for_each(|(rise, old)| *rise -= old);
+            }
+            if rise.iter().any(|rise| *rise > 0) {
+                on_rise(series, &rise);
+            }
+            next.push(series.id, new);
+        }
+        stored.filter(|_| keeps_missing).for_each(|(id, old)| next.push(id, old));
+        next
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.series.len()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (u64, &[u64])> {
+        let mut rest = self.values.as_slice();
+        self.series.iter().map_while(move |(id, length)| {
+            Some((u64::from_le_bytes(*id), rest.split_off(..usize::from(*length))?))
+        })
+    }
+
+    fn push(&mut self, id: u64, values: &[u64]) {
+        self.series.push((id.to_le_bytes(), values.len() as u8));
+        self.values.extend(values);
+    }
+}
+
+impl Series {
+    pub(super) fn values_in<'a>(&self, values: &'a [u64]) -> &'a [u64] {
+        &values[self.values.start as usize..self.values.end as usize]
+    }
+}

@@ -1,0 +1,33 @@
+//! What Gatekeeper's admission Events mean. Its metrics name no constraint.
+
+use super::Engine;
+use super::point::{Malformed, Meaning};
+use crate::Count;
+use crate::observed::Counts;
+
+/// The reasons of the Events that `--emit-admission-events` writes.
+pub const GATEKEEPER_REASONS: [&str; 3] =
+    ["FailedAdmission", "WarningAdmission", "DryrunViolation"];
+
+/// One Event. Its count rises when the same violation happens again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    pub uid: String,
+    /// In nanoseconds since 1970.
+    pub created: u64,
+    pub count: u32,
+    pub reason: String,
+    pub constraint_kind: String,
+    pub constraint_name: String,
+    pub resource_namespace: String,
+}
+
+impl Violation {
+    pub(super) fn meaning(&self, cluster: &str) -> Result<Meaning, Malformed> {
+        let reason = GATEKEEPER_REASONS.iter().position(|reason| *reason == self.reason);
+        let count = [Count::Blocked, Count::Warned, Count::Audited]
+            [reason.ok_or(Malformed::Unknown("reason"))?];
+        let policy = Engine::Gatekeeper.key(cluster, &self.constraint_kind, &self.constraint_name);
+        Ok(Meaning::new(Engine::Gatekeeper, policy, Counts::default().with(count, true)))
+    }
+}

@@ -1,0 +1,118 @@
+//! What Kyverno's instruments mean. None of them states that a request was blocked.
+
+use std::collections::HashMap;
+
+use super::Engine;
+use super::point::{Malformed, Meaning, Phase, Point, Shape};
+use crate::observed::Counts;
+use crate::{Cause, Count, OVERFLOW_NAME, PolicyKey};
+
+/// What decides whether a result blocks, and is only in the policy itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct KyvernoSettings {
+    /// Its `failurePolicy` is `Ignore`.
+    pub ignores_errors: bool,
+    /// It enforces in a way that the mode attribute does not show.
+    pub may_enforce_unseen: bool,
+}
+
+/// A policy that is not here has Kyverno's defaults.
+pub type KyvernoPolicies = HashMap<PolicyKey, KyvernoSettings>;
+
+/// Reads a name as it is pushed or as it is scraped.
+pub(super) fn instrument(metric: &str) -> Option<(Engine, Shape)> {
+    let (kind, instrument) = metric.strip_prefix("kyverno_")?.split_once("policy_")?;
+    let engine = match kind {
+        "" => Engine::Kyverno,
+        "validating_" => Engine::KyvernoValidating,
+        "mutating_" => Engine::KyvernoMutating,
+        "generating_" => Engine::KyvernoGenerating,
+        "image_validating_" => Engine::KyvernoImageValidating,
+        _ => return None,
+    };
+    match instrument {
+        "results" | "results_total" => Some((engine, Shape::Counter)),
+        "execution_duration_seconds" => Some((engine, Shape::Histogram)),
+        "rule_info" | "rule_info_total" => Some((engine, Shape::Gauge)),
+        _ => None,
+    }
+}
+
+pub(super) fn policy(
+    cluster: &str,
+    engine: Engine,
+    point: &Point<'_>,
+) -> Result<PolicyKey, Malformed> {
+    let namespace = Some(point.label("policy_namespace")).filter(|namespace| *namespace != "-");
+    Ok(engine.key(cluster, namespace.unwrap_or_default(), point.required("policy_name")?))
+}
+
+/// The one point into which the SDK folds every attribute set past its cap.
+pub(super) fn overflow(cluster: &str, engine: Engine, point: &Point<'_>) -> Option<Meaning> {
+    let flags = ["otel.metric.overflow", "otel_metric_overflow"];
+    flags.iter().any(|flag| point.label(flag) == "true").then(|| {
+        let counts = Counts::default().with(Count::Evaluations, true);
+        Meaning::new(engine, engine.key(cluster, "", OVERFLOW_NAME), counts)
+    })
+}
+
+pub(super) fn meaning(
+    cluster: &str,
+    engine: Engine,
+    point: &Point<'_>,
+    policies: &KyvernoPolicies,
+) -> Result<Meaning, Malformed> {
+    let (policy, cause) = (policy(cluster, engine, point)?, cause(point)?);
+    let (result, phase) = (result(engine, point)?, phase(engine, point));
+    let settings = policies.get(&policy).copied().unwrap_or_default();
+
+    let at_admission = cause == Cause::Admission;
+    let mode = point.label("policy_validation_mode");
+    let enforces = mode.eq_ignore_ascii_case("enforce") || mode.eq_ignore_ascii_case("deny");
+    let violates = result == Count::Failed && phase == Phase::Validation;
+    let breaks = result == Count::Errors;
+    let breaks_closed = breaks && !settings.ignores_errors && phase != Phase::Generation;
+    let blocks = match engine {
+        Engine::Kyverno if point.label("dry_run") == "true" => false,
+        Engine::Kyverno => breaks_closed || violates && (enforces || settings.may_enforce_unseen),
+        Engine::KyvernoMutating | Engine::KyvernoGenerating => breaks_closed,
+        _ => enforces && (violates || breaks),
+    };
+    let counts = Counts::default()
+        .with(Count::Evaluations, true)
+        .with(result, true)
+        .with(Count::RulesApplied, matches!(result, Count::Passed | Count::Failed))
+        .with(Count::Blocked, at_admission && blocks)
+        .with(Count::Audited, at_admission && violates && !enforces);
+    let rule = point.label("rule_name").into();
+    Ok(Meaning { cause, phase, rule, ..Meaning::new(engine, policy, counts) })
+}
+
+fn cause(point: &Point<'_>) -> Result<Cause, Malformed> {
+    // Classic policies also used the second name, in 1.16.0 and 1.16.1.
+    match point.required("rule_execution_cause").or_else(|_| point.required("execution_cause"))? {
+        "admission_request" => Ok(Cause::Admission),
+        "background_scan" => Ok(Cause::BackgroundScan),
+        _ => Err(Malformed::Unknown("execution_cause")),
+    }
+}
+
+fn result(engine: Engine, point: &Point<'_>) -> Result<Count, Malformed> {
+    let name = if engine == Engine::Kyverno { "rule_result" } else { "result" };
+    match point.required(name)? {
+        "pass" => Ok(Count::Passed),
+        "fail" => Ok(Count::Failed),
+        "warn" => Ok(Count::Warned),
+        "error" => Ok(Count::Errors),
+        "skip" => Ok(Count::Skipped),
+        _ => Err(Malformed::Unknown(name)),
+    }
+}
+
+fn phase(engine: Engine, point: &Point<'_>) -> Phase {
+    match (engine, point.label("rule_type")) {
+        (Engine::KyvernoMutating, _) | (Engine::Kyverno, "mutate") => Phase::Mutation,
+        (Engine::KyvernoGenerating, _) | (Engine::Kyverno, "generate") => Phase::Generation,
+        _ => Phase::Validation,
+    }
+}

@@ -1,0 +1,48 @@
+use serde::{Deserialize, Serialize};
+
+use super::point::Shape;
+use super::{Engine, apiserver, kyverno};
+
+/// A way of reading engines. The order of the variants is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    ApiServer,
+    KyvernoPush,
+    KyvernoScrape,
+    GatekeeperEvents,
+}
+
+impl Source {
+    /// Stored keys are made from this.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ApiServer => "apiserver",
+            Self::KyvernoPush => "kyverno-otlp",
+            Self::KyvernoScrape => "kyverno-scrape",
+            Self::GatekeeperEvents => "gatekeeper-events",
+        }
+    }
+
+    /// Whether points of this name are of any use.
+    pub fn reads(self, metric: &str) -> bool {
+        self.shape(metric).is_some()
+    }
+
+    pub fn speaks_for(self, engine: Engine) -> bool {
+        match engine {
+            Engine::ApiServer | Engine::ValidatingWebhook | Engine::MutatingWebhook => {
+                self == Self::ApiServer
+            }
+            Engine::Gatekeeper => self == Self::GatekeeperEvents,
+            _ => matches!(self, Self::KyvernoPush | Self::KyvernoScrape),
+        }
+    }
+
+    pub(super) fn shape(self, metric: &str) -> Option<Shape> {
+        match self {
+            Self::ApiServer => apiserver::shape(metric),
+            Self::KyvernoPush | Self::KyvernoScrape => Some(kyverno::instrument(metric)?.1),
+            Self::GatekeeperEvents => None,
+        }
+    }
+}
