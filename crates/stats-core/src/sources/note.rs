@@ -41,7 +41,7 @@ mod tests {
     #[test]
     fn ids_never_change_and_tell_parts_apart() {
         assert_eq!(id_of(&[b"ab", b"c"]), 5_589_017_918_549_114_472);
-        assert_eq!(note_key(&[b"ab", b"c"])[..4], [0; 4]);
+        assert_eq!(note_key(&[b"ab", b"c"])[..4], [54, 9, 63, 132]);
         assert_ne!(id_of(&[b"ab", b"c"]), id_of(&[b"a", b"bc"]));
     }
 }

@@ -5,9 +5,10 @@ use purser_stats_core::Admission;
 use tempfile::TempDir;
 
 use super::*;
+use crate::store::Store;
 use crate::store::ledger::Ledger;
 use crate::store::tests::{NOON, Replica, batch, meters};
-use crate::store::writer::Writer;
+use crate::store::writer::{Command, Writer};
 
 fn open(folder: &TempDir) -> Result<Sqlite, OpenError> {
     Sqlite::open(&folder.path().join("stats.db"))
@@ -75,10 +76,11 @@ fn a_newer_format_is_refused_untouched_even_if_its_writer_crashed() {
 #[tokio::test]
 async fn a_heartbeat_passes_only_while_the_writer_turns() {
     let folder = TempDir::new().unwrap();
-    let store = SqliteStore::open(folder.path().join("stats.db"), 100, meters()).await.unwrap();
+    let url = format!("sqlite://{}/stats.db", folder.path().display());
+    let store = Store::open(&url, 100, meters()).await.unwrap();
     let (release, released) = std::sync::mpsc::channel::<()>();
     store.commands.send(Command::Job(Box::new(move |_| _ = released.recv()))).unwrap();
-    let mut heartbeat = store.heartbeat();
+    let mut heartbeat = std::pin::pin!(store.heartbeat());
     let brief = std::time::Duration::from_millis(100);
     assert!(tokio::time::timeout(brief, &mut heartbeat).await.is_err());
     drop(release);
