@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use purser_dev_cluster::{Port, Process};
-use rustix::process::{Pid, Signal, getuid, kill_process_group};
+use rustix::process::{Pid, Signal, getuid, kill_process};
 use tempfile::TempDir;
 
 use crate::tool;
@@ -77,10 +77,10 @@ impl Postgres {
     /// SIGKILL to the server and every process that it started.
     pub fn kill(&mut self) {
         if self.process.exit_status().is_none() {
-            // Stopped, it starts no more. Each child leads a process group of its own.
+            // Stopped, it starts no more.
             self.process.signal(Signal::STOP);
             for child in self.children() {
-                let _ = kill_process_group(child, Signal::KILL);
+                let _ = kill_process(child, Signal::KILL);
             }
         }
         self.process.kill();

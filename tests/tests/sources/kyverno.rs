@@ -77,19 +77,21 @@ async fn pushes_from_replicas_that_look_alike_count_once_through_restarts() {
 }
 
 #[tokio::test]
-async fn a_push_of_over_four_mebibytes_is_taken_but_for_its_malformed_points() {
+async fn a_large_push_is_taken_but_for_its_malformed_points_and_its_overflow_is_shown() {
     let aggregator = Running::start(AGGREGATOR, &[]).await;
     let mut kyverno = Kyverno::start(&["--push", &aggregator.grpc.to_string()], &[]);
-    // Long names make the size without the SDK having to encode as many points.
-    let (policy, rule) = ("p".repeat(250), "r".repeat(250));
-    let in_namespace = |n| json!({"resource_namespace": format!("{n:0250}"), "rule_name": rule});
-    let mut work: Vec<_> = (0..5000).map(|n| classic(&policy, 1, in_namespace(n))).collect();
-    work.push(classic("", 1, json!({})));
+    // The SDK keeps 2,000 attribute sets, as Kyverno's does. Padded, they are over 5 MiB.
+    let in_namespace =
+        |n| json!({"resource_namespace": format!("ns-{n}"), "padding": "x".repeat(2600)});
+    let mut work = vec![classic("", 1, json!({}))];
+    work.extend((0..2500).map(|n| classic("p", 1, in_namespace(n))));
     kyverno.evaluate(&work).await;
 
-    assert_eq!(blocked(&aggregator, "kyverno", &policy).await, Ok(5000));
     let rejected = r#"purser_stats_points_total{outcome="rejected",source="kyverno-otlp"}"#;
     assert_eq!(aggregator.metric(rejected).await, Some(2.0));
+    assert_eq!(blocked(&aggregator, "kyverno", "p").await, Ok(2500), "the histogram has them all");
+    let overflow = total(&aggregator, "kyverno", "(overflow)").await.unwrap().evaluations;
+    assert!((501..=502).contains(&overflow), "{overflow}");
 }
 
 #[tokio::test]

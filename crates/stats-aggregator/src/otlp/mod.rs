@@ -95,7 +95,7 @@ impl OtlpApi {
         };
         let committed = self.feed.commit(collect).await;
         let (_, rejections) = committed.map_err(|error| Refusal::Failed(error.to_string()))??;
-        let partial_success = (rejections.points > 0).then(|| ExportMetricsPartialSuccess {
+        let partial_success = (rejections.points > 0).then_some(ExportMetricsPartialSuccess {
             rejected_data_points: rejections.points as i64,
             error_message: rejections.first,
         });
