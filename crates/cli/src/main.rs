@@ -7,6 +7,7 @@ mod quota;
 mod remote;
 mod stats;
 mod status;
+mod tls;
 mod up;
 
 use std::process::ExitCode;
@@ -41,6 +42,9 @@ enum Command {
 
     /// Print purser's CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+
+    /// Issue and renew the certificates of an install; the chart runs this
+    Tls(tls::Args),
 }
 
 /// 1 is left for commands whose answer is no.
@@ -72,5 +76,6 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Quota(args) => quota::run(args).await,
         Command::Csr(args) => csr::run(args).await,
         Command::Crds => crds::run(),
+        Command::Tls(args) => tls::run(args).await,
     }
 }
