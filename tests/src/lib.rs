@@ -3,6 +3,7 @@
 //! This library is the harness of the tests and benchmarks, so it panics where a product would
 //! return an error.
 
+pub mod chart;
 mod otlp;
 mod postgres;
 mod programs;

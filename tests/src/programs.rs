@@ -10,6 +10,12 @@ use tokio::io::AsyncWriteExt;
 
 const TEST_TOOLS: Toolbox =
     Toolbox { name: "test-tools-1", packages: &["grpcurl=1.9.3", "prometheus=2.34.0"] };
+const DEPLOY_TOOLS: Toolbox =
+    Toolbox { name: "deploy-tools-1", packages: &["kubernetes-helm=4.2.0"] };
+const NODE_TOOLS: Toolbox = Toolbox {
+    name: "node-tools-1",
+    packages: &["kubernetes-node=1.34.3", "coredns=1.8.4", "docker-compose=5.5.1"],
+};
 
 const POSTGRESQL: Toolbox = Toolbox { name: "postgresql-17.6", packages: &["postgresql=17.6"] };
 /// PostgreSQL refuses to run as root, and root's cache is closed to other users. An absolute name
@@ -37,6 +43,8 @@ pub fn tool(name: &str) -> Command {
         "grpcurl" | "prometheus" => TEST_TOOLS.program(name),
         "postgres" | "initdb" | "psql" if getuid().is_root() => POSTGRESQL_FOR_ROOT.program(name),
         "postgres" | "initdb" | "psql" => POSTGRESQL.program(name),
+        "helm" => DEPLOY_TOOLS.program(name),
+        "kubelet" | "kube-proxy" | "coredns" | "docker-compose" => NODE_TOOLS.program(name),
         _ if name.starts_with("kube") || name.starts_with("etcd") => KUBERNETES.program(name),
         _ => Ok(on_path(name)),
     };

@@ -1,0 +1,204 @@
+# Alerts on what metrics-gateway exports. Scrape it with honor_labels: true, so that the label
+# "namespace" stays the object's. Every rule drops the target's labels, so that several gateways
+# raise one alert, and a gateway that is replaced does not restart the wait.
+groups:
+  - name: purser-services
+    rules:
+      # A rollout excuses a service for half an hour, and no longer.
+      - record: purser:component_in_rollout
+        expr: |
+          max by (job, component) (purser_component_rolling_update) == 1
+          unless max by (job, component) (purser_component_rolling_update offset 30m) == 1
+          or max by (job, component) (purser_component_going_down) == 1
+      - alert: PurserGatewayDown
+        expr: absent(purser_component_info{component="metrics-gateway"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: No metrics gateway is being scraped, so every other purser alert is blind.
+          remedy: Check the gateway's pods, and its target in Prometheus.
+      - alert: PurserSourceDown
+        expr: max by (job, source) (purser_source_up) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} does not answer the gateway, so its series are absent."
+          remedy: Run `purser status` for the error, then read that service's log.
+      - alert: PurserNotReady
+        expr: |
+          min by (job, component, check) (purser_component_check) == 0
+          unless on (job, component) purser:component_in_rollout
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} fails its readiness check {{ $labels.check }}."
+          remedy: Run `purser status` for the reason; most often it is missing RBAC.
+      - alert: PurserHeartbeatStale
+        expr: |
+          max by (job, component, replica) (purser_health_lease_age_seconds > purser_health_lease_deadline_seconds)
+          unless on (job, component) purser:component_in_rollout
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.replica }} has not stamped its Lease for {{ $value | humanizeDuration }}."
+          remedy: Read its /livez and its log; if the process is gone for good, delete its Lease.
+      - alert: PurserRolloutStuck
+        expr: max by (job, component) (purser_component_rolling_update) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} is still in a rolling update, or cannot read its Deployment."
+          remedy: Run `kubectl rollout status` on it; `purser status` shows a failed lookup.
+      - alert: PurserSeriesDropped
+        expr: max by (job, source) (purser_source_series_dropped) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} series of {{ $labels.source }} are left out of each scrape."
+          remedy: Raise --max-series-per-source, remove old policies, or watch fewer objects.
+      - alert: PurserWatchFailing
+        expr: max by (job, group, kind, scope, cause) (purser_watch_error)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway cannot watch {{ $labels.kind }}: {{ $labels.cause }}."
+          remedy: Install the kind, let the gateway list and watch it, or take it out of the config.
+      - alert: PurserPollFailing
+        expr: max by (job, poll) (purser_poll_up) == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway's poll of {{ $labels.poll }} has failed for an hour."
+          remedy: The status page has the error; check the URL, the channel or the gateway's RBAC.
+
+  - name: purser-cluster
+    rules:
+      # A rollout excuses an operator for an hour, and no longer.
+      - record: purser:operator_in_rollout
+        expr: |
+          max by (job, name) (cluster_operator_conditions{condition="Progressing"}) == 1
+          unless max by (job, name) (cluster_operator_conditions{condition="Progressing"} offset 1h) == 1
+      - alert: PurserOperatorDown
+        expr: |
+          max by (job, name) (cluster_operator_up) == 0
+          unless on (job, name) max by (job, name) (cluster_operator_conditions{condition="Available"}) == 1
+          unless on (job, name) purser:operator_in_rollout
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} is not Available."
+          remedy: The status page has its reason; `kubectl describe` it and look at its pods.
+      - alert: PurserOperatorDegraded
+        expr: |
+          max by (job, name) (cluster_operator_conditions{condition=~"Degraded|Failing"}) == 1
+          unless on (job, name) purser:operator_in_rollout
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} is Degraded."
+          remedy: The status page has its reason; mend that, or roll its last change back.
+      - alert: PurserOperatorFlapping
+        expr: |
+          max by (job, name, condition) (increase(cluster_operator_condition_transitions{condition=~"Available|Degraded"}[10m])) > 4
+          unless on (job, name) max_over_time(purser:operator_in_rollout[10m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.condition }} of {{ $labels.name }} keeps changing."
+          remedy: Look for pods that restart or fail their readiness probe.
+      - alert: PurserConditionFailing
+        expr: max by (job, group, kind, namespace, name, condition) (purser_object_condition_failing)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} fails its condition {{ $labels.condition }}."
+          remedy: Run `kubectl describe` on it for the condition's message.
+      - alert: PurserConditionFlapping
+        expr: max by (job, group, kind, namespace, name, condition) (increase(purser_object_condition_transitions_total[10m])) > 4
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.condition }} of {{ $labels.kind }} {{ $labels.name }} keeps changing."
+          remedy: Read the object's Events; for a Node, check its network and its kubelet's load.
+      - alert: PurserObjectStale
+        expr: max by (job, group, kind, namespace, name) (purser_object_stale)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing has acted on the latest spec of {{ $labels.kind }} {{ $labels.name }}."
+          remedy: Check that the controller of this kind is running.
+
+  - name: purser-policies
+    rules:
+      - alert: PurserPolicySlow
+        expr: |
+          max by (job, cluster, engine, policy, phase) (
+            histogram_quantile(0.99, rate(purser_policy_duration_seconds_bucket[10m]))
+          ) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy {{ $labels.policy }} delays some requests by over a second."
+          remedy: Find its slow rule with `purser stats`, and narrow its match or drop its API calls.
+      - alert: PurserPolicyErrors
+        expr: max by (job, cluster, engine, policy) (rate(purser_policy_results_total{result="error"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy {{ $labels.policy }} keeps ending in an error."
+          remedy: Read its engine's log; a rule probably uses a field that some objects lack.
+
+  - name: purser-quotas
+    rules:
+      - alert: PurserQuotaAlmostFull
+        expr: max by (job, namespace, quota, resource) (purser_quota_used / (purser_quota_hard > 0)) >= 0.9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.quota }} uses {{ $value | humanizePercentage }} of its {{ $labels.resource }}."
+          remedy: See who uses it with `purser quota`, then free some or raise the limit.
+      - alert: PurserQuotaDrift
+        expr: max by (job, namespace, quota, resource) (abs(purser_quota_drift)) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The recorded use of {{ $labels.resource }} in {{ $labels.namespace }} is not the true one."
+          remedy: Check the stock quota controller, or run quota-sync with --resource-quotas=manage.
+      - alert: PurserQuotaKindStalled
+        expr: max by (job, kind, cause) (purser_quota_kind_stalled)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "quota-sync cannot count {{ $labels.kind }}: {{ $labels.cause }}."
+          remedy: Let quota-sync list and watch the kind, or mend the API that serves it.
+
+  - name: purser-certificates
+    rules:
+      - alert: PurserRequestPending
+        expr: max by (job, signer) (purser_csr_oldest_pending_age_seconds) > 900
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A request to {{ $labels.signer }} has waited {{ $value | humanizeDuration }}."
+          remedy: Run `purser csr explain` on it for the rule that fails.
+      - alert: PurserCannotSign
+        expr: max by (job, signer) (purser_csr_ca_ready) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "csr-signer cannot sign for {{ $labels.signer }}."
+          remedy: Give it a CA that is valid and matches its key; the status page says what is wrong.
+      - alert: PurserCAReplacementBad
+        expr: max by (job, signer) (purser_csr_ca_stale) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.signer }} runs on its last good CA, which a restart would lose."
+          remedy: Mend the new certificate or key; the status page says what is wrong.
+      - alert: PurserCAExpiring
+        expr: max by (job, signer) (purser_csr_ca_expiration_timestamp_seconds) - time() < 30 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The CA of {{ $labels.signer }} expires within 30 days."
+          remedy: Issue a new CA and have clients trust it first; csr-signer loads it without a restart.

@@ -1,0 +1,69 @@
+{{/*
+What every name begins with. A release's name may have dots, begin with a digit and be 53 long;
+a Service's may not, and must fit 63 with the service's own name after it.
+*/}}
+{{- define "purser.fullname" -}}
+{{- $release := ternary .Release.Name (printf "%s-purser" .Release.Name) (contains "purser" .Release.Name) -}}
+{{- $wanted := .Values.fullnameOverride | default $release -}}
+{{- if regexMatch "^[a-z][-a-z0-9]{0,39}$" $wanted -}}
+{{- $wanted -}}
+{{- else -}}
+{{- $plain := regexReplaceAll "^([0-9])" (replace "." "-" $wanted) "p${1}" -}}
+{{- printf "%s-%s" (trunc 33 $plain | trimSuffix "-") (sha256sum $wanted | trunc 6) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The templates below take a dict of `root`, the chart's context, and `component`. */}}
+
+{{- define "purser.name" -}}
+{{- printf "%s-%s" (include "purser.fullname" .root) .component -}}
+{{- end -}}
+
+{{/* For objects outside the namespace, where releases of one name could meet. */}}
+{{- define "purser.globalName" -}}
+{{- printf "%s:%s" .root.Release.Namespace (include "purser.name" .) -}}
+{{- end -}}
+
+{{- define "purser.selector" -}}
+app.kubernetes.io/name: purser
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+{{- with .component }}
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+{{- end -}}
+
+{{- define "purser.labels" -}}
+{{ include "purser.selector" . }}
+app.kubernetes.io/part-of: purser
+app.kubernetes.io/version: {{ .root.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .root.Release.Service }}
+{{- end -}}
+
+{{/* Optional keys: `name`, `namespace` (false for none), `labels` and `annotations`. */}}
+{{- define "purser.metadata" -}}
+metadata:
+  name: {{ .name | default (include "purser.name" .) | quote }}
+  {{- if not (kindIs "bool" .namespace) }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- merge (include "purser.labels" . | fromYaml) (.labels | default dict) | toYaml | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end -}}
+
+{{/* The services that are turned on, by name, as YAML. `groups` go into their certificates. */}}
+{{- define "purser.services" -}}
+{{- if .Values.statsAggregator.enabled }}
+stats-aggregator: {key: statsAggregator, grpc: 7070, http: 9070, groups: []}
+{{- end }}
+{{- if .Values.quotaSync.enabled }}
+quota-sync: {key: quotaSync, grpc: 7071, http: 9071, groups: ["purser:report"]}
+{{- end }}
+{{- if .Values.csrSigner.enabled }}
+csr-signer: {key: csrSigner, grpc: 7072, http: 9072, groups: ["purser:report"]}
+{{- end }}
+{{- if .Values.metricsGateway.enabled }}
+metrics-gateway: {key: metricsGateway, grpc: 7073, http: 9099, groups: ["purser:read"]}
+{{- end }}
+{{- end -}}

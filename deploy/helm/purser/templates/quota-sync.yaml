@@ -1,0 +1,46 @@
+{{- define "purser.quota-sync" }}
+{{- $values := .Values.quotaSync }}
+{{- /* YAML reads an unquoted `off` as false. */}}
+{{- $mode := kindIs "bool" $values.resourceQuotas | ternary "off" ($values.resourceQuotas | default "observe") }}
+{{- if and $values.strictQuotas (ne $mode "manage") }}
+{{- fail "quotaSync.strictQuotas needs quotaSync.resourceQuotas=manage" }}
+{{- end }}
+peers: [stats-aggregator]
+elects: true
+args:
+  - --resource-quotas={{ $mode }}
+  {{- if $values.strictQuotas }}
+  - --strict-quotas
+  {{- end }}
+clusterRules:
+  {{- if ne $mode "off" }}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+  {{- include "purser.countRules" $values.count | nindent 2 }}
+  # The defaults that `purser quota check` applies to a manifest.
+  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  {{- end }}
+  {{- if eq $mode "manage" }}
+  - {apiGroups: [""], resources: [resourcequotas/status], verbs: [update]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  {{- end }}
+{{- end }}
+
+{{- define "purser.countRules" }}
+{{- if .everything }}
+- {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}
+{{- else }}
+{{- range $group, $resources := .resources }}
+{{- if $resources }}
+- {apiGroups: [{{ eq $group "core" | ternary "" $group | quote }}], resources: {{ toJson $resources }}, verbs: [list, watch]}
+{{- end }}
+{{- end }}
+{{- if .secrets }}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- include "purser.service" (dict "root" . "component" "quota-sync") }}

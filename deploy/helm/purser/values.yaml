@@ -1,0 +1,191 @@
+# With these values purser watches and reports. It writes quota status, approves, signs and deletes
+# only where you turn that on, and its RBAC follows. docs/deployment.md is the manual.
+
+# What the names of objects begin with. By default the release's name, with "purser" in it.
+fullnameOverride: ""
+
+image:
+  # Each image is REPOSITORY/PROGRAM:TAG, as deploy/build-images names them.
+  repository: localhost/purser
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# text or json.
+logFormat: text
+# As RUST_LOG takes it. By default info.
+logLevel: ""
+# "[::]" in a cluster with IPv6 pods.
+listenAddress: 0.0.0.0
+clusterDomain: cluster.local
+
+# For every pod. A service may set each of these too, in place of what stands here.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+
+podSecurityContext:
+  runAsNonRoot: true
+  # The images' own group. Set it to null on OpenShift, which assigns one.
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# Every service also takes extraArgs, extraEnv, extraVolumes, extraVolumeMounts, serviceAnnotations
+# and serviceAccountAnnotations.
+
+statsAggregator:
+  enabled: true
+  maxPolicies: 10000
+  persistence:
+    # By default the cluster's default class.
+    storageClass: ""
+    size: 2Gi
+    accessMode: ReadWriteOnce
+    # A claim of your own, in place of the chart's.
+    existingClaim: ""
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+quotaSync:
+  enabled: true
+  replicas: 1
+  # observe reports drift and writes nothing. manage keeps ResourceQuota status: turn the stock
+  # controller off first. "off" ignores ResourceQuotas.
+  resourceQuotas: observe
+  # Hold limits when creates race deletes. Needs manage.
+  strictQuotas: false
+  # What it may list in order to count, by API group. A quota on anything else is reported as stalled.
+  count:
+    resources:
+      core: [pods, services, persistentvolumeclaims, replicationcontrollers, configmaps]
+      apps: [deployments, replicasets, statefulsets, daemonsets]
+      batch: [jobs, cronjobs]
+      resource.k8s.io: [resourceclaims]
+    # It asks for metadata only, but the right to list Secrets is the right to read them.
+    secrets: false
+    # Every kind, Secrets and custom resources included.
+    everything: false
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+csrSigner:
+  enabled: true
+  replicas: 1
+  # For each built-in signer that it should serve, a Secret in this namespace that holds the CA as
+  # tls.crt and tls.key. One Secret may serve several.
+  caSecrets:
+    kubeletClient: ""
+    kubeletServing: ""
+    kubeApiserverClient: ""
+    legacyUnknown: ""
+  signingDuration: 8760h
+  approveNodeClients: false
+  kubeletServing:
+    # Needs at least one of dnsNames, cidrs and grants.
+    approve: false
+    # Such as "{node}" and "{node}.example.com".
+    dnsNames: []
+    cidrs: []
+    # NODE=HOST
+    grants: []
+    # Further names and addresses of the API server, which no node may have.
+    apiserverHosts: []
+    # Only for a cluster with no ServiceCIDR objects.
+    serviceCidrs: []
+  # Serve Signer objects in these domains. It may then read every Secret in this namespace.
+  signerDomains: []
+  cleanRequests: false
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+
+metricsGateway:
+  enabled: true
+  replicas: 1
+  # The config file of docs/metrics-gateway.md. Each kind also names its resource, for RBAC:
+  #   kinds: [{apiVersion: cert-manager.io/v1, kind: Certificate, resource: certificates}]
+  config: {}
+  updateService:
+    url: ""
+    channel: ""
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+tls:
+  # Refuse plain HTTP on the HTTP ports too. gRPC is always TLS.
+  only: false
+  # Of each service's certificate. It is renewed when a third is left.
+  lifetime: 8760h
+  # When the CronJob looks for certificates to renew.
+  schedule: "17 3 * * *"
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 64Mi}
+  certManager:
+    # Let cert-manager issue and renew the certificates.
+    enabled: false
+    # By default the chart makes a CA of its own. Whoever can get a certificate from an issuer that
+    # you name here can call purser with every right. It must fill in ca.crt.
+    issuerRef: {}
+
+auth:
+  # Accept ServiceAccount tokens. Without this the CLI cannot get in with a kubeconfig alone.
+  kubernetes: true
+  # /metrics and the status page need the read right, over HTTPS.
+  http: false
+  # A Secret whose key tokens.csv has lines of token,user,uid,"group,group".
+  tokenSecret: ""
+
+# Who may call purser: RBAC subjects, such as {namespace: kyverno, name: engine} for a ServiceAccount
+# or {kind: Group, name: platform}.
+access:
+  report: []
+  read: []
+  remove: []
+  # Who may use the CLI with only a kubeconfig: to read, or to read and remove.
+  cliRead: []
+  cliRemove: []
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers that may reach gRPC, besides purser and the namespaces named under access.
+  grpcFrom: []
+  # Those that may reach /metrics and the status page.
+  httpFrom: [{namespaceSelector: {}}]
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+crds:
+  install: true
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  # By default purser's own.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}

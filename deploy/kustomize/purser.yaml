@@ -1,0 +1,2243 @@
+# Written by deploy/generate from the chart's default values.
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: csr-signer
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 7072}]
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: purser
+              app.kubernetes.io/instance: "purser"
+    - ports: [{port: 9072}]
+      from:
+        - namespaceSelector: {}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: "purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: metrics-gateway
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 7073}]
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: purser
+              app.kubernetes.io/instance: "purser"
+    - ports: [{port: 9099}]
+      from:
+        - namespaceSelector: {}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: quota-sync
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 7071}]
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: purser
+              app.kubernetes.io/instance: "purser"
+    - ports: [{port: 9071}]
+      from:
+        - namespaceSelector: {}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: stats-aggregator
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 7070}]
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: purser
+              app.kubernetes.io/instance: "purser"
+    - ports: [{port: 9070}]
+      from:
+        - namespaceSelector: {}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: csr-signer
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: metrics-gateway
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: quota-sync
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: stats-aggregator
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purser-reader"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: reader
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purser-remover"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: remover
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purser-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "purser-ca"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "purser-csr-signer-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "purser-metrics-gateway-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "purser-quota-sync-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "purser-stats-aggregator-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "purser-gateway-d6df6fba"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+data:
+  config.yaml: |
+    kinds: []
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "purser-ca"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: "2Gi"}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: signers.purser.dev
+spec:
+  group: purser.dev
+  names:
+    categories:
+    - purser
+    kind: Signer
+    plural: signers
+    singular: signer
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.signerName
+      name: Signer name
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.caNotAfter
+      name: CA expires
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Signs CertificateSigningRequests for one signer name.
+        properties:
+          spec:
+            description: |-
+              A signer of CertificateSigningRequests, with its own CA and its own rules. Names may hold
+              {namespace} and {serviceAccount}, which are the requester's, and {any}, which is one DNS label.
+            properties:
+              autoApprove:
+                default:
+                  groups: []
+                  users: []
+                description: Whose requests are approved without a person, if they
+                  keep to the rules. By default nobody's.
+                properties:
+                  groups:
+                    default: []
+                    description: Group names. All service accounts of a namespace
+                      are system:serviceaccounts:NAMESPACE.
+                    items:
+                      type: string
+                    type: array
+                  users:
+                    default: []
+                    description: User names. A service account is system:serviceaccount:NAMESPACE:NAME.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              caSecretName:
+                description: |-
+                  A Secret in purser's namespace that holds tls.crt and tls.key, and carries the label
+                  purser.dev/signer-ca=true.
+                type: string
+              keyTypes:
+                default: []
+                description: |-
+                  From ECDSA-P256, ECDSA-P384, ECDSA-P521, Ed25519, RSA-2048, RSA-3072 and RSA-4096. An RSA
+                  size is a minimum. By default all of these.
+                items:
+                  type: string
+                type: array
+              maxDuration:
+                description: The longest lifetime of a certificate, such as 720h.
+                  At least 10m.
+                type: string
+              names:
+                default:
+                  dns: []
+                  emails: []
+                  ipRanges: []
+                  uris: []
+                description: The alternative names allowed. What is not listed is
+                  refused.
+                properties:
+                  dns:
+                    default: []
+                    description: Templates for DNS names, such as {serviceAccount}.{namespace}.svc.
+                    items:
+                      type: string
+                    type: array
+                  emails:
+                    default: []
+                    description: Templates for email addresses.
+                    items:
+                      type: string
+                    type: array
+                  ipRanges:
+                    default: []
+                    description: Ranges of addresses, such as 10.0.0.0/24. Any requester
+                      may have any address in them.
+                    items:
+                      type: string
+                    type: array
+                  uris:
+                    default: []
+                    description: Templates for URIs, such as spiffe://example.com/ns/{namespace}/sa/{serviceAccount}.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              signerName:
+                description: |-
+                  What requests put in spec.signerName, such as example.com/webhooks. Its domain must be one
+                  of csr-signer's --signer-domains. Of two Signers with one name, the older holds it.
+                maxLength: 571
+                type: string
+                x-kubernetes-validations:
+                - message: signerName cannot be changed
+                  rule: self == oldSelf
+              subject:
+                default:
+                  commonNames: []
+                  organizationalUnits: []
+                  organizations: []
+                description: What the subject may hold. What is not listed is refused.
+                properties:
+                  commonNames:
+                    default: []
+                    description: Templates for CN.
+                    items:
+                      type: string
+                    type: array
+                  organizationalUnits:
+                    default: []
+                    description: Templates for OU.
+                    items:
+                      type: string
+                    type: array
+                  organizations:
+                    default: []
+                    description: Templates for O.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              usages:
+                description: The usages that a request may ask for, with at least
+                  one purpose such as "server auth".
+                items:
+                  type: string
+                type: array
+            required:
+            - caSecretName
+            - maxDuration
+            - signerName
+            - usages
+            type: object
+          status:
+            nullable: true
+            properties:
+              caNotAfter:
+                description: When the CA expires. No certificate outlives it.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                description: Ready is True while requests are being signed.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        title: Signer
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "purser:purser-csr-signer"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+  - apiGroups:
+    - certificates.k8s.io
+    resources:
+    - certificatesigningrequests
+    verbs:
+    - get
+    - list
+    - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "purser:purser-metrics-gateway"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+  - apiGroups:
+    - config.openshift.io
+    resources:
+    - clusterversions
+    - clusteroperators
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resourceNames:
+    - openshift-install
+    - openshift-install-manifests
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kube-system
+    resources:
+    - namespaces
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apiregistration.k8s.io
+    resources:
+    - apiservices
+    verbs:
+    - list
+    - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "purser:purser-quota-sync"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - resourcequotas
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    - daemonsets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    - cronjobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    - services
+    - persistentvolumeclaims
+    - replicationcontrollers
+    - configmaps
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaims
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - limitranges
+    verbs:
+    - list
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - list
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - priorityclasses
+    verbs:
+    - list
+  - apiGroups:
+    - node.k8s.io
+    resources:
+    - runtimeclasses
+    verbs:
+    - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "purser:purser-stats-aggregator"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "purser:purser-csr-signer"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "purser:purser-csr-signer"
+subjects:
+  - name: "purser-csr-signer"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "purser:purser-metrics-gateway"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "purser:purser-metrics-gateway"
+subjects:
+  - name: "purser-metrics-gateway"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "purser:purser-quota-sync"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "purser:purser-quota-sync"
+subjects:
+  - name: "purser-quota-sync"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "purser:purser-stats-aggregator"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "purser:purser-stats-aggregator"
+subjects:
+  - name: "purser-stats-aggregator"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-read"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: read
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - purser.dev
+    resources:
+    - services
+    verbs:
+    - read
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-remove"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: remove
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - purser.dev
+    resources:
+    - services
+    verbs:
+    - remove
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-report"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: report
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - purser.dev
+    resources:
+    - services
+    verbs:
+    - report
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-cli-read"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: cli-read
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    - pods
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - pods/portforward
+    verbs:
+    - get
+    - create
+  - apiGroups:
+    - ""
+    resourceNames:
+    - purser-reader
+    resources:
+    - serviceaccounts/token
+    verbs:
+    - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-cli-remove"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: cli-remove
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    - pods
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - pods/portforward
+    verbs:
+    - get
+    - create
+  - apiGroups:
+    - ""
+    resourceNames:
+    - purser-reader
+    - purser-remover
+    resources:
+    - serviceaccounts/token
+    verbs:
+    - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - create
+    - update
+    - delete
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resourceNames:
+    - purser-csr-signer
+    resources:
+    - deployments
+    verbs:
+    - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser:purser-csr-signer"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - create
+    - update
+    - delete
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resourceNames:
+    - purser-metrics-gateway
+    resources:
+    - deployments
+    verbs:
+    - get
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resourceNames:
+    - purser-version-history
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser:purser-metrics-gateway"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+    - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser:purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+    - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - create
+    - update
+    - delete
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resourceNames:
+    - purser-quota-sync
+    resources:
+    - deployments
+    verbs:
+    - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - create
+    - update
+    - delete
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resourceNames:
+    - purser-stats-aggregator
+    resources:
+    - deployments
+    verbs:
+    - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purser-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - purser-ca
+    - purser-csr-signer-tls
+    - purser-metrics-gateway-tls
+    - purser-quota-sync-tls
+    - purser-stats-aggregator-tls
+    resources:
+    - secrets
+    verbs:
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resourceNames:
+    - purser-ca
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser-read"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: read
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser-read"
+subjects:
+  - name: "purser-reader"
+    kind: ServiceAccount
+    namespace: "purser"
+  - name: "purser-remover"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser-remove"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: remove
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser-remove"
+subjects:
+  - name: "purser-remover"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser-csr-signer"
+subjects:
+  - name: "purser-csr-signer"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser:purser-csr-signer"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser:purser-csr-signer"
+subjects:
+  - name: "purser-csr-signer"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser-metrics-gateway"
+subjects:
+  - name: "purser-metrics-gateway"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser:purser-metrics-gateway"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser:purser-metrics-gateway"
+subjects:
+  - name: "purser-metrics-gateway"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser:purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser:purser-metrics-gateway"
+subjects:
+  - name: "purser-metrics-gateway"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser-quota-sync"
+subjects:
+  - name: "purser-quota-sync"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser-stats-aggregator"
+subjects:
+  - name: "purser-stats-aggregator"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser-tls"
+subjects:
+  - name: "purser-tls"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    purser.dev/reader-account: purser-reader
+    purser.dev/remover-account: purser-remover
+spec:
+  selector:
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/instance: "purser"
+    app.kubernetes.io/component: csr-signer
+  ports:
+    - {name: grpc, port: 7072, targetPort: grpc}
+    - {name: http, port: 9072, targetPort: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    purser.dev/reader-account: purser-reader
+    purser.dev/remover-account: purser-remover
+spec:
+  selector:
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/instance: "purser"
+    app.kubernetes.io/component: metrics-gateway
+  ports:
+    - {name: grpc, port: 7073, targetPort: grpc}
+    - {name: http, port: 9099, targetPort: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    purser.dev/reader-account: purser-reader
+    purser.dev/remover-account: purser-remover
+spec:
+  selector:
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/instance: "purser"
+    app.kubernetes.io/component: quota-sync
+  ports:
+    - {name: grpc, port: 7071, targetPort: grpc}
+    - {name: http, port: 9071, targetPort: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    purser.dev/reader-account: purser-reader
+    purser.dev/remover-account: purser-remover
+spec:
+  selector:
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/instance: "purser"
+    app.kubernetes.io/component: stats-aggregator
+  ports:
+    - {name: grpc, port: 7070, targetPort: grpc}
+    - {name: http, port: 9070, targetPort: http}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 1
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  revisionHistoryLimit: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: csr-signer
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: csr-signer
+        app.kubernetes.io/instance: purser
+        app.kubernetes.io/name: purser
+        app.kubernetes.io/part-of: purser
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: purser-csr-signer
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: purser
+                    app.kubernetes.io/instance: "purser"
+                    app.kubernetes.io/component: csr-signer
+      containers:
+        - name: csr-signer
+          image: "localhost/purser/csr-signer:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - --grpc-listen=0.0.0.0:7072
+            - --http-listen=0.0.0.0:9072
+            - --log-format=text
+            - --tls-cert-file=/etc/purser/tls/tls.crt
+            - --tls-private-key-file=/etc/purser/tls/tls.key
+            - --client-ca-file=/etc/purser/tls/ca.crt
+            - --auth-kubernetes
+            - --peer-ca-file=/etc/purser/tls/ca.crt
+            - --peer-cert-file=/etc/purser/tls/tls.crt
+            - --peer-key-file=/etc/purser/tls/tls.key
+            - --stats-aggregator=https://purser-stats-aggregator:7070
+            - --leader-elect-resource-name=purser-csr-signer
+            - --protected-ca-files=/etc/purser/tls/ca.crt
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          ports:
+            - {name: grpc, containerPort: 7072}
+            - {name: http, containerPort: 9072}
+          startupProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
+          volumeMounts:
+            - mountPath: /etc/purser/tls
+              name: tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            items:
+            - key: tls.crt
+              path: tls.crt
+            - key: tls.key
+              path: tls.key
+            - key: ca.crt
+              path: ca.crt
+            secretName: purser-csr-signer-tls
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "purser-metrics-gateway"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: metrics-gateway
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 1
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  revisionHistoryLimit: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: metrics-gateway
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: metrics-gateway
+        app.kubernetes.io/instance: purser
+        app.kubernetes.io/name: purser
+        app.kubernetes.io/part-of: purser
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: purser-metrics-gateway
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: purser
+                    app.kubernetes.io/instance: "purser"
+                    app.kubernetes.io/component: metrics-gateway
+      containers:
+        - name: metrics-gateway
+          image: "localhost/purser/metrics-gateway:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - --grpc-listen=0.0.0.0:7073
+            - --http-listen=0.0.0.0:9099
+            - --log-format=text
+            - --tls-cert-file=/etc/purser/tls/tls.crt
+            - --tls-private-key-file=/etc/purser/tls/tls.key
+            - --client-ca-file=/etc/purser/tls/ca.crt
+            - --auth-kubernetes
+            - --peer-ca-file=/etc/purser/tls/ca.crt
+            - --peer-cert-file=/etc/purser/tls/tls.crt
+            - --peer-key-file=/etc/purser/tls/tls.key
+            - --stats-aggregator=https://purser-stats-aggregator:7070
+            - --quota-sync=https://purser-quota-sync:7071
+            - --csr-signer=https://purser-csr-signer:7072
+            - --config=/etc/purser/config/config.yaml
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          ports:
+            - {name: grpc, containerPort: 7073}
+            - {name: http, containerPort: 9099}
+          startupProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
+          volumeMounts:
+            - mountPath: /etc/purser/tls
+              name: tls
+              readOnly: true
+            - mountPath: /etc/purser/config
+              name: config
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            items:
+            - key: tls.crt
+              path: tls.crt
+            - key: tls.key
+              path: tls.key
+            - key: ca.crt
+              path: ca.crt
+            secretName: purser-metrics-gateway-tls
+        - configMap:
+            name: purser-gateway-d6df6fba
+          name: config
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 1
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  revisionHistoryLimit: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: quota-sync
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: quota-sync
+        app.kubernetes.io/instance: purser
+        app.kubernetes.io/name: purser
+        app.kubernetes.io/part-of: purser
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: purser-quota-sync
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: purser
+                    app.kubernetes.io/instance: "purser"
+                    app.kubernetes.io/component: quota-sync
+      containers:
+        - name: quota-sync
+          image: "localhost/purser/quota-sync:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - --grpc-listen=0.0.0.0:7071
+            - --http-listen=0.0.0.0:9071
+            - --log-format=text
+            - --tls-cert-file=/etc/purser/tls/tls.crt
+            - --tls-private-key-file=/etc/purser/tls/tls.key
+            - --client-ca-file=/etc/purser/tls/ca.crt
+            - --auth-kubernetes
+            - --peer-ca-file=/etc/purser/tls/ca.crt
+            - --peer-cert-file=/etc/purser/tls/tls.crt
+            - --peer-key-file=/etc/purser/tls/tls.key
+            - --stats-aggregator=https://purser-stats-aggregator:7070
+            - --leader-elect-resource-name=purser-quota-sync
+            - --resource-quotas=observe
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          ports:
+            - {name: grpc, containerPort: 7071}
+            - {name: http, containerPort: 9071}
+          startupProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
+          volumeMounts:
+            - mountPath: /etc/purser/tls
+              name: tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            items:
+            - key: tls.crt
+              path: tls.crt
+            - key: tls.key
+              path: tls.key
+            - key: ca.crt
+              path: ca.crt
+            secretName: purser-quota-sync-tls
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "purser-stats-aggregator"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 1
+  strategy: {type: Recreate}
+  revisionHistoryLimit: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: purser
+      app.kubernetes.io/instance: "purser"
+      app.kubernetes.io/component: stats-aggregator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: stats-aggregator
+        app.kubernetes.io/instance: purser
+        app.kubernetes.io/name: purser
+        app.kubernetes.io/part-of: purser
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: purser-stats-aggregator
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: stats-aggregator
+          image: "localhost/purser/stats-aggregator:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - --grpc-listen=0.0.0.0:7070
+            - --http-listen=0.0.0.0:9070
+            - --log-format=text
+            - --tls-cert-file=/etc/purser/tls/tls.crt
+            - --tls-private-key-file=/etc/purser/tls/tls.key
+            - --client-ca-file=/etc/purser/tls/ca.crt
+            - --auth-kubernetes
+            - --store=sqlite:///var/lib/purser/stats.db
+            - --max-policies=10000
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: http, containerPort: 9070}
+          startupProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          volumeMounts:
+            - mountPath: /etc/purser/tls
+              name: tls
+              readOnly: true
+            - mountPath: /var/lib/purser
+              name: data
+      volumes:
+        - name: tls
+          secret:
+            items:
+            - key: tls.crt
+              path: tls.crt
+            - key: tls.key
+              path: tls.key
+            - key: ca.crt
+              path: ca.crt
+            secretName: purser-stats-aggregator-tls
+        - name: data
+          persistentVolumeClaim:
+            claimName: purser-stats-aggregator
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: "purser-tls-c7c0dc17"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  backoffLimit: 20
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: tls
+        app.kubernetes.io/instance: purser
+        app.kubernetes.io/name: purser
+        app.kubernetes.io/part-of: purser
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: purser-tls
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      restartPolicy: OnFailure
+      containers:
+        - name: tls
+          image: "localhost/purser/purser:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 10m
+              memory: 16Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - tls
+            - issue
+            - --ca-secret=purser-ca
+            - --lifetime=8760h
+            - --cluster-domain=cluster.local
+            - --service=purser-csr-signer,purser:report
+            - --service=purser-metrics-gateway,purser:read
+            - --service=purser-quota-sync,purser:report
+            - --service=purser-stats-aggregator
+            - --ca-configmap=purser-ca
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: "purser-tls"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: tls
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+spec:
+  schedule: "17 3 * * *"
+  concurrencyPolicy: Replace
+  successfulJobsHistoryLimit: 1
+  jobTemplate:
+    spec:
+      backoffLimit: 20
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/component: tls
+            app.kubernetes.io/instance: purser
+            app.kubernetes.io/name: purser
+            app.kubernetes.io/part-of: purser
+            app.kubernetes.io/version: 0.1.0
+        spec:
+          serviceAccountName: purser-tls
+          enableServiceLinks: false
+          securityContext:
+            fsGroup: 65532
+            fsGroupChangePolicy: OnRootMismatch
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
+          restartPolicy: OnFailure
+          containers:
+            - name: tls
+              image: "localhost/purser/purser:0.1.0"
+              imagePullPolicy: IfNotPresent
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities:
+                  drop:
+                  - ALL
+                readOnlyRootFilesystem: true
+              resources:
+                limits:
+                  memory: 64Mi
+                requests:
+                  cpu: 10m
+                  memory: 16Mi
+              terminationMessagePolicy: FallbackToLogsOnError
+              args:
+                - tls
+                - issue
+                - --ca-secret=purser-ca
+                - --lifetime=8760h
+                - --cluster-domain=cluster.local
+                - --service=purser-csr-signer,purser:report
+                - --service=purser-metrics-gateway,purser:read
+                - --service=purser-quota-sync,purser:report
+                - --service=purser-stats-aggregator
+                - --ca-configmap=purser-ca
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: "purser-csr-signer"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: csr-signer
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: "purser-quota-sync"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0

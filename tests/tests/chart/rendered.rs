@@ -1,0 +1,133 @@
+//! What can be seen in the manifests alone.
+
+use std::process::Command;
+
+use purser_tests::chart::{SERVICES, checkout, helm};
+use purser_tests::{binary, run, tool};
+use serde_json::{Value, json};
+
+use crate::{args_of, everything, named, of_kind, render};
+
+#[tokio::test]
+async fn generated_files_are_fresh() {
+    let (helm, purser) = (tool("helm"), binary("purser"));
+    let mut generate = Command::new(checkout("deploy/generate"));
+    generate.env("HELM", helm.get_program()).env("PURSER", purser.get_program());
+    let remedy = format!("{generate:?}");
+    let checked = run(generate, &["--check"], "").await;
+    assert_eq!(checked.code, Some(0), "{}{}\nRun: {remedy}", checked.stdout, checked.stderr);
+}
+
+#[tokio::test]
+async fn the_chart_passes_lint_and_has_the_workspaces_version() {
+    let chart = checkout("deploy/helm/purser");
+    let args = ["lint", "--strict", "--kube-version=1.30.0", chart.to_str().unwrap()];
+    run(tool("helm"), &args, "").await.success();
+
+    let text = std::fs::read_to_string(chart.join("Chart.yaml")).unwrap();
+    let described: Value = serde_saphyr::from_str(&text).unwrap();
+    assert_eq!(described["appVersion"], env!("CARGO_PKG_VERSION"));
+}
+
+#[tokio::test]
+async fn each_service_takes_the_flags_that_it_is_given() {
+    for values in [json!({}), everything()] {
+        let objects = render(values).await;
+        for service in SERVICES {
+            let mut args = args_of(named(&objects, "Deployment", &format!("purser-{service}")));
+            args.push("--help");
+            run(binary(service), &args, "").await.success();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_service_that_is_turned_off_leaves_no_trace() {
+    let keys = ["statsAggregator", "quotaSync", "csrSigner", "metricsGateway"];
+    for (service, key) in SERVICES.into_iter().zip(keys) {
+        let values = json!({key: {"enabled": false}, "serviceMonitor": {"enabled": true}});
+        let objects = render(values).await;
+        assert_eq!(of_kind(&objects, "Deployment").len(), 3);
+        for object in objects {
+            let text = object.to_string();
+            assert!(!text.contains(&format!("purser-{service}")), "{text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn mistakes_in_values_are_named() {
+    for (values, complaint) in [
+        (json!({"quotaSink": {}}), "quotaSink"),
+        (json!({"quotaSync": {"resourceQuota": "manage"}}), "resourceQuota"),
+        (json!({"quotaSync": {"resourceQuotas": "enforce"}}), "observe"),
+        (json!({"quotaSync": {"strictQuotas": true}}), "resourceQuotas=manage"),
+        (json!({"statsAggregator": {"replicas": 2}}), "replicas"),
+        (json!({"csrSigner": {"kubeletServing": {"approve": true}}}), "dnsNames, cidrs or grants"),
+        (json!({"csrSigner": {"signingDuration": "365d"}}), "signingDuration"),
+        (json!({"access": {"read": [{"namespace": "monitoring"}]}}), "name"),
+        (json!({"auth": {"kubernetes": false}, "access": {"read": [{"name": "a"}]}}), "needs auth"),
+    ] {
+        let error = helm("template", "purser", &[], &values).await.failure();
+        assert!(error.contains(complaint), "{values}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn an_off_that_yaml_read_as_false_means_off_and_an_empty_mode_the_default() {
+    for (mode, flag) in [(json!(false), "off"), (Value::Null, "observe")] {
+        let objects = render(json!({"quotaSync": {"resourceQuotas": mode}})).await;
+        let args = args_of(named(&objects, "Deployment", "purser-quota-sync"));
+        assert!(args.contains(&&*format!("--resource-quotas={flag}")), "{args:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_network_policy_admits_only_those_who_were_named() {
+    let values = json!({
+        "access": {"report": [{"namespace": "engines", "name": "engine"}]},
+        "networkPolicy": {"httpFrom": []},
+    });
+    let objects = render(values).await;
+    let release =
+        json!({"app.kubernetes.io/name": "purser", "app.kubernetes.io/instance": "purser"});
+    assert_eq!(
+        named(&objects, "NetworkPolicy", "purser-stats-aggregator")["spec"]["ingress"],
+        json!([{"ports": [{"port": 7070}], "from": [
+            {"podSelector": {"matchLabels": release}},
+            {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "engines"}}},
+        ]}])
+    );
+}
+
+#[tokio::test]
+async fn a_service_monitor_follows_the_ports_protection() {
+    let endpoint = async |auth: bool| {
+        let values = json!({"serviceMonitor": {"enabled": true}, "auth": {"http": auth}});
+        let objects = render(values).await;
+        assert_eq!(of_kind(&objects, "ServiceMonitor").len(), 4);
+        named(&objects, "ServiceMonitor", "purser-metrics-gateway")["spec"]["endpoints"][0].clone()
+    };
+    assert_eq!(
+        endpoint(false).await,
+        json!({"port": "http", "interval": "30s", "honorLabels": true})
+    );
+    let protected = endpoint(true).await;
+    assert_eq!(protected["scheme"], "https");
+    assert_eq!(protected["tlsConfig"]["serverName"], "purser-metrics-gateway.purser.svc");
+    assert!(protected["bearerTokenFile"].is_string());
+}
+
+#[tokio::test]
+async fn the_alerts_and_dashboards_arrive_whole() {
+    let source = |path: &str| std::fs::read_to_string(checkout("deploy").join(path)).unwrap();
+    let values = json!({"prometheusRule": {"enabled": true}, "dashboards": {"enabled": true}});
+    let objects = render(values).await;
+    let alerts: Value = serde_saphyr::from_str(&source("prometheus/alerts.yml")).unwrap();
+    assert_eq!(named(&objects, "PrometheusRule", "purser-alerts")["spec"], alerts);
+
+    let overview = named(&objects, "ConfigMap", "purser-dashboard-overview");
+    assert_eq!(overview["metadata"]["labels"]["grafana_dashboard"], "1");
+    let shipped = overview["data"]["purser-overview.json"].as_str().unwrap();
+    assert_eq!(shipped.trim_end(), source("grafana/dashboards/overview.json").trim_end());
+}

@@ -1,0 +1,82 @@
+//! The chart's TLS Job, run as a process with the Job's own arguments and rights.
+
+use purser_tests::{ControlPlane, Output, binary, control_plane, eventually, kubectl, run};
+use serde_json::{Value, json};
+
+use crate::{args_of, everything, get, install, named, of_kind, render};
+
+async fn run_job(cluster: &ControlPlane, values: Value) -> Output {
+    let kubeconfig = cluster.kubeconfig_as("system:serviceaccount:purser:purser-tls", &[]).unwrap();
+    let objects = render(values).await;
+    let mut args = args_of(of_kind(&objects, "Job")[0]);
+    args.extend(["--namespace=purser", "--kubeconfig", kubeconfig.to_str().unwrap()]);
+    eventually("the Job's rights", async || {
+        let output = run(binary("purser"), &args, "").await;
+        if output.stderr.contains("forbidden") { Err(output) } else { Ok(output) }
+    })
+    .await
+}
+
+async fn data(cluster: &ControlPlane, object: &str) -> Value {
+    get(cluster, &[object, "-n", "purser"]).await["data"].take()
+}
+
+async fn set_secret(cluster: &ControlPlane, name: &str, entries: Value) {
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": entries});
+    let args = ["apply", "--server-side", "--force-conflicts", "-n", "purser", "-f-"];
+    run(kubectl(cluster.kubeconfig()), &args, &secret.to_string()).await.success();
+}
+
+#[tokio::test]
+async fn no_manifest_holds_a_key() {
+    let objects = render(everything()).await;
+    let secrets = of_kind(&objects, "Secret");
+    assert_eq!(secrets.len(), 5);
+    assert!(secrets.iter().all(|it| it["data"].is_null() && it["stringData"].is_null()));
+    assert_eq!(objects, render(everything()).await);
+}
+
+#[tokio::test]
+async fn keys_survive_an_upgrade_and_a_damaged_one_is_replaced_alone() {
+    const GATEWAY: &str = "secret/purser-metrics-gateway-tls";
+    let cluster = control_plane().await;
+    install(&cluster, "purser", "purser", json!({})).await;
+    let first = run_job(&cluster, json!({})).await.success();
+    assert!(!first.contains("PRIVATE"), "{first}");
+    let (ca, gateway) = (data(&cluster, "secret/purser-ca").await, data(&cluster, GATEWAY).await);
+    assert!(ca["tls.key"].is_string());
+    assert_eq!(gateway["ca.crt"], ca["tls.crt"]);
+
+    install(&cluster, "purser", "purser", everything()).await;
+    assert_eq!(data(&cluster, GATEWAY).await, gateway);
+    let second = run_job(&cluster, everything()).await.success();
+    assert_eq!(second, first.replace("written", "unchanged"));
+
+    set_secret(&cluster, "purser-metrics-gateway-tls", json!({"tls.key": "rubbish"})).await;
+    let third = run_job(&cluster, everything()).await.success();
+    let written: Vec<_> = third.lines().filter(|line| line.ends_with("written")).collect();
+    assert_eq!(written, [format!("{GATEWAY} written")]);
+}
+
+/// cert-manager cannot be installed from conda-forge, so the test makes the Secret that it would.
+#[tokio::test]
+async fn with_cert_manager_the_job_only_publishes_the_ca() {
+    let values = json!({"tls": {"certManager": {"enabled": true}}});
+    let objects = render(values.clone()).await;
+    assert!(of_kind(&objects, "Secret").is_empty());
+    let signer = &named(&objects, "Certificate", "purser-csr-signer")["spec"];
+    assert_eq!(signer["secretName"], "purser-csr-signer-tls");
+    assert_eq!(signer["subject"]["organizations"], json!(["purser:report"]));
+    named(&objects, "Issuer", signer["issuerRef"]["name"].as_str().unwrap());
+
+    let cluster = control_plane().await;
+    install(&cluster, "purser", "purser", json!({})).await;
+    set_secret(&cluster, "purser-csr-signer-tls", json!({"tls.crt": ""})).await;
+    let error = run_job(&cluster, values.clone()).await.failure();
+    assert!(error.contains("cannot use ca.crt of the Secret purser-csr-signer-tls"), "{error}");
+
+    let ca = std::fs::read_to_string(cluster.ca_cert_file()).unwrap();
+    set_secret(&cluster, "purser-csr-signer-tls", json!({"ca.crt": ca})).await;
+    run_job(&cluster, values).await.success();
+    assert_eq!(data(&cluster, "configmap/purser-ca").await, json!({"ca.crt": ca}));
+}
