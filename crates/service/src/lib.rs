@@ -14,6 +14,7 @@ mod http;
 mod http_listener;
 mod listener;
 pub mod metrics;
+mod probe;
 pub mod process;
 mod readiness;
 mod security;

@@ -10,7 +10,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::{Shutdown, error_chain, flags};
+use crate::{Shutdown, error_chain, flags, probe};
 
 #[derive(Args, Clone, Debug)]
 pub struct ProcessFlags {
@@ -45,11 +45,15 @@ pub fn main<F: Parser, E: std::error::Error + 'static>(
     max_threads: usize,
     run: impl AsyncFnOnce(F, Shutdown) -> Result<(), E>,
 ) -> ExitCode {
-    let matches = flags::with_environment(ProcessFlags::augment_args(F::command())).get_matches();
+    let command = flags::with_environment(ProcessFlags::augment_args(F::command()));
+    let matches = command.arg(probe::flag()).get_matches();
     let process = ProcessFlags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let flags = F::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     init_logs(process.log_format, "info");
     raise_descriptor_limit();
+    if matches.get_flag(probe::FLAG) {
+        return probe::run(&matches);
+    }
 
     let outcome = runtime(max_threads).map_err(|error| error_chain(&error)).and_then(|runtime| {
         let work = until_signalled(process.shutdown_timeout, async |stop| run(flags, stop).await);
