@@ -27,7 +27,10 @@ services:
   stats-aggregator:
     <<: *service
     image: ${IMAGE_REPOSITORY:-localhost/purser}/stats-aggregator:${IMAGE_TAG:-0.1.0}
-    command: [--insecure, "--store=sqlite:///var/lib/purser/stats.db"]
+    command: [--insecure]
+    environment:
+      PURSER_STORE: ${STATS_STORE:-sqlite:///var/lib/purser/stats.db}
+      PGPASSWORD: ${POSTGRES_PASSWORD:-}
     volumes: ["stats:/var/lib/purser"]
     ports: ["${LOOPBACK:-127.0.0.1}:7070:7070"]
     healthcheck: {<<: *health, test: [CMD, stats-aggregator, --probe]}
@@ -64,6 +67,15 @@ services:
     ports: ["${LOOPBACK:-127.0.0.1}:7073:7073", "${LOOPBACK:-127.0.0.1}:9099:9099"]
     healthcheck: {<<: *health, test: [CMD, metrics-gateway, --probe]}
 
+  postgresql:
+    profiles: [postgresql]
+    image: postgres:17.6
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: purser
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+    volumes: ["postgresql:/var/lib/postgresql/data"]
+
   prometheus:
     profiles: [monitoring]
     image: prom/prometheus:v3.5.0
@@ -86,4 +98,5 @@ services:
 
 volumes:
   stats:
+  postgresql:
   prometheus:

@@ -45,7 +45,34 @@ securityContext:
 
 statsAggregator:
   enabled: true
+  # More than one needs postgresql.
+  replicas: 1
   maxPolicies: 10000
+  # Names this cluster's policies, where several clusters share a store.
+  cluster: ""
+  # Policy engines to read as they are. See docs/statistics-sources.md.
+  sources:
+    # ValidatingAdmissionPolicies, and every admission webhook.
+    apiserver: false
+    kyverno:
+      # scrape reads its pods. push only watches its policies, for a Kyverno that sends us OTLP.
+      mode: "off"
+      namespace: kyverno
+      selector: app.kubernetes.io/part-of=kyverno
+    gatekeeper:
+      # Gatekeeper must run with --emit-admission-events.
+      enabled: false
+      # Where it writes them; "" is any namespace.
+      namespace: gatekeeper-system
+    interval: 15s
+    # How long a deleted policy's figures are kept.
+    retireAfter: 1h
+  # A database of your own, in place of SQLite and `persistence`. See docs/postgresql.md.
+  postgresql:
+    # A Secret in this namespace that holds its postgres:// URL.
+    urlSecret: {name: "", key: uri}
+    # A Secret to mount at /etc/purser/postgresql, for the URL's sslrootcert, sslcert and sslkey.
+    tlsSecret: ""
   persistence:
     # By default the cluster's default class.
     storageClass: ""

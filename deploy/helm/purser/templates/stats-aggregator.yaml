@@ -1,10 +1,50 @@
 {{- define "purser.stats-aggregator" }}
 {{- $values := .Values.statsAggregator }}
 {{- $claim := include "purser.name" (dict "root" . "component" "stats-aggregator") }}
-singleWriter: true
+{{- $database := $values.postgresql }}
+{{- $sources := $values.sources }}
+{{- if and (not $database.urlSecret.name) (ne (int $values.replicas) 1) }}
+{{- fail "statsAggregator.replicas must be 1 on SQLite: set statsAggregator.postgresql.urlSecret.name" }}
+{{- end }}
 args:
+  {{- if not $database.urlSecret.name }}
   - --store=sqlite:///var/lib/purser/stats.db
+  {{- end }}
   - --max-policies={{ int64 $values.maxPolicies }}
+  {{- with $values.cluster }}
+  - {{ printf "--cluster=%s" . | quote }}
+  {{- end }}
+  {{- if or $sources.apiserver (ne $sources.kyverno.mode "off") $sources.gatekeeper.enabled }}
+  - --scrape-interval={{ $sources.interval }}
+  - --retire-after={{ $sources.retireAfter }}
+  {{- end }}
+  {{- if $sources.apiserver }}
+  - --scrape-apiserver
+  {{- end }}
+  {{- if eq $sources.kyverno.mode "scrape" }}
+  - --scrape-kyverno
+  - {{ printf "--kyverno-namespace=%s" $sources.kyverno.namespace | quote }}
+  - {{ printf "--kyverno-selector=%s" $sources.kyverno.selector | quote }}
+  {{- else if eq $sources.kyverno.mode "push" }}
+  - --watch-kyverno-policies
+  {{- end }}
+  {{- if $sources.gatekeeper.enabled }}
+  - --watch-gatekeeper
+  {{- with $sources.gatekeeper.namespace }}
+  - {{ printf "--gatekeeper-namespace=%s" . | quote }}
+  {{- end }}
+  {{- end }}
+{{- if $database.urlSecret.name }}
+env:
+  - {name: PURSER_STORE, valueFrom: {secretKeyRef: {{ toJson $database.urlSecret }}}}
+{{- with $database.tlsSecret }}
+volumeMounts:
+  - {name: postgresql, mountPath: /etc/purser/postgresql, readOnly: true}
+volumes:
+  - {name: postgresql, secret: {secretName: {{ quote . }}}}
+{{- end }}
+{{- else }}
+singleWriter: true
 volumeMounts:
   - {name: data, mountPath: /var/lib/purser}
 volumes:
@@ -12,10 +52,45 @@ volumes:
     persistentVolumeClaim: {claimName: {{ $values.persistence.existingClaim | default $claim | quote }}}
 {{- end }}
 
+{{- /* By namespace, where "" is the whole cluster. */}}
+{{- $rules := dict }}
+{{- range include "purser.sourceRules" $sources | fromYamlArray }}
+{{- $_ := set $rules .where (append (get $rules .where | default list) .rule) }}
+{{- end }}
+clusterRules: {{ get $rules "" | default list | toJson }}
+elsewhere:
+  {{- range $namespace, $there := omit $rules "" }}
+  {{ quote $namespace }}: {rules: {{ toJson $there }}}
+  {{- end }}
+{{- end }}
+
+{{- define "purser.sourceRules" }}
+{{- if .apiserver }}
+- {where: "", rule: {nonResourceURLs: [/metrics], verbs: [get]}}
+- {where: default, rule: {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}}
+- where: ""
+  rule:
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list, watch]
+{{- end }}
+{{- if ne .kyverno.mode "off" }}
+- {where: "", rule: {apiGroups: [kyverno.io], resources: [clusterpolicies, policies], verbs: [list, watch]}}
+- {where: "", rule: {apiGroups: [policies.kyverno.io], resources: ["*"], verbs: [list, watch]}}
+{{- end }}
+{{- if eq .kyverno.mode "scrape" }}
+- {where: {{ quote .kyverno.namespace }}, rule: {apiGroups: [""], resources: [pods], verbs: [list]}}
+{{- end }}
+{{- if .gatekeeper.enabled }}
+- {where: {{ quote .gatekeeper.namespace }}, rule: {apiGroups: [""], resources: [events], verbs: [list, watch]}}
+- {where: "", rule: {apiGroups: [constraints.gatekeeper.sh], resources: ["*"], verbs: [list, watch]}}
+{{- end }}
+{{- end }}
+
 {{- include "purser.service" (dict "root" . "component" "stats-aggregator") }}
 
 {{- $persistence := .Values.statsAggregator.persistence }}
-{{- if and .Values.statsAggregator.enabled (not $persistence.existingClaim) }}
+{{- if and .Values.statsAggregator.enabled (not $persistence.existingClaim) (not .Values.statsAggregator.postgresql.urlSecret.name) }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
