@@ -176,3 +176,49 @@ fn written(answer: kube::Result<Vec<u8>>) -> kube::Result<Written> {
         Err(error) => Err(error),
     }
 }
+
+/// Whether the same call will fail again until a person acts.
+pub(crate) fn is_refusal(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else { return false };
+    match status.code {
+        401 | 408 | 429 => false,
+        400..=499 => true,
+        // The API server passes on the size limits of etcd and of its client as internal errors.
+        500 => ["request is too large", "message larger than max"]
+            .into_iter()
+            .any(|words| status.message.contains(words)),
+        _ => false,
+    }
+}
+
+/// Whether a write that gave this error may have been stored all the same.
+pub(crate) fn may_have_arrived(error: &kube::Error) -> bool {
+    let turned_away =
+        matches!(error, kube::Error::Api(status) if (400..500).contains(&status.code));
+    !turned_away && !is_refusal(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refusals_are_told_from_outages() {
+        for (code, message, refused, unconfirmed) in [
+            (403, "forbidden", true, false),
+            (413, "too large", true, false),
+            (422, "invalid", true, false),
+            (429, "later", false, false),
+            (500, "etcdserver: request is too large", true, false),
+            (500, "etcdserver: request timed out", false, true),
+            (504, "timeout", false, true),
+        ] {
+            let error = refusal(StatusCode::from_u16(code).unwrap(), message.as_bytes());
+            assert_eq!(
+                (is_refusal(&error), may_have_arrived(&error)),
+                (refused, unconfirmed),
+                "{message}"
+            );
+        }
+    }
+}

@@ -1,14 +1,15 @@
 //! A CertificateSigningRequest: as the API server sends it, and the little of it that we keep.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::api::ObjectMeta;
+use parking_lot::Mutex;
 use purser_certs_core::clean::History;
-use purser_certs_core::{Certificate, Requester, quote};
+use purser_certs_core::{Certificate, Check, Checks, Requester, quote};
 use purser_proto::certs::v1::RequestState;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -87,6 +88,8 @@ pub(crate) struct Open {
     pub(crate) status: Status,
     /// A hash of the last refusal or stall that was reported, so that retries do not repeat it.
     pub(crate) reported: AtomicU64,
+    /// What stopped the last try although the rules allowed it. Only the leader knows.
+    pub(crate) stall: Mutex<Option<Check>>,
 }
 
 impl PartialEq for Csr {
@@ -111,9 +114,26 @@ impl From<Object> for Csr {
             deleting: metadata.deletion_timestamp.is_some(),
             verdict: status.verdict(),
             open: raw_metadata.map(|metadata| {
-                Box::new(Open { metadata, spec, status, reported: AtomicU64::new(0) })
+                Box::new(Open {
+                    metadata,
+                    spec,
+                    status,
+                    reported: AtomicU64::new(0),
+                    stall: Mutex::new(None),
+                })
             }),
         }
+    }
+}
+
+impl Csr {
+    /// Whether a refusal or a stall has been reported for this version of the request.
+    pub(crate) fn was_held_up(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.reported.load(Ordering::Relaxed) != 0)
+    }
+
+    pub(crate) fn last_stall(&self) -> Checks {
+        self.open.iter().filter_map(|open| open.stall.lock().clone()).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use purser_tests::{ControlPlane, Running, control_plane, eventually, kubectl, run};
+use purser_tests::{ControlPlane, Running, control_plane, eventually, kubectl, run, sample};
 use serde_json::{Value, json};
 
 use crate::pki::Pair;
@@ -62,12 +62,17 @@ impl Cluster {
 
     /// The authorizer learns of a binding a moment after it is made.
     async fn await_right(&self, attributes: Value) {
+        self.await_review(attributes, true).await;
+    }
+
+    /// Waits until the authorizer gives csr-signer this answer.
+    pub async fn await_review(&self, attributes: Value, allowed: bool) {
         let review = json!({"spec": {"user": ACCOUNT, "groups": ["system:authenticated"], "resourceAttributes": attributes}});
         let review: SubjectAccessReview = serde_json::from_value(review).unwrap();
-        eventually("the binding to count", async || {
+        eventually("the change of roles to count", async || {
             let answer =
                 Api::all(self.plane.client()).create(&PostParams::default(), &review).await;
-            answer.unwrap().status.filter(|status| status.allowed).ok_or("refused")
+            answer.unwrap().status.filter(|status| status.allowed == allowed).ok_or(!allowed)
         })
         .await;
     }
@@ -192,6 +197,16 @@ pub fn audit(signer: &Running, decision: &str) -> Vec<Value> {
     let log = signer.process.log();
     let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     lines.filter(|line| line["target"] == "audit" && line["decision"] == decision).collect()
+}
+
+/// Waits until a run in the queue of refused requests has ended with this result.
+pub async fn ran_among_refused(signer: &Running, result: &str) {
+    let series = format!(r#"purser_workqueue_runs_total{{queue="refused",result="{result}"}}"#);
+    eventually(&series, async || {
+        let runs = sample(&signer.metrics().await, &series);
+        if runs >= Some(1.0) { Ok(()) } else { Err(runs) }
+    })
+    .await;
 }
 
 #[track_caller]

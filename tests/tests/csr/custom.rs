@@ -5,10 +5,12 @@ use std::fs;
 use futures::future::join_all;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use purser_tests::{binary, eventually, kubectl, run};
+use purser_tests::{Running, binary, eventually, kubectl, run};
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, assert_nothing_forbidden, repository_file};
+use crate::cluster::{
+    Cluster, assert_nothing_forbidden, audit, ran_among_refused, repository_file,
+};
 use crate::pki::Ca;
 use crate::requests::{Draft, condition, is_settled};
 use crate::x509::Certificate;
@@ -59,7 +61,7 @@ fn serving(host: &str) -> Draft {
 
 #[tokio::test]
 async fn a_signer_issues_what_it_lists_and_is_no_way_to_cluster_admin() {
-    let cluster = Cluster::start().await;
+    let mut cluster = Cluster::start().await;
     let (builtin, internal) = (Ca::new("built-in"), Ca::new("internal"));
     let protected = internal.write(cluster.plane.folder(), "internal").certificate;
     let protected = format!("--protected-ca-files={}", protected.display());
@@ -84,6 +86,9 @@ async fn a_signer_issues_what_it_lists_and_is_no_way_to_cluster_admin() {
     the_ca_is_replaced_and_withdrawn(&cluster, &ca).await;
     assert_nothing_forbidden(&service);
     the_role_covers_only_its_domains(&cluster).await;
+    a_refused_write_is_set_aside_and_explained(&service).await;
+    too_many_roots_are_refused(&cluster).await;
+    a_broken_watch_stops_the_signing(&mut cluster).await;
 }
 
 async fn a_secret_must_opt_in(cluster: &Cluster) -> Ca {
@@ -248,4 +253,36 @@ async fn the_role_covers_only_its_domains(cluster: &Cluster) {
     cluster.approved("unbound", &Draft::named("unbound.example/x", "a", None, &[])).await;
     cluster.event("unbound", "CallRefused", "not permitted to sign requests").await;
     assert!(!is_settled(&cluster.get("unbound").await));
+}
+
+async fn a_refused_write_is_set_aside_and_explained(service: &Running) {
+    ran_among_refused(service, "error").await;
+    assert_eq!(audit(service, "unconfirmed"), Vec::<Value>::new());
+    let address = service.grpc_url();
+    let listed = run(binary("purser"), &["csr", "--csr-signer", &address, "-ojson"], "").await;
+    let explain = ["csr", "--csr-signer", &address, "explain", "unbound"];
+    let explained = run(binary("purser"), &explain, "").await;
+    assert!(listed.stdout.contains("not permitted to sign"), "{}", listed.stdout);
+    assert!(explained.stdout.contains("api-server"), "{}", explained.stdout);
+    assert_eq!(explained.code, Some(1));
+}
+
+async fn too_many_roots_are_refused(cluster: &Cluster) {
+    let ca = Ca::new("roots");
+    let mut roots = secret("roots", &ca, true);
+    roots["stringData"]["ca.crt"] = json!(ca.certificate.repeat(33));
+    cluster.create_all(&roots).await;
+    cluster.create_all(&signer("roots", json!({"caSecretName": "roots"}))).await;
+    status(cluster, "roots", "CAInvalid", "ca.crt of the Secret roots: it holds 33").await;
+}
+
+async fn a_broken_watch_stops_the_signing(cluster: &mut Cluster) {
+    let role = cluster.kubectl(&["get", "clusterrole", "purser-csr-signer", "-ojson"], "").await;
+    let mut role: Value = serde_json::from_str(&role).unwrap();
+    let rules = role["rules"].as_array_mut().unwrap();
+    rules.retain(|rule| rule["apiGroups"][0] != "purser.dev" || rule["resources"][0] != "signers");
+    cluster.kubectl(&["replace", "-f-"], &role.to_string()).await;
+    // An open watch outlives the right to it.
+    cluster.plane.restart_apiserver().await.unwrap();
+    status(cluster, "unbound", "CannotWatch", "signers.purser.dev is forbidden").await;
 }

@@ -6,7 +6,7 @@ use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, assert_nothing_forbidden};
+use crate::cluster::{Cluster, assert_nothing_forbidden, ran_among_refused};
 use crate::requests::Draft;
 
 const FLAGS: &[&str] = &[
@@ -92,6 +92,8 @@ async fn a_node_gets_its_own_names_and_nothing_else() {
     join_all(refusals.into_iter().enumerate().map(refused)).await;
 
     it_looks_again_when_the_cluster_changes(&cluster).await;
+    ran_among_refused(&signer, "success").await;
+    an_api_server_keeps_its_address_while_it_restarts(&cluster).await;
     assert_nothing_forbidden(&signer);
     drop(signer);
     it_approves_nothing_that_it_cannot_check(&cluster).await;
@@ -113,10 +115,22 @@ async fn it_looks_again_when_the_cluster_changes(cluster: &Cluster) {
     cluster.issued("refused-7").await;
 }
 
+async fn an_api_server_keeps_its_address_while_it_restarts(cluster: &Cluster) {
+    let patch = r#"{"endpoints": [{"addresses": ["10.0.0.12"]}]}"#;
+    cluster.kubectl(&["patch", "endpointslice/api", "--type=merge", "-p", patch], "").await;
+    // The refusal of the new address shows that the change has been seen.
+    for (name, host) in [("joined", "10.0.0.12"), ("restarting", "10.0.0.11")] {
+        ask(cluster, name, "a", &["a", host]).await;
+        cluster.refused(name, "a way to reach the API server").await;
+    }
+}
+
 async fn it_approves_nothing_that_it_cannot_check(cluster: &Cluster) {
     let role = cluster.kubectl(&["get", "role", "purser-csr-signer", "-ojson"], "").await;
     let without_slices = role.replace(r#""endpointslices""#, r#""other""#);
     cluster.kubectl(&["replace", "-f-"], &without_slices).await;
+    let slices = json!({"verb": "list", "group": "discovery.k8s.io", "resource": "endpointslices", "namespace": "default"});
+    cluster.await_review(slices, false).await;
     ask(cluster, "blind", "a", &["a"]).await;
     let _signer = cluster.signer(Some(&cluster.ca()), FLAGS).await;
     cluster.event("blind", "CannotWatch", "endpointslices").await;

@@ -31,6 +31,9 @@ pub(super) async fn request(
         plan.authorized(&spec, sufficient, held);
     }
     plan.verify();
+    if let Some(cached) = world.request(name).filter(|cached| **cached == csr) {
+        plan.checks.append(cached.last_stall());
+    }
     let request = plan.request.as_ref();
     Ok(proto::ExplainRequestResponse {
         request: Some(describe(world, &csr, csr.open.as_ref().map(|_| &plan))),

@@ -39,7 +39,11 @@ pub(super) fn page(
             break;
         }
         let approved = csr.state == RequestState::Approved;
-        let plan = csr.open.as_ref().map(|open| Plan::new(world, &open.spec, approved));
+        let plan = csr.open.as_ref().map(|open| {
+            let mut plan = Plan::new(world, &open.spec, approved);
+            plan.checks.append(csr.last_stall());
+            plan
+        });
         let listed = describe(world, csr, plan.as_ref());
         bytes += listed.name.len() + listed.requester.len() + listed.reason.len();
         page.requests.push(listed);

@@ -1,6 +1,6 @@
 //! Which objects answer to a name or an address.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use purser_certs_core::serving::Host;
@@ -15,7 +15,7 @@ pub(super) enum Change {
 }
 
 #[derive(Default)]
-pub(super) struct HostIndex(HashMap<Host, Vec<Arc<str>>>);
+pub(super) struct HostIndex(HashMap<Host, BTreeSet<Arc<str>>>);
 
 impl HostIndex {
     /// `None` is an owner that did not exist, or no longer does.
@@ -27,7 +27,7 @@ impl HostIndex {
     ) -> Change {
         for host in old.unwrap_or_default() {
             if let Some(owners) = self.0.get_mut(host) {
-                owners.retain(|other| **other != *owner);
+                owners.remove(owner);
                 if owners.is_empty() {
                     self.0.remove(host);
                 }
@@ -36,13 +36,14 @@ impl HostIndex {
         let Some(new) = new else { return Change::Lost };
         let shared = Arc::<str>::from(owner);
         for host in new {
-            self.0
-                .entry(host.clone())
-                .or_insert_with(|| Vec::with_capacity(1))
-                .push(shared.clone());
+            self.0.entry(host.clone()).or_default().insert(shared.clone());
         }
-        let kept = |host| self.owners(host).any(|other| other == owner);
+        let kept = |host: &Host| self.is_owner(owner, host);
         if old.unwrap_or_default().iter().all(kept) { Change::Gained } else { Change::Lost }
+    }
+
+    pub(super) fn is_owner(&self, owner: &str, host: &Host) -> bool {
+        self.0.get(host).is_some_and(|owners| owners.contains(owner))
     }
 
     pub(super) fn owners(&self, host: &Host) -> impl Iterator<Item = &str> {
@@ -60,6 +61,7 @@ mod tests {
         let (twice, both) = ([shared.clone(), shared.clone()], [shared.clone(), own]);
         let mut index = HostIndex::default();
         assert_eq!(index.replace("a", None, Some(&twice)), Change::Gained);
+        assert_eq!(index.owners(&shared).collect::<Vec<_>>(), ["a"]);
         assert_eq!(index.replace("b", None, Some(&both[..1])), Change::Gained);
         assert_eq!(index.replace("b", Some(&both[..1]), Some(&both)), Change::Gained);
         assert_eq!(index.replace("a", Some(&twice), Some(&[])), Change::Lost);

@@ -3,6 +3,7 @@
 mod index;
 mod objects;
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::net::IpAddr;
@@ -19,7 +20,7 @@ use purser_service::Cluster;
 use serde::de::DeserializeOwned;
 
 use self::index::{Change, HostIndex};
-use self::objects::{EndpointSlice, Node, Service, ServiceCidr, endpoint_hosts};
+use self::objects::{EndpointSlice, Node, Service, ServiceCidr};
 use crate::plan::Step;
 
 /// Whose requests a change in the cluster may have made approvable.
@@ -45,7 +46,9 @@ pub(crate) struct ServingApprover {
     policy: Policy,
     nodes: Indexed,
     services: Indexed,
-    api_servers: Indexed,
+    api_servers: Cache<Vec<Host>>,
+    /// Only grows: an API server leaves its endpoints while it restarts, and keeps its address.
+    api_servers_seen: RwLock<HashSet<Host>>,
     service_cidrs: Cache<Vec<IpNet>>,
     given_service_ranges: Vec<IpNet>,
 }
@@ -58,7 +61,8 @@ impl ServingApprover {
             policy,
             nodes: Indexed::default(),
             services: Indexed::default(),
-            api_servers: Indexed::default(),
+            api_servers: Cache::default(),
+            api_servers_seen: RwLock::default(),
             service_cidrs: Cache::default(),
             given_service_ranges: service_ranges.to_vec(),
         }
@@ -78,8 +82,13 @@ impl ServingApprover {
         let api_servers = self.api_servers.follow(
             Api::<EndpointSlice>::namespaced(client(), "default"),
             all().labels("kubernetes.io/service-name=kubernetes"),
-            endpoint_hosts,
-            when_lost,
+            |slice: EndpointSlice| Some(slice.hosts()),
+            |change| {
+                if let Some(hosts) = change.new {
+                    self.api_servers_seen.write().extend(hosts.iter().cloned());
+                    recheck(Affected::Anyone);
+                }
+            },
         );
         let ranges = |cidr: ServiceCidr| Some(cidr.ranges());
         let ranges = self
@@ -98,7 +107,7 @@ impl ServingApprover {
     async fn follow_health(&self, recheck: &impl Fn(Affected<'_>)) -> Infallible {
         let mut nodes = self.nodes.cache.subscribe();
         let mut services = self.services.cache.subscribe();
-        let mut api_servers = self.api_servers.cache.subscribe();
+        let mut api_servers = self.api_servers.subscribe();
         let mut ranges = self.service_cidrs.subscribe();
         loop {
             recheck(Affected::Anyone);
@@ -115,9 +124,9 @@ impl ServingApprover {
     fn blind(&self) -> Option<Blind> {
         // ServiceCIDR is served from Kubernetes 1.33 on.
         let ranges = Some(self.service_cidrs.state()).filter(|state| !state.kind_missing);
-        let indexed =
-            [&self.nodes, &self.services, &self.api_servers].map(|kind| kind.cache.state());
-        indexed.into_iter().chain(ranges).find_map(|state| match state {
+        let states =
+            [self.nodes.cache.state(), self.services.cache.state(), self.api_servers.state()];
+        states.into_iter().chain(ranges).find_map(|state| match state {
             CacheState { error: Some(error), .. } => Some(Blind::Failing(error)),
             CacheState { synced, .. } => (!synced).then_some(Blind::Starting),
         })
@@ -180,7 +189,7 @@ impl Inventory for ServingApprover {
     }
 
     fn node_lists(&self, node: &str, host: &Host) -> bool {
-        self.nodes.owner(host, |owner| owner == node).is_some()
+        self.nodes.index.read().is_owner(node, host)
     }
 
     fn other_node_listing(&self, node: &str, host: &Host) -> Option<String> {
@@ -198,6 +207,6 @@ impl Inventory for ServingApprover {
     }
 
     fn is_api_server(&self, host: &Host) -> bool {
-        self.api_servers.owner(host, |_| true).is_some()
+        self.api_servers_seen.read().contains(host)
     }
 }

@@ -1,5 +1,7 @@
 //! Nodes, Services and the like, reduced to their names and addresses as they are read.
 
+use std::collections::HashSet;
+
 use ipnet::IpNet;
 use k8s_openapi::api::{core, discovery, networking};
 use kube::api::ObjectMeta;
@@ -58,11 +60,25 @@ pub(super) struct ServiceCidr {
     spec: networking::v1::ServiceCIDRSpec,
 }
 
-pub(super) use discovery::v1::EndpointSlice;
+#[derive(kube::Resource, Clone, Debug, Deserialize)]
+#[resource(inherit = discovery::v1::EndpointSlice)]
+pub(super) struct EndpointSlice {
+    #[serde(deserialize_with = "lean")]
+    metadata: ObjectMeta,
+    endpoints: Option<Vec<Endpoint>>,
+}
 
-/// What does not parse here can match nothing in a request either.
+#[derive(Clone, Debug, Deserialize)]
+struct Endpoint {
+    addresses: Option<Vec<String>>,
+}
+
+/// Each host once. What does not parse here can match nothing in a request either.
 fn hosts(texts: impl IntoIterator<Item = String>) -> Vec<Host> {
-    texts.into_iter().filter_map(|text| text.trim_end_matches('.').parse().ok()).collect()
+    let mut seen = HashSet::new();
+    let parsed =
+        texts.into_iter().filter_map(|text| text.trim_end_matches('.').parse::<Host>().ok());
+    parsed.filter(|host| seen.insert(host.clone())).collect()
 }
 
 impl Node {
@@ -88,6 +104,34 @@ impl ServiceCidr {
     }
 }
 
-pub(super) fn endpoint_hosts(slice: EndpointSlice) -> Vec<Host> {
-    hosts(slice.endpoints.into_iter().flat_map(|endpoint| endpoint.addresses))
+impl EndpointSlice {
+    pub(super) fn hosts(self) -> Vec<Host> {
+        let endpoints = self.endpoints.into_iter().flatten();
+        hosts(endpoints.flat_map(|endpoint| endpoint.addresses.unwrap_or_default()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_repeated_host_is_kept_once() {
+        let repeated = vec!["10.0.0.1"; 1000];
+        let service =
+            json!({"metadata": {"name": "a", "namespace": "b"}, "spec": {"externalIPs": repeated}});
+        let expected: [Host; 3] = ["a.b", "a", "10.0.0.1"].map(|host| host.parse().unwrap());
+        assert_eq!(from_value::<Service>(service).unwrap().hosts(), expected);
+    }
+
+    #[test]
+    fn a_slice_is_read_whatever_its_managed_fields_hold() {
+        let metadata = json!({"managedFields": [{"time": "9999-12-31T23:59:59Z"}]});
+        for (endpoints, count) in [(json!([{"addresses": ["10.0.0.1"]}]), 1), (json!(null), 0)] {
+            let slice = json!({"metadata": metadata, "endpoints": endpoints});
+            assert_eq!(from_value::<EndpointSlice>(slice).unwrap().hosts().len(), count);
+        }
+    }
 }

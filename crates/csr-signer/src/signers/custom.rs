@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use purser_certs_core::custom::{check_signer_name, is_related};
 use purser_certs_core::{Certificate, quote};
-use purser_controller::{Cache, ObjectKey};
+use purser_controller::{Cache, CacheState, ObjectKey};
 
 use super::sources::{Bundle, CLIENT_CAS, OPT_IN, SecretEntry, SignerEntry};
 use super::{CustomSigners, Health, Problem, Profile, Rules, Signing, Table};
@@ -24,7 +24,7 @@ impl CustomSigners {
         });
         // Creation times are whole seconds. In a tie, whoever already holds the name keeps it.
         entries.sort_by_key(|(_, entry)| {
-            (entry.created, entry.status.ready().is_none_or(|ready| ready.reason == NAME_TAKEN))
+            (entry.created, entry.ready_reason.as_deref().is_none_or(|reason| reason == NAME_TAKEN))
         });
         for (object, entry) in entries {
             let health = match self.check_name(&entry, table) {
@@ -72,7 +72,9 @@ impl CustomSigners {
                 );
             }
         };
-        let ca = self.secret(&entry.secret_name).and_then(|secret| {
+        let secret =
+            require_current(self.signers.state()).and_then(|()| self.secret(&entry.secret_name));
+        let ca = secret.and_then(|secret| {
             let ca = secret.last_good.clone().ok_or_else(|| {
                 let remedy = "put a CA's certificate and key in the Secret";
                 stalled("CAInvalid", secret.problem.clone().unwrap_or_default(), remedy)
@@ -87,7 +89,7 @@ impl CustomSigners {
     }
 
     fn secret(&self, name: &str) -> Result<Arc<SecretEntry>, Signing> {
-        require_synced(&self.secrets)?;
+        require_current(self.secrets.state())?;
         let namespace = &self.cluster.namespace;
         self.secrets.get(&ObjectKey::new(namespace, name)).ok_or_else(|| {
             let message =
@@ -124,7 +126,7 @@ impl CustomSigners {
 }
 
 fn bundle(cache: &Cache<Bundle>) -> Result<Option<Arc<Bundle>>, Signing> {
-    require_synced(cache)?;
+    require_current(cache.state())?;
     let found =
         cache.read(|all| all.range(..).next().map(|(key, bundle)| (key.clone(), bundle.clone())));
     if let Some((key, bundle)) = &found
@@ -139,10 +141,10 @@ fn bundle(cache: &Cache<Bundle>) -> Result<Option<Arc<Bundle>>, Signing> {
     Ok(found.map(|(_, bundle)| bundle))
 }
 
-fn require_synced<V: PartialEq>(cache: &Cache<V>) -> Result<(), Signing> {
-    let state = cache.state();
+/// A cache that is not being updated may hold a rule, a label or a CA that has been withdrawn.
+fn require_current(state: CacheState) -> Result<(), Signing> {
     match state.error {
-        _ if state.synced => Ok(()),
+        None if state.synced => Ok(()),
         None => Err(Signing::Starting),
         Some(error) => Err(stalled("CannotWatch", error, "check csr-signer's roles")),
     }
@@ -154,4 +156,21 @@ fn stalled(reason: &'static str, message: String, remedy: &'static str) -> Signi
 
 fn invalid(message: String) -> Problem {
     Problem { reason: "SignerInvalid", message, remedy: "correct the Signer" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_that_breaks_after_its_first_list_stalls_signing() {
+        let working = CacheState { synced: true, ..CacheState::default() };
+        let broken = CacheState { error: Some("forbidden".into()), ..working.clone() };
+        assert_eq!(require_current(CacheState::default()), Err(Signing::Starting));
+        assert_eq!(require_current(working), Ok(()));
+        assert!(matches!(
+            require_current(broken),
+            Err(Signing::Stalled(Problem { reason: "CannotWatch", .. }))
+        ));
+    }
 }

@@ -4,6 +4,7 @@ mod crd;
 mod custom;
 mod files;
 mod keyring;
+mod objects;
 mod sources;
 mod status;
 

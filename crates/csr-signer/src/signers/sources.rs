@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::ListParams;
-use kube::core::DeserializeGuard;
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, ResourceExt};
 use purser_certs_core::custom::{Policy, Spec, SpecError};
 use purser_certs_core::{Authority, AuthorityError, Certificate, CertificateError};
 use purser_controller::{Cache, ObjectKey};
@@ -16,7 +14,8 @@ use purser_service::{Cluster, flags};
 use tokio::sync::Notify;
 
 use super::Ca;
-use super::crd::{Signer, SignerSpec, SignerStatus};
+use super::crd::{SignerSpec, SignerStatus};
+use super::objects::{ConfigMap, RawSigner, Secret};
 
 pub(super) const OPT_IN: &str = "purser.dev/signer-ca=true";
 /// Where the API server publishes the CAs whose client certificates it accepts.
@@ -24,6 +23,8 @@ pub(super) const CLIENT_CAS: &str = "extension-apiserver-authentication";
 /// Where pods find the CA of the API server's own certificate.
 const ROOT_CAS: &str = "kube-root-ca.crt";
 const SHORTEST_MAX_DURATION: Duration = Duration::from_mins(10);
+/// Each is compared with every protected CA, at each refresh.
+const MAX_ROOTS: usize = 32;
 
 pub(crate) struct CustomSigners {
     pub(super) cluster: Cluster,
@@ -46,7 +47,9 @@ pub(super) struct SignerEntry {
     pub(super) signer_name: String,
     pub(super) secret_name: String,
     pub(super) terms: Result<(Arc<Policy>, Duration), String>,
+    /// Empty if it cannot be read, so that it is written afresh.
     pub(super) status: SignerStatus,
+    pub(super) ready_reason: Option<String>,
 }
 
 #[derive(Debug)]
@@ -86,15 +89,15 @@ impl CustomSigners {
     pub(crate) async fn follow(&self, changed: &Notify) -> Infallible {
         let Cluster { client, namespace, .. } = &self.cluster;
         let signers = self.signers.follow(
-            Api::<DeserializeGuard<Signer>>::all(client.clone()),
+            Api::<RawSigner>::all(client.clone()),
             ListParams::default(),
             |signer| Some(signer_entry(signer)),
             |_| changed.notify_one(),
         );
         let secrets = self.secrets.follow(
-            Api::<DeserializeGuard<Secret>>::namespaced(client.clone(), namespace),
+            Api::<Secret>::namespaced(client.clone(), namespace),
             ListParams::default().labels(OPT_IN),
-            |secret| Some(self.secret_entry(&secret.0.ok()?)),
+            |secret| Some(self.secret_entry(&secret)),
             |_| changed.notify_one(),
         );
         tokio::select! {
@@ -125,21 +128,16 @@ impl CustomSigners {
     }
 
     fn secret_entry(&self, secret: &Secret) -> SecretEntry {
-        let file = |key| {
-            secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[][..], |bytes| &bytes.0)
-        };
         let mut entry = SecretEntry {
             uid: secret.uid(),
             resource_version: secret.resource_version(),
             last_good: None,
-            roots: Certificate::from_pem(file("ca.crt")).unwrap_or_default(),
+            roots: Vec::new(),
             problem: None,
         };
-        match Authority::from_pem(file("tls.crt"), file("tls.key")) {
-            Ok(authority) => entry.last_good = Some(Ca(Arc::new(authority))),
-            Err(error) => {
-                let key =
-                    if matches!(error, AuthorityError::Key(_)) { "tls.key" } else { "tls.crt" };
+        match read_ca(secret) {
+            Ok((ca, roots)) => (entry.last_good, entry.roots) = (Some(ca), roots),
+            Err((key, error)) => {
                 entry.problem = Some(format!("{key} of the Secret {}: {error}", secret.name_any()));
                 if let Some(old) =
                     self.secrets.get(&ObjectKey::of(secret)).filter(|old| old.uid == entry.uid)
@@ -152,22 +150,38 @@ impl CustomSigners {
     }
 }
 
-fn signer_entry(signer: DeserializeGuard<Signer>) -> SignerEntry {
-    let metadata = signer.meta().clone();
-    let (terms, spec, status) = match signer.0 {
-        Ok(Signer { spec, status, .. }) => {
-            (terms(&spec).map_err(|error| error.to_string()), spec, status)
-        }
-        Err(invalid) => (Err(invalid.error), SignerSpec::default(), None),
-    };
+/// The CA and its roots, or which key of the Secret is bad and why.
+fn read_ca(secret: &Secret) -> Result<(Ca, Vec<Certificate>), (&'static str, String)> {
+    let roots = Certificate::from_pem(secret.file("ca.crt")).unwrap_or_default();
+    if roots.len() > MAX_ROOTS {
+        let count = roots.len();
+        return Err((
+            "ca.crt",
+            format!("it holds {count} certificates, and the limit is {MAX_ROOTS}"),
+        ));
+    }
+    match Authority::from_pem(secret.file("tls.crt"), secret.file("tls.key")) {
+        Ok(authority) => Ok((Ca(Arc::new(authority)), roots)),
+        Err(error @ AuthorityError::Key(_)) => Err(("tls.key", error.to_string())),
+        Err(error) => Err(("tls.crt", error.to_string())),
+    }
+}
+
+fn signer_entry(signer: RawSigner) -> SignerEntry {
+    let ready_reason = signer.ready_reason().map(str::to_owned);
+    let RawSigner { metadata, spec, status } = signer;
+    let text = |field: &str| spec[field].as_str().unwrap_or_default().to_owned();
+    let (signer_name, secret_name) = (text("signerName"), text("caSecretName"));
+    let spec = serde_json::from_value::<SignerSpec>(spec).map_err(|error| error.to_string());
     SignerEntry {
         uid: metadata.uid.unwrap_or_default(),
         generation: metadata.generation,
         created: metadata.creation_timestamp.map(|time| time.0),
-        signer_name: spec.signer_name,
-        secret_name: spec.ca_secret_name,
-        terms,
-        status: status.unwrap_or_default(),
+        signer_name,
+        secret_name,
+        terms: spec.and_then(|spec| terms(&spec).map_err(|error| error.to_string())),
+        status: serde_json::from_value(status).unwrap_or_default(),
+        ready_reason,
     }
 }
 
@@ -191,4 +205,34 @@ fn terms(spec: &SignerSpec) -> Result<(Arc<Policy>, Duration), SpecError> {
         approved_groups: &spec.auto_approve.groups,
     })?;
     Ok((Arc::new(policy), longest))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_unreadable_status_costs_a_signer_neither_its_name_nor_its_rules() {
+        let signer = json!({
+            "metadata": {},
+            "spec": {
+                "signerName": "example.com/a",
+                "caSecretName": "ca",
+                "maxDuration": "1h",
+                "usages": ["server auth"],
+                "subject": {"commonNames": ["{any}"]},
+            },
+            "status": {
+                "caNotAfter": "9999-12-31T23:59:59Z",
+                "conditions": [{"type": "Ready", "reason": "Signing"}],
+            },
+        });
+        let entry = signer_entry(from_value(signer).unwrap());
+        assert_eq!(entry.signer_name, "example.com/a");
+        assert_eq!(entry.terms.err(), None);
+        assert_eq!(entry.ready_reason.as_deref(), Some("Signing"));
+        assert_eq!(entry.status, SignerStatus::default());
+    }
 }

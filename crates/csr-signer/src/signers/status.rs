@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::api::{Patch, PatchParams};
-use kube::core::DeserializeGuard;
 use kube::{Api, Resource};
 use purser_controller::{EventKind, Events, ObjectKey};
 use serde_json::json;
 
 use super::crd::{Signer, SignerStatus};
+use super::objects::RawSigner;
 use super::sources::SignerEntry;
 use super::{CustomSigners, Problem, Profile, Signing};
 
@@ -92,7 +92,7 @@ impl CustomSigners {
             return Ok(());
         }
         let patch = Patch::Merge(json!({"metadata": {"uid": health.uid}, "status": status}));
-        let api = Api::<DeserializeGuard<Signer>>::all(self.cluster.client.clone());
+        let api = Api::<RawSigner>::all(self.cluster.client.clone());
         api.patch_status(name, &PatchParams::default(), &patch).await?;
         if !health.ready {
             let signer = ObjectReference {

@@ -10,7 +10,7 @@ use purser_proto::certs::v1::{Outcome, RequestState};
 use purser_service::error_chain;
 
 use super::Worker;
-use crate::api::Written;
+use crate::api::{Written, is_refusal, may_have_arrived};
 use crate::csr::{Csr, Open, Status};
 use crate::ledger::{self, Decision};
 use crate::plan::{Plan, Step};
@@ -57,8 +57,10 @@ impl Worker<'_> {
 
 impl Job<'_> {
     async fn run(mut self) -> Result<(), Failure> {
-        if let Step::Authorize(sufficient) = self.plan.step {
-            self.authorize(sufficient).await?;
+        if let Step::Authorize(sufficient) = self.plan.step
+            && let Err(error) = self.authorize(sufficient).await
+        {
+            return self.call_failed(error);
         }
         let began = Instant::now();
         self.plan.verify();
@@ -75,10 +77,9 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn authorize(&mut self, sufficient: &[Permission]) -> Result<(), Failure> {
+    async fn authorize(&mut self, sufficient: &[Permission]) -> kube::Result<()> {
         let (worker, spec) = (self.worker, &self.open.spec);
-        let held = worker.refusals.permission_held(&worker.world.api, spec, sufficient).await;
-        let held = held.map_err(|error| self.call_failed(error))?;
+        let held = worker.refusals.permission_held(&worker.world.api, spec, sufficient).await?;
         self.plan.authorized(spec, sufficient, held);
         Ok(())
     }
@@ -121,11 +122,7 @@ impl Job<'_> {
             ..self.decision(Outcome::Issued, "Approved")
         };
         let status = self.open.status.with_certificate(&issued.pem);
-        self.write("/status", &status, decision).await.inspect_err(|_| {
-            // The write may have arrived all the same.
-            let (request, serial) = (&self.csr.name, ledger::serial(&issued));
-            tracing::warn!(target: "audit", decision = "unconfirmed", request, serial);
-        })
+        self.write("/status", &status, decision).await
     }
 
     async fn issue(&self, ca: &Ca, longest_lifetime: Duration) -> Result<Issued, IssueError> {
@@ -157,23 +154,37 @@ impl Job<'_> {
         decision: Decision<'_>,
     ) -> Result<(), Failure> {
         let written = self.worker.world.api.update(&self.csr.name, self.open, subresource, status);
-        if written.await.map_err(|error| self.call_failed(error))? == Written::Yes {
-            self.record(decision);
+        match written.await {
+            Ok(Written::Yes) => self.record(decision),
+            Ok(Written::Outdated) => {}
+            Err(error) => {
+                if let Some(issued) = decision.issued.filter(|_| may_have_arrived(&error)) {
+                    let (request, serial) = (&self.csr.name, ledger::serial(issued));
+                    tracing::warn!(target: "audit", decision = "unconfirmed", request, serial);
+                }
+                return self.call_failed(error);
+            }
         }
         Ok(())
     }
 
-    /// An outage mends itself, but a refusal needs a person.
-    fn call_failed(&self, error: kube::Error) -> Failure {
-        if matches!(&error, kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422)) {
-            let remedy = "check csr-signer's roles and the cluster's admission policies";
+    /// An outage mends itself, but a refusal needs a person, and waits for one among the refused.
+    fn call_failed(&self, error: kube::Error) -> Result<(), Failure> {
+        if is_refusal(&error) {
+            let remedy =
+                "check csr-signer's roles, the cluster's admission policies and the request's size";
             self.stall("CallRefused", &Check::fail("api-server", error_chain(&error), remedy));
+            if self.lane == Lane::First {
+                self.worker.refused.add(self.csr.name.clone());
+                return Ok(());
+            }
         }
-        error.into()
+        Err(error.into())
     }
 
     fn stall(&self, reason: &'static str, cause: &Check) {
         self.record(Decision { failed: Some(cause), ..self.decision(Outcome::Stalled, reason) });
+        *self.open.stall.lock() = Some(cause.clone());
     }
 
     fn decision(&self, outcome: Outcome, reason: &'static str) -> Decision<'_> {
@@ -187,6 +198,7 @@ impl Job<'_> {
     }
 
     fn record(&self, decision: Decision<'_>) {
+        *self.open.stall.lock() = None;
         decision.record(self.worker.world, self.worker.controller);
     }
 }

@@ -101,8 +101,15 @@ impl Worker<'_> {
             let waiting = self.serving_requests.lock();
             (waiting.range((node.unwrap_or_default().to_owned(), String::new())..))
                 .take_while(|(other, _)| node.is_none_or(|node| node == other))
-                .for_each(|(_, name)| self.requests.add(name.clone()));
+                .for_each(|(_, name)| self.recheck(name));
         }
+    }
+
+    /// A node can cause rechecks at will, so those of refused requests stay out of the main queue.
+    fn recheck(&self, name: &str) {
+        let held_up = self.world.request(name).is_some_and(|csr| csr.was_held_up());
+        let queue = if held_up { &self.refused } else { &self.requests };
+        queue.add(name.to_owned());
     }
 
     /// Beside the refresh, so that a file which hangs stops nothing else.
