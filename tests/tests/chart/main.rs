@@ -2,6 +2,7 @@
 
 mod installed;
 mod rendered;
+mod statistics;
 mod tls;
 
 use purser_tests::chart::helm;
