@@ -1931,7 +1931,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 20m
-              memory: 64Mi
+              memory: 32Mi
           terminationMessagePolicy: FallbackToLogsOnError
           args:
             - --grpc-listen=0.0.0.0:7071

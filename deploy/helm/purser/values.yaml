@@ -104,7 +104,7 @@ quotaSync:
     # Every kind, Secrets and custom resources included.
     everything: false
   resources:
-    requests: {cpu: 20m, memory: 64Mi}
+    requests: {cpu: 20m, memory: 32Mi}
     limits: {memory: 512Mi}
 
 csrSigner:
