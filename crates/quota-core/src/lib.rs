@@ -12,6 +12,7 @@
 
 mod account;
 mod book;
+pub mod cluster;
 mod evaluators;
 mod fit;
 mod inventory;

@@ -67,6 +67,8 @@ pub struct Object {
     pub(crate) name: String,
     /// A hash of the uid, which only has to tell apart two objects of one name.
     pub(crate) uid: u64,
+    /// The resourceVersion, or 0 if it is not a number.
+    pub(crate) version: u64,
     /// Unix seconds, on the API server's clock.
     pub(crate) created: i64,
     /// The Unix second from which only the object count is charged.
@@ -76,11 +78,10 @@ pub struct Object {
 
 impl Object {
     pub(crate) fn new(meta: Meta, usage: Usage, traits: Traits) -> Self {
-        let mut hasher = DefaultHasher::new();
-        meta.uid.hash(&mut hasher);
         let owner = meta.controller();
         Self {
-            uid: hasher.finish(),
+            uid: hash_uid(&meta.uid),
+            version: meta.resource_version.parse().unwrap_or(0),
             created: meta.creation_timestamp.map_or(0, |time| time.seconds),
             namespace: meta.namespace,
             name: meta.name,
@@ -106,4 +107,10 @@ impl Object {
         }
         self
     }
+}
+
+pub(crate) fn hash_uid(uid: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    uid.hash(&mut hasher);
+    hasher.finish()
 }

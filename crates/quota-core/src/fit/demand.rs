@@ -11,7 +11,7 @@ use super::manifest::{Item, Problem};
 use crate::evaluators::{pods, volume_claims};
 use crate::model::pod::{Pod, PodSpec};
 use crate::object::Footprint;
-use crate::{DecodeError, Detail, Kind};
+use crate::{DecodeError, Detail, Kind, Measure};
 
 /// Some identical objects that would be created.
 #[derive(Debug)]
@@ -25,6 +25,15 @@ pub(super) struct Demand {
     pub(super) existing: Existing,
     /// The cpu and memory values that some container leaves out.
     pub(super) unspecified: BTreeSet<&'static str>,
+}
+
+impl Demand {
+    /// Whether a quota with this measure would refuse the objects for leaving it out.
+    pub(super) fn omits(&self, measure: &Measure) -> bool {
+        self.count > 0
+            && self.unspecified.contains(measure.key())
+            && measure.covers(&self.footprint.traits)
+    }
 }
 
 pub(super) struct Expansion<'a> {
@@ -179,18 +188,8 @@ fn validate(spec: &PodSpec) -> Result<(), Problem> {
 
 /// A quota on cpu or memory refuses a pod unless each container, or the pod itself, has values.
 fn unspecified(spec: &PodSpec) -> BTreeSet<&'static str> {
-    let mut missing = BTreeSet::new();
     if !(spec.resources.requests.is_empty() && spec.resources.limits.is_empty()) {
-        return missing;
+        return BTreeSet::new();
     }
-    for resources in spec.all_containers().map(|it| &it.resources) {
-        let values = [
-            ("requests.cpu", resources.requests.get("cpu")),
-            ("requests.memory", resources.requests.get("memory")),
-            ("limits.cpu", resources.limits.get("cpu")),
-            ("limits.memory", resources.limits.get("memory")),
-        ];
-        missing.extend(values.iter().filter(|(_, it)| it.is_none()).map(|(key, _)| *key));
-    }
-    missing
+    spec.all_containers().flat_map(|it| it.resources.unspecified()).collect()
 }

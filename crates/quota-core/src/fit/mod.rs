@@ -1,5 +1,6 @@
 //! Whether the objects of a manifest would fit in the quotas of their namespaces.
 
+mod cluster;
 mod defaults;
 mod demand;
 mod existing;
@@ -87,7 +88,7 @@ impl Book {
             let mut indexes = HashMap::new();
             let mut entries = self.entries_in(namespace).peekable();
             if entries.peek().is_none() {
-                fit.notes.push(format!("namespace {namespace} has no quota"));
+                fit.notes.push(no_quota(namespace));
             }
             for entry in entries {
                 for (name, line) in &entry.lines {
@@ -137,6 +138,10 @@ impl Book {
     }
 }
 
+fn no_quota(namespace: &str) -> String {
+    format!("namespace {namespace} has no quota")
+}
+
 /// The net change in a measure, or `None` if the demands have nothing to do with it.
 fn requested(measure: &Measure, demands: &[Demand], index: &Index<'_>) -> Option<Quantity> {
     let mut net = None;
@@ -162,11 +167,7 @@ fn refuse_unspecified(
     demands: &[Demand],
     fit: &mut Fit,
 ) {
-    let refused = demands.iter().filter(|demand| {
-        demand.count > 0
-            && demand.unspecified.contains(measure.key())
-            && measure.covers(&demand.footprint.traits)
-    });
+    let refused = demands.iter().filter(|demand| demand.omits(measure));
     let key = &entry.quota.key;
     fit.refusals.extend(refused.map(|demand| {
         format!(

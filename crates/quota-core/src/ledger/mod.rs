@@ -30,6 +30,7 @@ pub(crate) struct Change {
 #[derive(Debug)]
 struct Entry {
     uid: u64,
+    version: u64,
     /// The list that was under way, or last finished, when the object was last seen.
     list: u32,
     lapses: Option<i64>,
@@ -82,12 +83,12 @@ impl Ledger {
     }
 
     pub(crate) fn apply(&mut self, object: Object, now: i64, changes: &mut Vec<Change>) {
-        let Object { namespace, name, uid, created, lapses, footprint, .. } = object.aged(now);
+        let Object { namespace, name, uid, version, created, lapses, footprint } = object.aged(now);
         let list = self.list;
         match self.entry_mut(&namespace, &name) {
             Some(held) if held.uid != uid => self.remove(&namespace, &name, changes),
             Some(held) if held.lapses == lapses && *held.footprint == footprint => {
-                held.list = list;
+                (held.list, held.version) = (list, version);
                 return;
             }
             _ => {}
@@ -104,7 +105,7 @@ impl Ledger {
             before,
             after: Some(footprint.clone()),
         });
-        self.put(namespace, name.into(), Entry { uid, list, lapses, footprint });
+        self.put(namespace, name.into(), Entry { uid, version, list, lapses, footprint });
     }
 
     pub(crate) fn remove(&mut self, namespace: &str, name: &str, changes: &mut Vec<Change>) {
@@ -158,6 +159,12 @@ impl Ledger {
         let held = self.namespaces.get(object.namespace.as_str())?;
         let entry = held.objects.get(object.name.as_str())?;
         (entry.uid == object.uid).then_some(&entry.footprint)
+    }
+
+    /// The uid and the version of the object of this name.
+    pub(crate) fn identity(&self, namespace: &str, name: &str) -> Option<(u64, u64)> {
+        let entry = self.namespaces.get(namespace)?.objects.get(name)?;
+        Some((entry.uid, entry.version))
     }
 
     fn entry_mut(&mut self, namespace: &str, name: &str) -> Option<&mut Entry> {

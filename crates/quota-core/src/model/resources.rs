@@ -41,3 +41,16 @@ pub(crate) struct Requirements {
     #[prost(btree_map = "string, message", tag = "2")]
     pub(crate) requests: ResourceList,
 }
+
+impl Requirements {
+    /// The cpu and memory values that are left out, by their names in a quota.
+    pub(crate) fn unspecified(&self) -> impl Iterator<Item = &'static str> {
+        let values = [
+            ("requests.cpu", self.requests.get("cpu")),
+            ("requests.memory", self.requests.get("memory")),
+            ("limits.cpu", self.limits.get("cpu")),
+            ("limits.memory", self.limits.get("memory")),
+        ];
+        values.into_iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key)
+    }
+}
