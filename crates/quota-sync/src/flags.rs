@@ -7,7 +7,9 @@ use purser_quota_core::Settings;
 use purser_service::ServiceFlags;
 use purser_service::flags::duration;
 
-/// Keeps ResourceQuota usage right, in place of the stock controller or beside it
+use crate::WebhookFlags;
+
+/// Keeps ResourceQuota usage right, in place of the stock controller or beside it, and enforces ClusterQuotas
 #[derive(Parser, Clone, Debug)]
 #[command(name = "quota-sync", version)]
 #[non_exhaustive]
@@ -17,6 +19,9 @@ pub struct Flags {
 
     #[command(flatten)]
     pub controller: ControllerFlags,
+
+    #[command(flatten)]
+    pub webhook: WebhookFlags,
 
     /// What to do about ResourceQuotas
     #[arg(long, value_enum, value_name = "MODE", default_value = "observe")]
@@ -65,7 +70,8 @@ impl Flags {
         let mut flags = self.controller.clone();
         flags.workers = self.concurrent_resource_quota_syncs.unwrap_or(flags.workers);
         // A replica that writes nothing needs no Lease, and must not keep one from a writer.
-        flags.election.leader_elect &= self.resource_quotas == Mode::Manage;
+        flags.election.leader_elect &=
+            self.resource_quotas == Mode::Manage || self.webhook.is_enabled();
         flags
     }
 }

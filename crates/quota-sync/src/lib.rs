@@ -1,10 +1,11 @@
-//! Keeps ResourceQuota usage right.
+//! Keeps ResourceQuota usage right, and enforces ClusterQuotas.
 //!
 //! Every replica watches the quotas and the kinds that they name, and feeds one
 //! [`Book`](purser_quota_core::Book), from which it answers the API. The leader also carries out
 //! the book's plans.
 
 mod api;
+mod cluster;
 mod discovery;
 mod flags;
 mod json;
@@ -17,12 +18,16 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use cluster::{WebhookFlags, cluster_quota_crds};
 pub use flags::{Flags, Mode};
+use futures::future::OptionFuture;
 use purser_controller::Controller;
+use purser_proto::quota::v1::cluster_quota_service_server::ClusterQuotaServiceServer;
 use purser_proto::quota::v1::quota_service_server::QuotaServiceServer;
 use purser_service::{Service, Shutdown};
 
 use crate::api::Api;
+use crate::cluster::{ClusterQuotaApi, Webhook};
 use crate::state::State;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +53,8 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let controller = Controller::start(&service, &flags.controller_flags())?;
     let state = Arc::new(State::new(&flags, &service, controller)?);
     let ready = (mode != Mode::Off).then(|| service.readiness.check("quotas"));
+    let webhook = Webhook::bind(&flags.webhook, &service, &state).await?;
+    let cluster_quotas = webhook.as_ref().map(|webhook| webhook.shared.clone());
     tracing::info!(?mode, strict = flags.strict_quotas, "starting");
 
     let watch = async {
@@ -56,14 +63,27 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
         }
     };
     let lead = state.controller.elector.lead(|| async {
-        match mode {
-            Mode::Manage => writer::run(&state, &shutdown).await,
-            Mode::Observe | Mode::Off => shutdown.cancelled().await,
-        }
+        let write = async {
+            match mode {
+                Mode::Manage => writer::run(&state, &shutdown).await,
+                Mode::Observe | Mode::Off => shutdown.cancelled().await,
+            }
+        };
+        let count = cluster_quotas.as_ref().map(|it| shutdown.run_until_cancelled(it.lead()));
+        tokio::join!(write, OptionFuture::from(count));
     });
+    let lead = async {
+        match webhook {
+            Some(webhook) => Box::pin(webhook.serve(lead)).await,
+            None => lead.await,
+        }
+    };
     let serve = async {
         let _stop_the_rest = shutdown.drop_guard_ref();
-        service.with_grpc(QuotaServiceServer::new(Api(state.clone()))).serve().await
+        (service.with_grpc(QuotaServiceServer::new(Api(state.clone(), cluster_quotas.clone()))))
+            .with_grpc(ClusterQuotaServiceServer::new(ClusterQuotaApi(cluster_quotas.clone())))
+            .serve()
+            .await
     };
     let (served, (), ()) = tokio::join!(serve, watch, lead);
     state.controller.finish().await;

@@ -10,7 +10,7 @@ use purser_controller::WatchBackoff;
 use purser_quota_core::{Book, Drift, Fault, KindState, Object, Subscription, Update};
 use purser_service::Check;
 use purser_stats_client::{Outcome, Stat};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::protobuf::ProtobufSource;
@@ -18,10 +18,11 @@ use crate::reader::{Cause, Reader, fault, follow_as};
 use crate::state::State;
 
 pub(crate) async fn run(state: &Arc<State>, ready: Check) -> Infallible {
-    let changed = Notify::new();
+    let (changed, sink) = (Notify::new(), state.clone());
+    let to_book = move |from: &Subscription, update| apply(&sink, from, update);
     tokio::select! {
         never = follow_quotas(state, &changed) => never,
-        never = supervise_kinds(state) => never,
+        never = supervise_kinds(state, state.subscriptions.subscribe(), to_book) => never,
         never = keep_time(state, &ready, &changed) => never,
     }
 }
@@ -41,15 +42,19 @@ async fn follow_quotas(state: &State, changed: &Notify) -> Infallible {
     follow_as(state, "resourcequotas", &source, |quota| quota, on_update).await
 }
 
-/// Runs one task for each watch that the book needs, and ends it when the need does.
-async fn supervise_kinds(state: &Arc<State>) -> Infallible {
-    let mut needed = state.subscriptions.subscribe();
+/// Runs one task for each watch that is needed, and ends it when the need does.
+pub(crate) async fn supervise_kinds(
+    state: &Arc<State>,
+    mut needed: watch::Receiver<Vec<Subscription>>,
+    apply: impl Fn(&Subscription, Update<Object>) + Clone + Send + Sync + 'static,
+) -> Infallible {
     let mut running = HashMap::<Subscription, AbortHandle>::new();
     let mut tasks = JoinSet::new();
     loop {
         let mut unneeded = std::mem::take(&mut running);
         for subscription in needed.borrow_and_update().iter() {
-            let start = || tasks.spawn(follow_kind(state.clone(), subscription.clone()));
+            let start =
+                || tasks.spawn(follow_kind(state.clone(), subscription.clone(), apply.clone()));
             running
                 .insert(subscription.clone(), unneeded.remove(subscription).unwrap_or_else(start));
         }
@@ -65,7 +70,11 @@ async fn supervise_kinds(state: &Arc<State>) -> Infallible {
     }
 }
 
-async fn follow_kind(state: Arc<State>, subscription: Subscription) -> Infallible {
+async fn follow_kind(
+    state: Arc<State>,
+    subscription: Subscription,
+    apply: impl Fn(&Subscription, Update<Object>),
+) -> Infallible {
     let Subscription { kind, .. } = &subscription;
     let mut backoff = WatchBackoff::default();
     let mut not_found = None;
@@ -73,13 +82,13 @@ async fn follow_kind(state: Arc<State>, subscription: Subscription) -> Infallibl
         match (state.discovery.locate(kind).await, not_found.take()) {
             (Ok(Some(resource)), earlier) => {
                 // A 404 is a stall only if discovery still has the kind.
-                earlier.into_iter().for_each(|it| apply(&state, &subscription, Update::Failed(it)));
-                not_found = follow_until_gone(&state, &subscription, resource).await;
+                earlier.into_iter().for_each(|it| apply(&subscription, Update::Failed(it)));
+                not_found = follow_until_gone(&state, &subscription, resource, &apply).await;
                 backoff.pause().await;
             }
-            (Ok(None), _) => apply(&state, &subscription, Update::NotServed),
+            (Ok(None), _) => apply(&subscription, Update::NotServed),
             (Err(error), _) => {
-                apply(&state, &subscription, Update::Failed(fault(&error)));
+                apply(&subscription, Update::Failed(fault(&error)));
                 backoff.pause().await;
             }
         }
@@ -92,6 +101,7 @@ async fn follow_until_gone(
     state: &State,
     subscription: &Subscription,
     resource: ApiResource,
+    apply: impl Fn(&Subscription, Update<Object>),
 ) -> Option<Fault> {
     let Subscription { kind, detail, .. } = subscription;
     let reader = Reader { state, kind, detail: *detail, resource };
@@ -100,7 +110,7 @@ async fn follow_until_gone(
         Update::Failed(fault) if fault.cause == Cause::NotFound.label() => {
             drop(tell.try_send(fault))
         }
-        update => apply(state, subscription, update),
+        update => apply(subscription, update),
     };
     tokio::select! {
         never = reader.follow(on_update) => match never {},
@@ -116,7 +126,7 @@ fn apply(state: &State, subscription: &Subscription, update: Update<Object>) {
     });
 }
 
-fn log_state(kind: &str, state: &KindState) {
+pub(crate) fn log_state(kind: &str, state: &KindState) {
     match state {
         KindState::Loading => tracing::debug!(kind, "listing"),
         KindState::Synced => tracing::info!(kind, "synced"),

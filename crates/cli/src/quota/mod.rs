@@ -1,5 +1,6 @@
 //! `purser quota`.
 
+mod cluster;
 mod manifest;
 mod tables;
 mod units;
@@ -9,10 +10,12 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
-use purser_proto::quota::v1::{CheckFitRequest, ListQuotasRequest, ListQuotasResponse};
+use purser_proto::quota::v1::{
+    CheckFitRequest, CountState, GetStatusRequest, ListQuotasRequest, ListQuotasResponse, Mode,
+};
 use purser_service::Peer;
 
-use crate::output::{self, OutputArgs};
+use crate::output::{self, Format, OutputArgs};
 use crate::remote::{ConnectArgs, Remote};
 
 const SERVICE: &str = "quota-sync";
@@ -30,7 +33,7 @@ pub struct Args {
     #[arg(short = 'n', long, global = true)]
     namespace: Option<String>,
 
-    /// How many of the largest objects to show for each resource
+    /// How many of the largest objects, or namespaces of a ClusterQuota, to show for each resource
     #[arg(long, value_name = "COUNT", default_value = "3")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=100))]
     top: u32,
@@ -63,6 +66,31 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Args {
     async fn list(&self, remote: &Remote) -> anyhow::Result<()> {
         let namespace = self.namespace.clone().unwrap_or_default();
+        let shared = cluster::list(remote, &namespace, self.top).await?;
+        let mut client = QuotaServiceClient::new(remote.channel());
+        let only_shared = shared.state() != CountState::Untracked
+            && remote.call(client.get_status(GetStatusRequest {})).await?.mode() == Mode::Off;
+        let all = match only_shared {
+            true => ListQuotasResponse::default(),
+            false => self.resource_quotas(remote, namespace).await?,
+        };
+        if self.output.format == Format::Json {
+            let mut json = output::json("purser.quota.v1.ListQuotasResponse", &all)?;
+            json["clusterQuotas"] = cluster::json(&shared)?;
+            return output::print(format_args!("{json:#}"));
+        }
+        output::print(match cluster::tables(&shared) {
+            Some(shared) if all.quotas.is_empty() => shared,
+            Some(shared) => format!("{}\n\n{shared}", tables::quotas(&all)),
+            None => tables::quotas(&all),
+        })
+    }
+
+    async fn resource_quotas(
+        &self,
+        remote: &Remote,
+        namespace: String,
+    ) -> anyhow::Result<ListQuotasResponse> {
         let mut request =
             ListQuotasRequest { namespace, top_consumers: self.top, ..Default::default() };
         let (mut client, mut all) =
@@ -71,11 +99,7 @@ impl Args {
             let page = remote.call(client.list_quotas(request.clone())).await?;
             all.quotas.extend(page.quotas);
             if page.next_page_token.is_empty() {
-                return self.output.print(
-                    "purser.quota.v1.ListQuotasResponse",
-                    &all,
-                    tables::quotas,
-                );
+                return Ok(all);
             }
             request.page_token = page.next_page_token;
         }

@@ -110,7 +110,8 @@ fn fit_row(fit: &Fit) -> [String; 7] {
         Some(excess) => format!("over by {}", unit.show(Some(excess))),
         None => "fits".into(),
     };
-    [fit.namespace.clone(), fit.quota.clone(), fit.resource.clone(), used, requested, hard, result]
+    let namespace = if fit.namespace.is_empty() { "(ClusterQuota)" } else { &fit.namespace };
+    [namespace.into(), fit.quota.clone(), fit.resource.clone(), used, requested, hard, result]
 }
 
 #[cfg(test)]

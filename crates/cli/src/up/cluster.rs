@@ -38,7 +38,9 @@ impl Target {
         Ok(match self {
             Self::Throwaway => {
                 eprintln!("Starting a throwaway etcd and kube-apiserver...");
-                Cluster::Throwaway(Box::new(ControlPlane::start(&Options::default()).await?.into()))
+                let plane = ControlPlane::start(&Options::default()).await?;
+                crate::crds::install(plane.client()).await?;
+                Cluster::Throwaway(Box::new(plane.into()))
             }
             Self::Existing(kubeconfig) => Cluster::Existing(kubeconfig),
             Self::None => Cluster::None,

@@ -131,7 +131,8 @@ pub async fn run(
         }
         // Without an election, which could take the Lease from a purser that is installed there.
         let controller = [stats.as_peer(), "--leader-elect=false".into()];
-        let (managing, signing) = powers(cluster);
+        let webhook = Port::reserve()?;
+        let (managing, signing) = powers(cluster, &webhook);
         let (quota_flags, certs_flags) =
             ([&in_cluster[..], &controller, &managing], [&in_cluster[..], &controller, &signing]);
         tokio::try_join!(
@@ -150,7 +151,7 @@ pub async fn run(
 }
 
 /// The flags that let quota-sync and csr-signer write. They get them only in our own cluster.
-fn powers(cluster: &Cluster) -> (Vec<String>, Vec<String>) {
+fn powers(cluster: &Cluster, webhook: &Port) -> (Vec<String>, Vec<String>) {
     let Cluster::Throwaway(plane) = cluster else { return Default::default() };
     let plane = plane.borrow();
     let signing = vec![
@@ -159,5 +160,10 @@ fn powers(cluster: &Cluster) -> (Vec<String>, Vec<String>) {
         "--approve-node-clients".into(),
         "--clean-requests".into(),
     ];
-    (vec!["--resource-quotas=manage".into()], signing)
+    let managing = vec![
+        "--resource-quotas=manage".into(),
+        format!("--webhook-listen={webhook}"),
+        format!("--webhook-url=https://{webhook}"),
+    ];
+    (managing, signing)
 }

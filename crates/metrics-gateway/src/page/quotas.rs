@@ -2,11 +2,14 @@
 
 use maud::{Markup, html};
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
-use purser_proto::quota::v1::{ListQuotasRequest, Quantity, Resource};
+use purser_proto::quota::v1::{
+    ClusterQuota, ClusterResource, CountState, Enforcement, ListQuotasRequest, Quantity, Resource,
+};
 use purser_service::Channel;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::parts::{Fetched, ROWS, Tone, badge, more};
+use crate::sources::cluster_quota;
 
 const NEARLY_FULL: f64 = 0.8;
 
@@ -34,26 +37,55 @@ impl Limit {
     }
 }
 
+impl Limits {
+    fn add(&mut self, limits: impl Iterator<Item = Limit>) {
+        let before = self.fullest.len();
+        self.fullest.extend(limits);
+        self.total += self.fullest.len() - before;
+        let rank = |limit: &Limit| limit.fullness().unwrap_or(0.0);
+        self.fullest.sort_by(|one, other| rank(other).total_cmp(&rank(one)));
+        self.fullest.truncate(ROWS);
+    }
+}
+
 pub(super) async fn fetch(channel: Channel) -> Result<Limits, Status> {
+    let (shared, state) = cluster_quota::list(channel.clone()).await?;
+    let mut limits = Limits::default();
+    limits.add(shared.into_iter().flat_map(cluster_limits));
     let mut client = QuotaServiceClient::new(channel);
     let mut request = ListQuotasRequest { page_size: 1000, ..Default::default() };
-    let Limits { mut fullest, mut total } = Limits::default();
     loop {
-        let page = client.list_quotas(request.clone()).await?.into_inner();
-        for quota in page.quotas {
+        let page = match client.list_quotas(request.clone()).await {
+            // ResourceQuotas are turned off, and ClusterQuotas are all that there is.
+            Err(off) if off.code() == Code::FailedPrecondition && state == CountState::Synced => {
+                return Ok(limits);
+            }
+            page => page?.into_inner(),
+        };
+        limits.add(page.quotas.into_iter().flat_map(|quota| {
             let name = format!("{}/{}", quota.namespace, quota.name);
-            total += quota.resources.len();
-            let limit = |resource| Limit { quota: name.clone(), resource };
-            fullest.extend(quota.resources.into_iter().map(limit));
-        }
-        let rank = |limit: &Limit| limit.fullness().unwrap_or(0.0);
-        fullest.sort_by(|one, other| rank(other).total_cmp(&rank(one)));
-        fullest.truncate(ROWS);
+            quota.resources.into_iter().map(move |resource| Limit { quota: name.clone(), resource })
+        }));
         if page.next_page_token.is_empty() {
-            return Ok(Limits { fullest, total });
+            return Ok(limits);
         }
         request.page_token = page.next_page_token;
     }
+}
+
+fn cluster_limits(quota: ClusterQuota) -> impl Iterator<Item = Limit> {
+    let state = match quota.enforcement() {
+        _ if !quota.ready => format!(", not ready: {}", quota.reason),
+        Enforcement::Warn => ", warns only".into(),
+        _ => String::new(),
+    };
+    let plural = if quota.namespaces == 1 { "" } else { "s" };
+    let label =
+        format!("ClusterQuota {} over {} namespace{plural}{state}", quota.name, quota.namespaces);
+    quota.resources.into_iter().map(move |ClusterResource { name, hard, used, .. }| Limit {
+        quota: label.clone(),
+        resource: Resource { name, hard, used, ..Resource::default() },
+    })
 }
 
 pub(super) fn card(limits: &Fetched<Limits>) -> Markup {

@@ -1,6 +1,7 @@
 //! The other services, as sources of metrics. Each module turns one service's API into families.
 
 mod certs;
+pub(crate) mod cluster_quota;
 mod quota;
 mod stats;
 
@@ -126,7 +127,11 @@ impl Source {
     async fn families(&self, deadline: Instant) -> Result<Vec<Family>, Status> {
         match self.kind {
             Kind::Stats => self.ask(deadline, stats::collect).await,
-            Kind::Quota => self.ask(deadline, quota::collect).await,
+            Kind::Quota => {
+                let mut families = self.ask(deadline, quota::collect).await?;
+                families.extend(self.ask(deadline, cluster_quota::collect).await?);
+                Ok(families)
+            }
             Kind::Certs => self.ask(deadline, certs::collect).await,
         }
     }

@@ -7,7 +7,7 @@ use purser_quota_core::{
 
 const MAX_REMARKS: usize = 100;
 
-fn quantity(amount: Quantity) -> v1::Quantity {
+pub(crate) fn quantity(amount: Quantity) -> v1::Quantity {
     v1::Quantity { text: amount.to_string(), value: amount.to_f64() }
 }
 

@@ -12,19 +12,21 @@ use purser_proto::quota::v1::{
     self, CheckFitRequest, CheckFitResponse, GetQuotaRequest, GetQuotaResponse, GetStatusRequest,
     GetStatusResponse, ListQuotasRequest, ListQuotasResponse,
 };
-use purser_quota_core::{Book, KindState, ObjectKey};
+use purser_quota_core::{Book, Fit, KindState, ObjectKey};
 use tonic::{Request, Response, Status};
 
+pub(crate) use self::convert::quantity;
 use crate::Mode;
+use crate::cluster::ClusterQuotas;
 use crate::state::State;
 
 const DEFAULT_PAGE: usize = 500;
 const MAX_PAGE: usize = 1000;
 /// A page ends once it passes this, well short of the 4 MiB that clients accept.
-const PAGE_BYTES: usize = 1 << 20;
+pub(crate) const PAGE_BYTES: usize = 1 << 20;
 const MAX_CONSUMERS: u32 = 100;
 
-pub(crate) struct Api(pub(crate) Arc<State>);
+pub(crate) struct Api(pub(crate) Arc<State>, pub(crate) Option<Arc<ClusterQuotas>>);
 
 impl Api {
     /// The book, if what it says about quotas can be believed.
@@ -114,9 +116,19 @@ impl QuotaService for Api {
         &self,
         request: Request<CheckFitRequest>,
     ) -> Result<Response<CheckFitResponse>, Status> {
-        drop(self.book()?);
+        let cluster_only = self.0.mode == Mode::Off && self.1.is_some();
+        if !cluster_only {
+            drop(self.book()?);
+        }
         let (demands, notes) = check::demands(&self.0, request.into_inner()).await?;
-        let mut fit = self.book()?.check(&demands);
+        let mut fit =
+            if cluster_only { Fit::unlimited(&demands) } else { self.book()?.check(&demands) };
+        if cluster_only {
+            fit.notes.push("ResourceQuotas are left out: --resource-quotas is off".into());
+        }
+        if let Some(cluster_quotas) = &self.1 {
+            cluster_quotas.check(&demands, &mut fit).await?;
+        }
         fit.notes.extend(notes);
         Ok(Response::new(convert::fit(fit)))
     }

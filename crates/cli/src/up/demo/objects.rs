@@ -7,7 +7,10 @@ use anyhow::Context;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::{Namespace, Pod, ResourceQuota};
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+    PostParams,
+};
 use kube::{Api, Client};
 use purser_service::{Cluster, error_chain};
 use serde::Serialize;
@@ -48,6 +51,7 @@ impl Objects {
         self.request_certificate("pending").await?;
         // In someone's cluster, an approval would issue a real credential.
         if self.throwaway {
+            self.share_a_budget().await?;
             let name = self.request_certificate("approved").await?;
             let approved = json!({"status": {"conditions": [{"type": "Approved", "status": "True", "reason": "Demo"}]}});
             self.requests()
@@ -55,6 +59,20 @@ impl Objects {
                 .await?;
             super::health::create(&self.client).await?;
         }
+        Ok(())
+    }
+
+    /// Only in our own cluster, where quota-sync enforces ClusterQuotas.
+    async fn share_a_budget(&self) -> anyhow::Result<()> {
+        let kind = GroupVersionKind::gvk("purser.dev", "v1alpha1", "ClusterQuota");
+        let resource = ApiResource::from_gvk_with_plural(&kind, "clusterquotas");
+        let selector = json!({"matchLabels": {LABEL: self.prefix}});
+        let spec =
+            json!({"namespaceSelector": selector, "hard": {"pods": "12", "requests.cpu": "4"}});
+        let quota = DynamicObject::new("demo-team", &resource).data(json!({"spec": spec}));
+        Api::all_with(self.client.clone(), &resource)
+            .create(&PostParams::default(), &quota)
+            .await?;
         Ok(())
     }
 

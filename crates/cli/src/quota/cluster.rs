@@ -1,0 +1,112 @@
+//! ClusterQuotas in `purser quota`.
+
+use purser_proto::quota::v1::cluster_quota_service_client::ClusterQuotaServiceClient;
+use purser_proto::quota::v1::{
+    ClusterQuota, ClusterResource, CountState, Enforcement, ListClusterQuotasRequest,
+    ListClusterQuotasResponse,
+};
+
+use super::units::{Unit, bar};
+use crate::output::{self, printable, table};
+use crate::remote::Remote;
+
+/// With an empty `namespace`, all of them.
+pub async fn list(
+    remote: &Remote,
+    namespace: &str,
+    top: u32,
+) -> anyhow::Result<ListClusterQuotasResponse> {
+    let mut client = ClusterQuotaServiceClient::new(remote.channel());
+    let mut all = ListClusterQuotasResponse::default();
+    loop {
+        let request = ListClusterQuotasRequest {
+            namespace: namespace.into(),
+            top_namespaces: top,
+            page_token: all.next_page_token,
+        };
+        let mut page = remote.call(client.list_cluster_quotas(request)).await?;
+        page.cluster_quotas.splice(..0, all.cluster_quotas);
+        if page.next_page_token.is_empty() {
+            return Ok(page);
+        }
+        all = page;
+    }
+}
+
+/// The quotas, or null if they are not known.
+pub fn json(listed: &ListClusterQuotasResponse) -> anyhow::Result<serde_json::Value> {
+    if is_unknown(listed) {
+        return Ok(serde_json::Value::Null);
+    }
+    Ok(output::json("purser.quota.v1.ListClusterQuotasResponse", listed)?["clusterQuotas"].take())
+}
+
+/// `None` if there is nothing to say.
+pub fn tables(listed: &ListClusterQuotasResponse) -> Option<String> {
+    if is_unknown(listed) {
+        return Some(format!("Note: {}", printable(&listed.reason)));
+    }
+    let limits = || {
+        listed
+            .cluster_quotas
+            .iter()
+            .flat_map(|quota| quota.resources.iter().map(move |it| (quota, it)))
+    };
+    limits().next()?;
+    let usage = table(
+        ["CLUSTERQUOTA", ">NAMESPACES", "RESOURCE", ">USED", ">HARD", "", "NOTE"],
+        limits().map(usage_row),
+    );
+    let shares: Vec<_> = limits().flat_map(share_rows).collect();
+    if shares.is_empty() {
+        return Some(usage);
+    }
+    Some(format!(
+        "{usage}\n\n{}",
+        table(["CLUSTERQUOTA", "RESOURCE", ">USES", "NAMESPACE"], shares)
+    ))
+}
+
+fn is_unknown(listed: &ListClusterQuotasResponse) -> bool {
+    matches!(listed.state(), CountState::Loading | CountState::Stalled)
+}
+
+fn usage_row((quota, resource): (&ClusterQuota, &ClusterResource)) -> [String; 7] {
+    let hard = resource.hard.clone().unwrap_or_default();
+    let (unit, used) = (Unit::of(&resource.name, &hard), resource.used.as_ref());
+    let reserved = resource.reserved.as_ref().filter(|reserved| reserved.value > 0.0);
+    let notes = [
+        (!quota.ready).then(|| {
+            format!(
+                "not ready: {}",
+                if quota.message.is_empty() { &quota.reason } else { &quota.message }
+            )
+        }),
+        (quota.enforcement() == Enforcement::Warn).then(|| "warns only".into()),
+        (!quota.scopes.is_empty()).then(|| format!("only {}", quota.scopes.join(" and "))),
+        reserved.map(|_| format!("{} admitted, not seen yet", unit.show(reserved))),
+    ];
+    [
+        quota.name.clone(),
+        quota.namespaces.to_string(),
+        resource.name.clone(),
+        unit.show(used),
+        unit.show(Some(&hard)),
+        used.map(|used| bar(used.value, hard.value)).unwrap_or_default(),
+        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+    ]
+}
+
+fn share_rows<'a>(
+    (quota, resource): (&'a ClusterQuota, &'a ClusterResource),
+) -> impl Iterator<Item = [String; 4]> {
+    let unit = Unit::of(&resource.name, &resource.hard.clone().unwrap_or_default());
+    resource.shares.iter().map(move |share| {
+        [
+            quota.name.clone(),
+            resource.name.clone(),
+            unit.show(share.used.as_ref()),
+            share.namespace.clone(),
+        ]
+    })
+}

@@ -1,0 +1,63 @@
+//! The `purser_cluster_quota_*` families.
+
+use purser_proto::quota::v1::cluster_quota_service_client::ClusterQuotaServiceClient;
+use purser_proto::quota::v1::{ClusterQuota, CountState, Enforcement, ListClusterQuotasRequest};
+use purser_service::Channel;
+use tonic::Status;
+
+use crate::exposition::{Family, Labels};
+
+/// Every ClusterQuota, and whether they could be read.
+pub(crate) async fn list(channel: Channel) -> Result<(Vec<ClusterQuota>, CountState), Status> {
+    let mut client = ClusterQuotaServiceClient::new(channel);
+    let (mut quotas, mut request) = (Vec::new(), ListClusterQuotasRequest::default());
+    loop {
+        let page = client.list_cluster_quotas(request.clone()).await?.into_inner();
+        let state = page.state();
+        quotas.extend(page.cluster_quotas);
+        if page.next_page_token.is_empty() {
+            return Ok((quotas, state));
+        }
+        request.page_token = page.next_page_token;
+    }
+}
+
+pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
+    let (quotas, state) = list(channel).await?;
+    if state == CountState::Untracked {
+        return Ok(Vec::new());
+    }
+    let mut synced =
+        Family::gauge("purser_cluster_quota_synced", "Whether the ClusterQuotas can be read.");
+    synced.sample(&Labels::default(), u8::from(state == CountState::Synced));
+    let mut ready =
+        Family::gauge("purser_cluster_quota_ready", "Whether a ClusterQuota is in force.");
+    let mut namespaces =
+        Family::gauge("purser_cluster_quota_namespaces", "How many namespaces share it.");
+    let mut amounts = [
+        Family::gauge("purser_cluster_quota_hard", "The limit, in cores, bytes or objects."),
+        Family::gauge(
+            "purser_cluster_quota_used",
+            "What the objects in all of its namespaces use.",
+        ),
+        Family::gauge(
+            "purser_cluster_quota_reserved",
+            "Held for requests that are not counted yet.",
+        ),
+    ];
+    for quota in &quotas {
+        let labels = Labels::new([("quota", &quota.name)]);
+        let enforcement = if quota.enforcement() == Enforcement::Warn { "Warn" } else { "Deny" };
+        ready.sample(&labels.clone().with("enforcement", enforcement), u8::from(quota.ready));
+        namespaces.sample(&labels, quota.namespaces);
+        for resource in &quota.resources {
+            let labels = labels.clone().with("resource", &resource.name);
+            for (family, amount) in
+                amounts.iter_mut().zip([&resource.hard, &resource.used, &resource.reserved])
+            {
+                amount.iter().for_each(|amount| family.sample(&labels, amount.value));
+            }
+        }
+    }
+    Ok([synced, ready, namespaces].into_iter().chain(amounts).collect())
+}

@@ -1,0 +1,157 @@
+//! `purser.quota.v1.ClusterQuotaService`, and the part of ClusterQuotas in `CheckFit`.
+
+mod report;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use prost::Message;
+use purser_proto::quota::v1::cluster_quota_service_server::ClusterQuotaService;
+use purser_proto::quota::v1::{
+    CountState, GetClusterQuotaRequest, GetClusterQuotaResponse, ListClusterQuotasRequest,
+    ListClusterQuotasResponse,
+};
+use purser_quota_core::{Demands, Detail, Fit};
+use purser_service::error_chain;
+use tonic::{Request, Response, Status};
+
+use super::ClusterQuotas;
+use crate::api::PAGE_BYTES;
+use crate::reader::Reader;
+
+const MAX_SHARES: u32 = 100;
+
+/// Without a webhook address there is nothing behind it.
+pub(crate) struct ClusterQuotaApi(pub(crate) Option<Arc<ClusterQuotas>>);
+
+impl ClusterQuotaApi {
+    /// The quotas, or why they are not known.
+    fn known(&self) -> Result<&ClusterQuotas, (CountState, String)> {
+        let off = || {
+            (CountState::Untracked, "quota-sync has no --webhook-service or --webhook-url".into())
+        };
+        let shared = self.0.as_deref().ok_or_else(off)?;
+        shared.check_synced().map(|()| shared)
+    }
+}
+
+#[tonic::async_trait]
+impl ClusterQuotaService for ClusterQuotaApi {
+    async fn get_cluster_quota(
+        &self,
+        request: Request<GetClusterQuotaRequest>,
+    ) -> Result<Response<GetClusterQuotaResponse>, Status> {
+        let GetClusterQuotaRequest { name, top_namespaces } = request.into_inner();
+        let top = shares_asked(top_namespaces)?;
+        let shared = self.known().map_err(|(state, reason)| match state {
+            CountState::Untracked => Status::failed_precondition(reason),
+            _ => Status::unavailable(reason),
+        })?;
+        let quota = shared.quota(&name).ok_or_else(|| {
+            Status::not_found(format!(
+                "there is no ClusterQuota {:.70}",
+                name.escape_debug().to_string()
+            ))
+        })?;
+        Ok(Response::new(GetClusterQuotaResponse {
+            cluster_quota: Some(shared.report(&quota, None, top).await?),
+        }))
+    }
+
+    async fn list_cluster_quotas(
+        &self,
+        request: Request<ListClusterQuotasRequest>,
+    ) -> Result<Response<ListClusterQuotasResponse>, Status> {
+        let ListClusterQuotasRequest { namespace, top_namespaces, page_token } =
+            request.into_inner();
+        let (top, namespace) =
+            (shares_asked(top_namespaces)?, Some(namespace).filter(|it| !it.is_empty()));
+        let shared = match self.known() {
+            Ok(shared) => shared,
+            Err((state, reason)) => {
+                return Ok(Response::new(ListClusterQuotasResponse {
+                    state: state.into(),
+                    reason,
+                    ..Default::default()
+                }));
+            }
+        };
+        let mut quotas = shared.all_quotas();
+        quotas.retain(|quota| {
+            let counts =
+                |namespace| shared.ledger(&quota.name).ledger.members().contains(namespace);
+            quota.name > page_token && namespace.as_ref().is_none_or(counts)
+        });
+        let mut page =
+            ListClusterQuotasResponse { state: CountState::Synced.into(), ..Default::default() };
+        let mut bytes = 0;
+        for (index, quota) in quotas.iter().enumerate() {
+            bytes += page
+                .cluster_quotas
+                .push_mut(shared.report(quota, namespace.as_deref(), top).await?)
+                .encoded_len();
+            if bytes > PAGE_BYTES && index + 1 < quotas.len() {
+                page.next_page_token.clone_from(&quota.name);
+                break;
+            }
+        }
+        Ok(Response::new(page))
+    }
+}
+
+impl ClusterQuotas {
+    /// Adds what each ClusterQuota says about the objects of a manifest.
+    pub(crate) async fn check(&self, demands: &Demands, fit: &mut Fit) -> Result<(), Status> {
+        match self.check_synced() {
+            Ok(()) | Err((CountState::Untracked, _)) => {}
+            Err((_, reason)) => return Err(Status::unavailable(reason)),
+        }
+        let ledgers: Vec<_> =
+            self.all_quotas().into_iter().map(|it| (self.ledger(&it.name), it)).collect();
+        // Only the leader watches the objects, so those that would be replaced are listed.
+        let needed: BTreeSet<_> =
+            ledgers.iter().flat_map(|(it, _)| demands.drawing_on(&it.ledger)).collect();
+        let (state, mut stored) = (&*self.state, HashMap::new());
+        for (kind, namespace) in needed {
+            let Some(resource) = state.discovery.locate(&kind).await.map_err(unavailable)? else {
+                continue;
+            };
+            let listed = Reader { state, kind: &kind, detail: Detail::Whole, resource }
+                .list(&namespace)
+                .await;
+            stored.insert((kind, namespace), listed.map_err(unavailable)?);
+        }
+        for (held, quota) in ledgers {
+            fit.add_cluster_quota(&quota.name, &held.ledger, demands, &stored);
+        }
+        Ok(())
+    }
+
+    fn check_synced(&self) -> Result<(), (CountState, String)> {
+        [self.quotas.state(), self.ledgers.state()].into_iter().try_for_each(|state| {
+            match state.error {
+                _ if state.kind_missing => {
+                    Err((CountState::Untracked, "the ClusterQuota CRD is not installed".into()))
+                }
+                Some(error) => {
+                    Err((CountState::Stalled, format!("cannot read ClusterQuotas: {error}")))
+                }
+                None if state.synced => Ok(()),
+                None => Err((CountState::Loading, "ClusterQuotas are still being listed".into())),
+            }
+        })
+    }
+}
+
+fn shares_asked(asked: u32) -> Result<usize, Status> {
+    if asked > MAX_SHARES {
+        return Err(Status::invalid_argument(format!(
+            "top_namespaces is {asked}; the most is {MAX_SHARES}"
+        )));
+    }
+    Ok(asked as usize)
+}
+
+fn unavailable(error: kube::Error) -> Status {
+    Status::unavailable(error_chain(&error))
+}

@@ -1,0 +1,70 @@
+//! Whether the webhook is in force for each quota, as the registrar last found.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::cluster::ClusterQuotas;
+use crate::cluster::resources::Quota;
+
+/// The reason and the message of a Ready condition that is false.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::cluster) struct NotReady {
+    pub(super) reason: &'static str,
+    pub(super) message: String,
+}
+
+impl NotReady {
+    pub(in crate::cluster) fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: format!("{:.1000}", message.into()) }
+    }
+
+    pub(in crate::cluster) fn counting() -> Self {
+        Self::new("Counting", "the objects of its namespaces are being counted")
+    }
+
+    pub(in crate::cluster) fn stopped() -> Self {
+        Self::new("Stopped", "quota-sync has stopped, and removed the webhook's registration")
+    }
+}
+
+type Standing = Result<(), NotReady>;
+
+/// By uid and generation, so that a finding never speaks for a spec that it has not seen.
+#[derive(Default)]
+pub(in crate::cluster) struct Standings(Mutex<HashMap<(String, i64), Standing>>);
+
+impl Standings {
+    pub(super) fn get(&self, quota: &Quota) -> Option<Standing> {
+        self.0.lock().get(&key(quota)).cloned()
+    }
+
+    /// Until this term has looked, the finding of the last one holds.
+    pub(in crate::cluster) fn is_proven(&self, quota: &Quota) -> bool {
+        self.get(quota).map_or_else(|| quota.is_ready(), |standing| standing.is_ok())
+    }
+
+    pub(in crate::cluster) fn replace(
+        &self,
+        shared: &ClusterQuotas,
+        quotas: &[Arc<Quota>],
+        find: impl Fn(&Quota) -> Standing,
+    ) {
+        let found: HashMap<_, _> = quotas.iter().map(|quota| (key(quota), find(quota))).collect();
+        if std::mem::replace(&mut *self.0.lock(), found.clone()) != found {
+            shared.usage_changed.send_replace(());
+        }
+    }
+
+    /// The registration could not be written, which leaves what was in force as it was.
+    pub(in crate::cluster) fn fail_unproven(&self, shared: &ClusterQuotas, why: NotReady) {
+        self.replace(shared, &shared.all_quotas(), |it| {
+            self.is_proven(it).then_some(()).ok_or_else(|| why.clone())
+        });
+    }
+}
+
+fn key(quota: &Quota) -> (String, i64) {
+    (quota.uid.clone(), quota.generation)
+}

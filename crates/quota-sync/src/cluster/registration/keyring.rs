@@ -1,0 +1,178 @@
+//! The webhook's self-signed certificates, kept in a Secret.
+//!
+//! The registration trusts three: the one being served, the next and the previous. So a rotation
+//! needs no step at which the API server and the replicas must agree.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
+
+pub(in crate::cluster) const SECRET_NAME: &str = "purser-quota-webhook";
+/// For API servers whose clocks are behind ours.
+const BACKDATE_SECONDS: u64 = 3600;
+/// A certificate waits for one period, is served for one, and has one to spare.
+const PERIODS_OF_VALIDITY: u64 = 3;
+const SPARE_SECONDS: u64 = 60;
+
+#[derive(Clone, PartialEq)]
+pub(in crate::cluster) struct Pair {
+    pub(in crate::cluster) certificate: String,
+    pub(in crate::cluster) key: String,
+}
+
+/// Times are Unix seconds.
+#[derive(Clone, PartialEq)]
+pub(super) struct Keyring {
+    host: String,
+    current: Pair,
+    next: Pair,
+    previous_certificate: String,
+    rotate_at: u64,
+    next_expires: u64,
+}
+
+/// What a replica serves.
+pub(in crate::cluster) fn serving_pair(secret: &Secret) -> Option<Pair> {
+    Some(Keyring::read(secret)?.current)
+}
+
+impl Keyring {
+    /// `None` if anything is missing or damaged.
+    pub(super) fn read(secret: &Secret) -> Option<Self> {
+        let text = |key: &str| String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok();
+        let pair = |name: &str| {
+            let pair = Pair {
+                certificate: text(&format!("{name}.crt"))?,
+                key: text(&format!("{name}.key"))?,
+            };
+            let usable = purser_service::tls::ServingCertificate::default()
+                .replace(&pair.certificate, &pair.key);
+            usable.is_ok().then_some(pair)
+        };
+        Some(Self {
+            host: text("host")?,
+            current: pair("tls")?,
+            next: pair("next")?,
+            previous_certificate: text("previous.crt").unwrap_or_default(),
+            rotate_at: text("rotate-at")?.parse().ok()?,
+            next_expires: text("next-expires")?.parse().ok()?,
+        })
+    }
+
+    pub(super) fn data(&self) -> BTreeMap<String, ByteString> {
+        let entries = [
+            ("host", self.host.clone()),
+            ("tls.crt", self.current.certificate.clone()),
+            ("tls.key", self.current.key.clone()),
+            ("next.crt", self.next.certificate.clone()),
+            ("next.key", self.next.key.clone()),
+            ("previous.crt", self.previous_certificate.clone()),
+            ("rotate-at", self.rotate_at.to_string()),
+            ("next-expires", self.next_expires.to_string()),
+        ];
+        entries.map(|(key, text)| (key.into(), ByteString(text.into()))).into()
+    }
+
+    pub(super) fn bundle(&self) -> String {
+        [&self.previous_certificate, &self.current.certificate, &self.next.certificate]
+            .map(String::as_str)
+            .concat()
+    }
+
+    pub(super) fn next_certificate(&self) -> &str {
+        &self.next.certificate
+    }
+
+    pub(super) fn until_rotation(&self, now: u64) -> Duration {
+        Duration::from_secs(self.rotate_at.saturating_sub(now))
+    }
+
+    /// What should be stored now. The next certificate is served only once it `is_trusted`.
+    pub(super) fn renewed(
+        stored: Option<&Self>,
+        host: &str,
+        period: Duration,
+        now: u64,
+        is_trusted: bool,
+    ) -> Result<Self, rcgen::Error> {
+        let period = period.as_secs();
+        let expires = now + PERIODS_OF_VALIDITY * period + SPARE_SECONDS;
+        let usable = stored.filter(|it| it.host == host && now < it.next_expires);
+        let (current, current_expires) = match usable {
+            Some(kept)
+                if !is_trusted || (now < kept.rotate_at && kept.rotate_at <= now + period) =>
+            {
+                return Ok(kept.clone());
+            }
+            Some(due) => (due.next.clone(), due.next_expires),
+            None => (issue(host, now, expires)?, expires),
+        };
+        Ok(Self {
+            host: host.into(),
+            current,
+            next: issue(host, now, expires)?,
+            previous_certificate: stored
+                .map(|it| it.current.certificate.clone())
+                .unwrap_or_default(),
+            rotate_at: now + period.min((current_expires - now) / 2),
+            next_expires: expires,
+        })
+    }
+}
+
+fn issue(host: &str, now: u64, expires: u64) -> Result<Pair, rcgen::Error> {
+    let time = |seconds| rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds);
+    let mut params = CertificateParams::new([host.to_owned()])?;
+    params.distinguished_name.push(DnType::CommonName, "purser quota-sync webhook");
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    (params.not_before, params.not_after) =
+        (time(now.saturating_sub(BACKDATE_SECONDS)), time(expires));
+    let key = KeyPair::generate()?;
+    Ok(Pair { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PERIOD: u64 = 1000;
+
+    fn renewed(stored: Option<&Keyring>, host: &str, now: u64, is_trusted: bool) -> Keyring {
+        Keyring::renewed(stored, host, Duration::from_secs(PERIOD), now, is_trusted).unwrap()
+    }
+
+    #[test]
+    fn a_rotation_serves_only_what_was_trusted_before_and_keeps_trusting_what_was_served() {
+        let first = renewed(None, "host", 0, true);
+        assert!(renewed(Some(&first), "host", PERIOD - 1, true) == first);
+        assert!(renewed(Some(&first), "host", PERIOD, false) == first);
+        let second = renewed(Some(&first), "host", PERIOD, true);
+        assert!(
+            second.current == first.next && second.bundle().contains(&first.current.certificate)
+        );
+    }
+
+    #[test]
+    fn after_a_long_stop_nothing_is_served_past_its_expiry() {
+        let first = renewed(None, "host", 0, true);
+        let late = renewed(Some(&first), "host", first.next_expires - 100, true);
+        assert!(late.rotate_at < first.next_expires);
+        let too_late = renewed(Some(&first), "host", first.next_expires, true);
+        assert!(!first.bundle().contains(&too_late.current.certificate));
+    }
+
+    #[test]
+    fn another_host_or_a_damaged_secret_gets_new_certificates() {
+        let first = renewed(None, "host", 0, true);
+        assert!(
+            !first.bundle().contains(&renewed(Some(&first), "other", 0, true).current.certificate)
+        );
+        let mut secret = Secret { data: Some(first.data()), ..Secret::default() };
+        assert!(Keyring::read(&secret) == Some(first));
+        secret.data.as_mut().unwrap().insert("tls.key".into(), ByteString("damaged".into()));
+        assert!(Keyring::read(&secret).is_none());
+    }
+}

@@ -1,0 +1,46 @@
+//! The ValidatingWebhookConfiguration, and the certificate that it trusts.
+
+mod hooks;
+mod keyring;
+mod probe;
+mod registrar;
+mod rules;
+
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration as Registration;
+use kube::api::{DeleteParams, Preconditions};
+use kube::{Api, ResourceExt};
+
+pub(super) use self::keyring::{Pair, SECRET_NAME, serving_pair};
+pub(super) use self::registrar::keep_registered;
+use super::ClusterQuotas;
+
+const NAME: &str = "purser-cluster-quotas";
+/// Set by hand in an emergency. The registration is then neither written nor removed.
+const DISABLED_ANNOTATION: &str = "purser.dev/disabled";
+
+fn api(shared: &ClusterQuotas) -> Api<Registration> {
+    Api::all(shared.state.client().clone())
+}
+
+fn is_disabled(registration: &Registration) -> bool {
+    registration.annotations().get(DISABLED_ANNOTATION).is_some_and(|value| value == "true")
+}
+
+/// Removes the registration if it leads to us, and returns whether it did.
+pub(super) async fn withdraw(shared: &ClusterQuotas) -> kube::Result<bool> {
+    let live = api(shared).get_opt(NAME).await?;
+    match live.filter(|live| !is_disabled(live) && hooks::leads_to(live, &shared.address)) {
+        Some(live) => remove(shared, &live).await.map(|()| true),
+        None => Ok(false),
+    }
+}
+
+async fn remove(shared: &ClusterQuotas, live: &Registration) -> kube::Result<()> {
+    let preconditions = Preconditions { uid: live.uid(), resource_version: None };
+    match api(shared).delete(NAME, &DeleteParams::default().preconditions(preconditions)).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => {}
+        deleted => drop(deleted?),
+    }
+    tracing::info!(name = NAME, "removed the webhook's registration");
+    Ok(())
+}

@@ -1,0 +1,239 @@
+//! The leader's loop that keeps the certificate and the registration right, and probes them.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook as Hook;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use kube::api::{ListParams, ObjectMeta, PostParams};
+use kube::{Api, Resource};
+use purser_controller::Cache;
+use purser_service::error_chain;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::keyring::{Keyring, SECRET_NAME};
+use super::probe::Prober;
+use super::{NAME, Registration, api, hooks, is_disabled, remove};
+use crate::cluster::ClusterQuotas;
+use crate::cluster::leader::{NotReady, Standings, is_counted};
+use crate::cluster::resources::Quota;
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error("cannot make a certificate")]
+    Certificate(#[from] rcgen::Error),
+}
+
+pub(in crate::cluster) async fn keep_registered(
+    shared: &ClusterQuotas,
+    standings: &Standings,
+) -> Infallible {
+    let (watched, edited) = (Cache::default(), Notify::new());
+    let selectors = ListParams::default().fields(&format!("metadata.name={NAME}"));
+    let version = |registration: Registration| registration.metadata.resource_version;
+    let registrar =
+        Registrar { shared, standings, prober: Prober::default(), next_rotation: PROBE_INTERVAL };
+    tokio::select! {
+        never = watched.follow(api(shared), selectors, version, |_| edited.notify_one()) => never,
+        never = registrar.run(&edited) => never,
+    }
+}
+
+struct Registrar<'a> {
+    shared: &'a ClusterQuotas,
+    standings: &'a Standings,
+    prober: Prober,
+    next_rotation: Duration,
+}
+
+impl Registrar<'_> {
+    async fn run(mut self, edited: &Notify) -> Infallible {
+        let (mut specs, mut retry) = (self.shared.specs_changed.subscribe(), SHORTEST_PAUSE);
+        let mut last_error = String::new();
+        loop {
+            let settled = Box::pin(self.reconcile()).await.unwrap_or_else(|error| {
+                let error = error_chain(&error);
+                if std::mem::replace(&mut last_error, error.clone()) != error {
+                    tracing::warn!(error, "cannot keep the webhook registered; retrying");
+                }
+                self.standings.fail_unproven(self.shared, NotReady::new("NotRegistered", error));
+                false
+            });
+            retry = if settled { SHORTEST_PAUSE } else { retry.mul_f64(1.5).min(LONGEST_RETRY) };
+            let pause = if settled { PROBE_INTERVAL.min(self.next_rotation) } else { retry };
+            sleep(SHORTEST_PAUSE).await;
+            tokio::select! {
+                _ = timeout(pause, edited.notified()) => {}
+                _ = specs.changed() => retry = SHORTEST_PAUSE,
+            }
+        }
+    }
+
+    /// Returns whether there is nothing left to wait for.
+    async fn reconcile(&mut self) -> Result<bool, Error> {
+        let Some(quotas) = self.shared.known_quotas() else { return Ok(false) };
+        let mut live = api(self.shared).get_opt(NAME).await?;
+        if live.as_ref().is_some_and(is_disabled) {
+            let why = NotReady::new(
+                "Disabled",
+                format!(
+                    "turned off by hand; delete the ValidatingWebhookConfiguration {NAME} to resume"
+                ),
+            );
+            self.standings.replace(self.shared, &quotas, |_| Err(why.clone()));
+            return Ok(true);
+        }
+        let (address, exempt) = (&self.shared.address, &self.shared.exempt);
+        let wanted: HashMap<_, _> =
+            quotas.iter().map(|it| (&it.name, hooks::for_quota(it, address, exempt))).collect();
+        let held_back = self.register(&quotas, &wanted, &mut live).await?;
+        let is_registered = |quota: &Quota| {
+            let registered = live.as_ref().map(|live| hooks::of_quota(live, &quota.name));
+            registered.is_some_and(|hooks| !hooks.is_empty() && hooks == wanted[&quota.name])
+        };
+        if let Some((quota, live)) = quotas.first().zip(live.as_ref()) {
+            let digest = hooks::probe_digest(live).unwrap_or_default();
+            self.prober.probe(self.shared, &quota.name, digest).await;
+        }
+        self.standings.replace(self.shared, &quotas, |quota| match &held_back {
+            _ if is_registered(quota) => self.prober.verdict(self.standings.is_proven(quota)),
+            Some(why) => Err(why.clone()),
+            None => Err(NotReady::counting()),
+        });
+        let awaited = |quota: &Arc<Quota>| !wanted[&quota.name].is_empty() && !is_registered(quota);
+        Ok(held_back.is_none()
+            && !quotas.iter().any(awaited)
+            && (live.is_none() || self.prober.has_arrived()))
+    }
+
+    /// Brings the registration up to date, or returns why only its certificate was.
+    async fn register(
+        &mut self,
+        quotas: &[Arc<Quota>],
+        wanted: &HashMap<&String, Vec<Hook>>,
+        live: &mut Option<Registration>,
+    ) -> Result<Option<NotReady>, Error> {
+        // Until a quota is counted, its entries could only refuse.
+        let enforceable = quotas.iter().filter(|quota| {
+            is_counted(self.shared, quota)
+                || live.as_ref().is_some_and(|live| !hooks::of_quota(live, &quota.name).is_empty())
+        });
+        let mut entries: Vec<_> =
+            enforceable.flat_map(|quota| wanted[&quota.name].clone()).collect();
+        if !entries.is_empty() {
+            entries.push(hooks::probe(&entries, &self.shared.address, &self.shared.exempt));
+        }
+        let current =
+            hooks::trusting(live.as_ref().map(hooks::all).unwrap_or_default().to_vec(), None);
+        let going_down = self.shared.health.lifecycle().borrow().going_down;
+        let mut held_back = None;
+        if entries != current || going_down || (entries.is_empty() && live.is_some()) {
+            (entries, held_back) = self.permitted(entries, current).await;
+        }
+        if !entries.is_empty() {
+            let bundle = self.keyring(live.as_ref()).await?.bundle();
+            self.write(hooks::trusting(entries, Some(&bundle)), live).await?;
+        } else if let Some(registration) =
+            live.take_if(|it| held_back.is_none() || !hooks::all(it).is_empty())
+        {
+            remove(self.shared, &registration).await?;
+        }
+        Ok(held_back)
+    }
+
+    /// The entries that may be written now, and why if they are not those that are `wanted`.
+    async fn permitted(
+        &self,
+        wanted: Vec<Hook>,
+        current: Vec<Hook>,
+    ) -> (Vec<Hook>, Option<NotReady>) {
+        let lifecycle = self.shared.health.look_up_lifecycle().await;
+        let paused = |why: &str| {
+            Some(NotReady::new(
+                "RegistrationPaused",
+                format!("the webhook's registration is left alone {why}"),
+            ))
+        };
+        if let Some(error) = lifecycle.error {
+            (current, paused(&format!("while quota-sync cannot read its Deployment: {error}")))
+        } else if lifecycle.going_down {
+            (Vec::new(), Some(NotReady::stopped()))
+        } else if lifecycle.rolling_update {
+            (current, paused("during a rolling update of quota-sync"))
+        } else if !self.shared.readiness.is_ready() {
+            (current, paused("while quota-sync is not ready"))
+        } else {
+            (wanted, None)
+        }
+    }
+
+    async fn write(&self, entries: Vec<Hook>, live: &mut Option<Registration>) -> kube::Result<()> {
+        if live.as_ref().is_some_and(|live| hooks::all(live) == entries) {
+            return Ok(());
+        }
+        let metadata = self.metadata(NAME, live.as_ref().map(|live| &live.metadata)).await?;
+        let (next, params) =
+            (Registration { metadata, webhooks: Some(entries) }, PostParams::default());
+        *live = Some(match live {
+            Some(_) => api(self.shared).replace(NAME, &params, &next).await?,
+            None => api(self.shared).create(&params, &next).await?,
+        });
+        tracing::info!(name = NAME, "wrote the webhook's registration");
+        Ok(())
+    }
+
+    /// The stored certificates, made or rotated first if that is due.
+    async fn keyring(&mut self, live: Option<&Registration>) -> Result<Keyring, Error> {
+        let ClusterQuotas { secrets, address, flags, .. } = self.shared;
+        let secret = secrets.get_opt(SECRET_NAME).await?;
+        let stored = secret.as_ref().and_then(Keyring::read);
+        let is_trusted = live
+            .zip(stored.as_ref())
+            .is_none_or(|(live, it)| hooks::all_trust(live, it.next_certificate()));
+        let now = jiff::Timestamp::now().as_second().unsigned_abs();
+        let keyring = Keyring::renewed(
+            stored.as_ref(),
+            &address.host(),
+            flags.webhook_cert_rotation,
+            now,
+            is_trusted,
+        )?;
+        if stored.as_ref() != Some(&keyring) {
+            // One that someone else created is theirs to remove.
+            let metadata = match &secret {
+                Some(secret) => secret.metadata.clone(),
+                None => self.metadata(SECRET_NAME, None).await?,
+            };
+            let next = Secret { metadata, data: Some(keyring.data()), ..Secret::default() };
+            match secret {
+                Some(_) => secrets.replace(SECRET_NAME, &PostParams::default(), &next).await?,
+                None => secrets.create(&PostParams::default(), &next).await?,
+            };
+            tracing::info!(secret = SECRET_NAME, "the webhook has a new certificate");
+        }
+        self.next_rotation = keyring.until_rotation(now).max(Duration::from_secs(1));
+        Ok(keyring)
+    }
+
+    /// For an object that goes with --webhook-owner.
+    async fn metadata(&self, name: &str, stored: Option<&ObjectMeta>) -> kube::Result<ObjectMeta> {
+        let mut metadata =
+            ObjectMeta { name: Some(name.into()), ..stored.cloned().unwrap_or_default() };
+        if let Some(owner) = &self.shared.flags.webhook_owner {
+            let roles = Api::<ClusterRole>::all(self.shared.state.client().clone());
+            metadata.owner_references =
+                Some(Vec::from_iter(roles.get(owner).await?.owner_ref(&())));
+        }
+        Ok(metadata)
+    }
+}

@@ -1,0 +1,197 @@
+//! Every kind and scope, and the updates that raise usage.
+
+use purser_tests::eventually;
+use serde_json::{Value, json};
+
+use crate::support::{QUOTAS, Site, assert_refused, path, pod};
+
+#[tokio::test]
+async fn creates_and_growth_of_each_kind_are_checked() {
+    let site = Site::start().await;
+    let mut replica = site.replica(&["--resource-quotas=manage"]).await;
+    tokio::join!(pods(&site), scopes(&site), services(&site), claims(&site), counts(&site));
+
+    // With the webhook dead, only what could raise usage is held up.
+    replica.service.process.kill();
+    let unreachable = |outcome| assert_refused(outcome, 500, "failed calling webhook");
+    unreachable(site.create_pod("pods-0", "").await);
+    unreachable(site.patch(&path("pods-0", "pods/a/resize"), resize("900m")).await);
+    unreachable(site.patch(&path("services-0", "services/a"), ports("NodePort", 3)).await);
+    unreachable(site.patch(&path("claims-0", "persistentvolumeclaims/a"), storage("9Gi")).await);
+    site.patch(&path("pods-0", "pods/a/resize"), resize("100m")).await.unwrap();
+    site.patch(&path("services-0", "services/a"), ports("NodePort", 1)).await.unwrap();
+    for object in [
+        path("pods-0", "pods/a"),
+        path("scopes-0", "pods/a"),
+        path("services-0", "services/a"),
+        path("claims-0", "persistentvolumeclaims/a"),
+    ] {
+        site.patch(&object, json!({"metadata": {"finalizers": ["example.com/hold"]}}))
+            .await
+            .unwrap();
+        site.delete(&object).await;
+        site.patch(&object, json!({"metadata": {"finalizers": null}})).await.unwrap();
+        assert_refused(site.get(&object).await, 404, "not found");
+    }
+}
+
+fn resize(cpu: &str) -> Value {
+    json!({"spec": pod("", cpu)["spec"]})
+}
+
+fn ports(kind: &str, count: u16) -> Value {
+    let ports: Vec<_> =
+        (80..80 + count).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
+    json!({"metadata": {"name": "a"}, "spec": {"type": kind, "ports": ports}})
+}
+
+fn storage(size: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "gold", "resources": {"requests": {"storage": size}}});
+    json!({"metadata": {"name": "a"}, "spec": spec})
+}
+
+async fn pods(site: &Site) {
+    site.team("pods", 2, json!({"hard": {"requests.cpu": "1"}})).await;
+    let bare = json!({"metadata": {"name": "bare"}, "spec": {"containers": [{"name": "app", "image": "pause"}]}});
+    assert_refused(
+        site.create("pods-0", "pods", bare).await,
+        403,
+        "failed quota: pods: must specify requests.cpu for: app",
+    );
+    site.create("pods-0", "pods", pod("a", "300m")).await.unwrap();
+    site.create("pods-1", "pods", pod("b", "500m")).await.unwrap();
+
+    let a = path("pods-0", "pods/a/resize");
+    let words = "exceeded quota: pods, requested: requests.cpu=300m, used: requests.cpu=800m, limited: requests.cpu=1";
+    assert_refused(site.patch(&a, resize("600m")).await, 403, words);
+    site.patch(&a, resize("500m")).await.unwrap();
+    site.expect_settled("pods", json!({"requests.cpu": "1"})).await;
+
+    // Over a lowered limit, what adds nothing still passes.
+    site.patch(&format!("{QUOTAS}/pods"), json!({"spec": {"hard": {"requests.cpu": "200m"}}}))
+        .await
+        .unwrap();
+    site.expect_reason("pods", "Enforcing").await;
+    site.patch(&a, resize("400m")).await.unwrap();
+    site.delete(&path("pods-1", "pods/b")).await;
+    assert_refused(site.create_pod("pods-1", "").await, 403, "limited: requests.cpu=200m");
+}
+
+async fn scopes(site: &Site) {
+    site.team("scopes", 2, json!({"hard": {"pods": 1}, "scopes": ["Terminating"]})).await;
+    let deadline = json!({"spec": {"activeDeadlineSeconds": 1000}});
+    site.create_pod("scopes-0", "a").await.unwrap();
+    site.create_pod("scopes-1", "b").await.unwrap();
+    site.patch(&path("scopes-0", "pods/a"), deadline.clone()).await.unwrap();
+    assert_refused(
+        site.patch(&path("scopes-1", "pods/b"), deadline).await,
+        403,
+        "exceeded quota: scopes",
+    );
+
+    let class =
+        json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical"]});
+    site.team(
+        "class",
+        1,
+        json!({"hard": {"pods": 0}, "scopeSelector": {"matchExpressions": [class]}}),
+    )
+    .await;
+    let mut critical = pod("", "1");
+    site.create("class-0", "pods", critical.clone()).await.unwrap();
+    critical["spec"]["priorityClassName"] = json!("system-node-critical");
+    assert_refused(site.create("class-0", "pods", critical).await, 403, "exceeded quota: class");
+}
+
+async fn services(site: &Site) {
+    site.team(
+        "services",
+        2,
+        json!({"hard": {"services.nodeports": 2, "services.loadbalancers": 0}}),
+    )
+    .await;
+    let a = path("services-0", "services/a");
+    site.create("services-0", "services", ports("ClusterIP", 3)).await.unwrap();
+    assert_refused(
+        site.patch(&a, ports("NodePort", 3)).await,
+        403,
+        "requested: services.nodeports=3",
+    );
+    site.patch(&a, ports("NodePort", 2)).await.unwrap();
+    assert_refused(
+        site.patch(&a, ports("LoadBalancer", 2)).await,
+        403,
+        "requested: services.loadbalancers=1",
+    );
+    assert_refused(
+        site.create("services-1", "services", ports("NodePort", 1)).await,
+        403,
+        "used: services.nodeports=2",
+    );
+}
+
+async fn claims(site: &Site) {
+    let class = json!({"metadata": {"name": "gold"}, "provisioner": "example.com/none", "allowVolumeExpansion": true});
+    site.send("POST", "/apis/storage.k8s.io/v1/storageclasses", class).await.unwrap();
+    site.team(
+        "claims",
+        2,
+        json!({"hard": {"gold.storageclass.storage.k8s.io/requests.storage": "5Gi"}}),
+    )
+    .await;
+    let a = path("claims-0", "persistentvolumeclaims/a");
+    site.create("claims-0", "persistentvolumeclaims", storage("1Gi")).await.unwrap();
+    site.create("claims-1", "persistentvolumeclaims", storage("2Gi")).await.unwrap();
+    site.patch(
+        &format!("{a}/status"),
+        json!({"status": {"phase": "Bound", "capacity": {"storage": "1Gi"}}}),
+    )
+    .await
+    .unwrap();
+    assert_refused(site.patch(&a, storage("4Gi")).await, 403, "requests.storage=3Gi, limited: ");
+    site.patch(&a, storage("3Gi")).await.unwrap();
+}
+
+async fn counts(site: &Site) {
+    let devices = "gpu.deviceclass.resource.k8s.io/devices";
+    site.team(
+        "counts",
+        2,
+        json!({"hard": {"secrets": 1, "count/widgets.example.com": 1, devices: 1}}),
+    )
+    .await;
+    let secret = json!({"metadata": {"name": "a"}});
+    site.create("counts-0", "secrets", secret.clone()).await.unwrap();
+    assert_refused(site.create("counts-1", "secrets", secret).await, 403, "limited: secrets=1");
+
+    let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": 2}});
+    let claim = json!({"metadata": {"name": "a"}, "spec": {"devices": {"requests": [request]}}});
+    let refused =
+        site.send("POST", "/apis/resource.k8s.io/v1/namespaces/counts-0/resourceclaims", claim);
+    assert_refused(refused.await, 403, &format!("requested: {devices}=2"));
+
+    // A kind that is newer than the quota is limited from its first object.
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
+    let definition = json!({"metadata": {"name": "widgets.example.com"}, "spec": spec});
+    site.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+        .await
+        .unwrap();
+    let widget =
+        json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}});
+    let create = async |namespace| {
+        site.send(
+            "POST",
+            &format!("/apis/example.com/v1/namespaces/{namespace}/widgets"),
+            widget.clone(),
+        )
+        .await
+    };
+    eventually("a widget", async || create("counts-0").await).await;
+    assert_refused(create("counts-1").await, 403, "limited: count/widgets.example.com=1");
+    site.expect_settled(
+        "counts",
+        json!({"secrets": "1", "count/widgets.example.com": "1", devices: "0"}),
+    )
+    .await;
+}

@@ -1,0 +1,182 @@
+//! What administrators and tenants see.
+
+use purser_tests::{Output, Running, binary, eventually, http_get, kubectl, run};
+use serde_json::{Value, json};
+
+use crate::support::{QUOTAS, Replica, Site, assert_refused, pod};
+
+#[tokio::test]
+async fn people_can_try_a_budget_and_see_what_it_does() {
+    let site = Site::start().await;
+    let aggregator = Running::start("stats-aggregator", &[]).await;
+    let stats = format!("--stats-aggregator={}", aggregator.grpc_url());
+    let replica = site.replica(&["--resource-quotas=off", &stats]).await;
+    let source = format!("--quota-sync={}", replica.service.grpc_url());
+    let gateway = Running::start("metrics-gateway", &[&stats, &source]).await;
+
+    mistakes_are_refused_at_apply_time(&site).await;
+    site.team("team", 2, json!({"hard": {"pods": 4, "requests.cpu": "2"}})).await;
+    for (namespace, name) in [("team-0", "a"), ("team-1", "b"), ("team-1", "c")] {
+        site.create(namespace, "pods", pod(name, "500m")).await.unwrap();
+    }
+    site.create("team-0", "pods", pod("", "1")).await.unwrap_err();
+    a_warning_quota_admits_and_says_so(&site).await;
+
+    expect_lines(&["team True Deny 2 pods: 3/4, requests.cpu: 1500m/2"], async || {
+        site.kubectl(&["get", "clusterquota"], "").await
+    })
+    .await;
+    a_tenant_sees_the_total_and_its_own_share(&site).await;
+    the_cli_shows_usage_and_checks_manifests(&replica).await;
+    for (series, value) in [
+        (r#"purser_cluster_quota_hard{quota="team",resource="requests.cpu"}"#, 2.0),
+        (r#"purser_cluster_quota_used{quota="team",resource="requests.cpu"}"#, 1.5),
+        (r#"purser_cluster_quota_reserved{quota="team",resource="pods"}"#, 0.0),
+        (r#"purser_cluster_quota_ready{quota="trial",enforcement="Warn"}"#, 1.0),
+        (r#"purser_cluster_quota_namespaces{quota="team"}"#, 2.0),
+        (r#"purser_policy_evaluations_total{policy="clusterquota/team",engine="quota-sync"}"#, 4.0),
+        (r#"purser_policy_blocked_total{policy="clusterquota/team",engine="quota-sync"}"#, 1.0),
+        (r#"purser_policy_blocked_total{policy="clusterquota/trial",engine="quota-sync"}"#, 0.0),
+    ] {
+        eventually(series, async || match gateway.metric(series).await {
+            Some(found) if found == value => Ok(()),
+            _ => Err(gateway.metrics().await),
+        })
+        .await;
+    }
+    let page = http_get(&gateway.http_url("/")).await.unwrap();
+    assert!(
+        page.contains("ClusterQuota trial over 1 namespace, warns only") && page.contains("1500m"),
+        "{page}"
+    );
+}
+
+/// Waits until the output has lines that start so, whatever the spacing.
+async fn expect_lines(wanted: &[&str], output: impl AsyncFn() -> Output) {
+    eventually("the output", async || {
+        let output = output().await;
+        let lines: Vec<_> = output
+            .stdout
+            .lines()
+            .map(|it| Vec::from_iter(it.split_whitespace()).join(" "))
+            .collect();
+        let has = |wanted: &&str| lines.iter().any(|line| line.starts_with(wanted));
+        if wanted.iter().all(has) { Ok(()) } else { Err(output) }
+    })
+    .await;
+}
+
+async fn mistakes_are_refused_at_apply_time(site: &Site) {
+    let apply = async |patch: Value| {
+        let mut spec =
+            json!({"namespaceSelector": {"matchLabels": {"team": "a"}}, "hard": {"pods": 1}});
+        spec.as_object_mut().unwrap().extend(patch.as_object().unwrap().clone());
+        let quota = json!({"apiVersion": "purser.dev/v1alpha1", "kind": "ClusterQuota", "metadata": {"name": "a"}, "spec": spec});
+        site.send("POST", &format!("{QUOTAS}?dryRun=All"), quota).await
+    };
+    let expression = |it| json!({"namespaceSelector": {"matchExpressions": [it]}});
+    for (mistake, words) in [
+        (json!({"namespaceSelector": {}}), "allNamespaces: true"),
+        (json!({"namespaceSelector": null}), "allNamespaces: true"),
+        (json!({"namespaceSelector": {"matchLabel": {"team": "a"}}}), "allNamespaces: true"),
+        (json!({"allNamespaces": true}), "give either"),
+        (json!({"namespaceSelector": {"matchLabels": {"my team": "a"}}}), "must be a label name"),
+        (json!({"namespaceSelector": {"matchLabels": {"team": "a b"}}}), "matchLabels.team"),
+        (
+            expression(json!({"key": "team", "operator": "Equals", "values": ["a"]})),
+            "Unsupported value",
+        ),
+        (expression(json!({"key": "team", "operator": "In"})), "need values"),
+        (expression(json!({"key": "team", "operator": "Exists", "values": ["a"]})), "take none"),
+        (json!({"hard": {"memory": "8GB"}}), "hard.memory"),
+        (json!({"hard": {"pods": -1}}), "hard.pods"),
+        (json!({"hard": {"pods": "-1"}}), "hard.pods"),
+        (json!({"hard": {"request.cpu": 1}}), "that a ResourceQuota counts"),
+        (json!({"hard": {"count/*": 1}}), "that a ResourceQuota counts"),
+        (json!({"hard": {}}), "spec.hard"),
+        (json!({"scopes": ["BestEffort", "NotBestEffort"]}), "its opposite"),
+        (json!({"enforcement": "Audit"}), "Unsupported value"),
+    ] {
+        assert_refused(apply(mistake).await, 422, words);
+    }
+    let names = "cpu limits.memory requests.ephemeral-storage hugepages-2Mi requests.hugepages-1Gi requests.nvidia.com/gpu \
+                 requests.storage services services.nodeports configmaps count/jobs.batch \
+                 gold.storageclass.storage.k8s.io/persistentvolumeclaims";
+    let amounts = ["1.5Gi", "250m", "12e6", "0", ".5"].into_iter().cycle().map(Value::from);
+    let hard: serde_json::Map<_, _> =
+        names.split_whitespace().map(String::from).zip(amounts).collect();
+    apply(json!({"hard": hard})).await.unwrap();
+}
+
+async fn a_warning_quota_admits_and_says_so(site: &Site) {
+    site.team("trial", 1, json!({"hard": {"pods": 1}, "enforcement": "Warn"})).await;
+    let create = async || {
+        site.kubectl(&["create", "-n", "trial-0", "-f", "-"], &pod("", "1").to_string()).await
+    };
+    let (within, over) = (create().await, create().await);
+    assert_eq!((within.code, within.stderr.as_str()), (Some(0), ""));
+    let warning =
+        "Warning: exceeded quota: trial, requested: pods=1, used: pods=1, limited: pods=1\n";
+    assert_eq!((over.code, over.stderr.as_str()), (Some(0), warning));
+}
+
+async fn a_tenant_sees_the_total_and_its_own_share(site: &Site) {
+    let binding = [
+        "create",
+        "rolebinding",
+        "ada",
+        "-n",
+        "team-1",
+        "--clusterrole=purser-quota-shares",
+        "--user=ada",
+    ];
+    site.kubectl(&binding, "").await.success();
+    let kubeconfig = site.plane.kubeconfig_as("ada", &["system:authenticated"]).unwrap();
+    let get = async |what, namespace| {
+        run(kubectl(&kubeconfig), &["get", what, "-n", namespace], "").await
+    };
+    let line = "team Deny pods: 2, requests.cpu: 1 pods: 3/4, requests.cpu: 1500m/2";
+    expect_lines(&[line], async || get("clusterquotashares", "team-1").await).await;
+    assert!(get("clusterquotashares", "team-0").await.failure().contains("Forbidden"));
+    assert!(get("clusterquotas", "team-1").await.failure().contains("Forbidden"));
+}
+
+async fn the_cli_shows_usage_and_checks_manifests(replica: &Replica) {
+    let source = format!("--quota-sync={}", replica.service.grpc_url());
+    let purser = async |args: &[&str], stdin: &str| {
+        run(binary("purser"), &[&["quota", &source], args].concat(), stdin).await
+    };
+    let lines = [
+        "team 2 requests.cpu 1.5 2 ███",
+        "team pods 2 team-1",
+        "team pods 1 team-0",
+        "trial 1 pods 2 1 ███",
+    ];
+    expect_lines(&lines, async || purser(&[], "").await).await;
+    let own: Value =
+        serde_json::from_str(&purser(&["-n", "team-0", "-o", "json"], "").await.success()).unwrap();
+    assert_eq!(own["clusterQuotas"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        own["clusterQuotas"][0]["resources"][0]["shares"],
+        json!([{"namespace": "team-0", "used": {"text": "1", "value": 1.0}}])
+    );
+
+    let check = async |pods: &[(&str, &str, &str)]| {
+        let document = |(namespace, name, cpu): &(&str, &str, &str)| {
+            let mut pod = pod(name, cpu);
+            pod["metadata"]["namespace"] = json!(namespace);
+            format!("---\n{pod}\n")
+        };
+        purser(&["check", "-f", "-"], &pods.iter().map(document).collect::<String>()).await
+    };
+    // A pod that exists is charged only the difference, and two namespaces are charged together.
+    check(&[("team-0", "a", "1")]).await.success();
+    let over = check(&[("team-0", "x", "400m"), ("team-1", "y", "400m")]).await;
+    assert!(over.code == Some(1) && over.stdout.contains("over by 0.3"), "{over:?}");
+    assert!(
+        check(&[("trial-0", "x", "1")])
+            .await
+            .success()
+            .contains("only warns: pods would be over by 2")
+    );
+}

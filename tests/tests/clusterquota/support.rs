@@ -1,0 +1,243 @@
+//! A cluster with the CRDs, replicas of quota-sync, and teams of namespaces.
+
+use std::path::PathBuf;
+
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use kube::{Api, Client};
+use purser_tests::{
+    ControlPlane, Output, Port, Running, binary, control_plane, eventually, kubectl, run,
+};
+use serde_json::{Value, json};
+
+use crate::alternator::Alternator;
+
+pub const QUOTAS: &str = "/apis/purser.dev/v1alpha1/clusterquotas";
+pub const REGISTRATION: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/purser-cluster-quotas";
+const ROLES: &str = include_str!("../../../docs/examples/cluster-quota-roles.yaml");
+
+pub struct Site {
+    pub plane: ControlPlane,
+    pub client: Client,
+    /// quota-sync's, with no more rights than the docs give it.
+    kubeconfig: PathBuf,
+}
+
+pub struct Replica {
+    pub service: Running,
+    pub webhook: Port,
+}
+
+impl Site {
+    pub async fn start() -> Self {
+        let plane = control_plane().await;
+        let account = "system:serviceaccount:purser:quota-sync";
+        let kubeconfig = plane.kubeconfig_as(account, &["system:authenticated"]).unwrap();
+        let site = Self { client: plane.client(), plane, kubeconfig };
+        site.namespace("purser", json!({})).await;
+        let crds = run(binary("purser"), &["crds"], "").await.success();
+        site.kubectl(&["create", "-f", "-"], &format!("{crds}\n---\n{ROLES}")).await.success();
+        eventually("the CRDs", async || site.get(QUOTAS).await).await;
+        site
+    }
+
+    /// A replica that the API server calls directly.
+    pub async fn replica(&self, args: &[&str]) -> Replica {
+        self.replica_with(binary("quota-sync"), None, args).await
+    }
+
+    /// Two replicas that get the calls in turn. The first leads.
+    pub async fn pair(&self, args: &[&str]) -> ([Replica; 2], Alternator) {
+        let alternator = Alternator::start(Api::namespaced(self.client.clone(), "purser")).await;
+        let url = format!("https://{}", alternator.address);
+        let first = self.replica_with(binary("quota-sync"), Some(&url), args).await;
+        first.leads().await;
+        let second = self.replica_with(binary("quota-sync"), Some(&url), args).await;
+        *alternator.backends.lock().unwrap() =
+            vec![first.webhook.address(), second.webhook.address()];
+        ([first, second], alternator)
+    }
+
+    pub async fn replica_with(
+        &self,
+        mut command: std::process::Command,
+        url: Option<&str>,
+        args: &[&str],
+    ) -> Replica {
+        let webhook = Port::reserve().unwrap();
+        command.arg("--namespace=purser").arg("--kubeconfig").arg(&self.kubeconfig);
+        command.arg(format!("--webhook-listen={webhook}"));
+        command.arg("--webhook-url").arg(url.map_or(format!("https://{webhook}"), String::from));
+        let mut service = Running::spawn(command, args);
+        service.ready().await;
+        Replica { service, webhook }
+    }
+
+    pub async fn kubectl(&self, args: &[&str], stdin: &str) -> Output {
+        run(kubectl(self.plane.kubeconfig()), args, stdin).await
+    }
+
+    pub async fn send(&self, method: &str, path: &str, body: Value) -> Result<Value, Refused> {
+        let media =
+            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        let request =
+            http::Request::builder().method(method).uri(path).header("content-type", media);
+        self.client.request(request.body(body).unwrap()).await.map_err(|error| match error {
+            kube::Error::Api(status) => Refused { code: status.code, message: status.message },
+            error => panic!("{path}: {error}"),
+        })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, Refused> {
+        self.send("GET", path, Value::Null).await
+    }
+
+    pub async fn patch(&self, path: &str, patch: Value) -> Result<Value, Refused> {
+        self.send("PATCH", path, patch).await
+    }
+
+    pub async fn delete(&self, path: &str) {
+        self.send("DELETE", path, Value::Null).await.unwrap();
+    }
+
+    pub async fn namespace(&self, name: &str, labels: Value) {
+        let namespace = json!({"metadata": {"name": name, "labels": labels}});
+        self.send("POST", "/api/v1/namespaces", namespace).await.unwrap();
+    }
+
+    /// Namespaces `TEAM-0` and so on, with the label `team: TEAM`.
+    pub async fn namespaces(&self, team: &str, count: usize) -> Vec<String> {
+        let names: Vec<_> = (0..count).map(|number| format!("{team}-{number}")).collect();
+        stream::iter(&names)
+            .for_each_concurrent(16, |name| self.namespace(name, json!({"team": team})))
+            .await;
+        names
+    }
+
+    /// Creates a quota, by default for the team of its name.
+    pub async fn add_quota(&self, name: &str, mut spec: Value) {
+        if spec["namespaceSelector"].is_null() && spec["allNamespaces"].is_null() {
+            spec["namespaceSelector"] = json!({"matchLabels": {"team": name}});
+        }
+        let quota = json!({"apiVersion": "purser.dev/v1alpha1", "kind": "ClusterQuota", "metadata": {"name": name}, "spec": spec});
+        self.send("POST", QUOTAS, quota).await.unwrap();
+    }
+
+    /// Namespaces, and a quota over them that is ready.
+    pub async fn team(&self, name: &str, count: usize, spec: Value) -> Vec<String> {
+        let namespaces = self.namespaces(name, count).await;
+        self.add_quota(name, spec).await;
+        self.expect_reason(name, "Enforcing").await;
+        namespaces
+    }
+
+    /// Waits for the Ready condition of the current spec, and returns it.
+    pub async fn expect_reason(&self, quota: &str, reason: &str) -> Value {
+        let what = format!("{quota} to be {reason}");
+        let condition = eventually(&what, async || {
+            let quota = self.get(&format!("{QUOTAS}/{quota}")).await.unwrap();
+            let ready = quota["status"]["conditions"][0].clone();
+            let is_it = ready["reason"] == reason
+                && ready["observedGeneration"] == quota["metadata"]["generation"];
+            if is_it { Ok(ready) } else { Err(ready) }
+        })
+        .await;
+        assert_eq!(condition["status"] == "True", reason == "Enforcing");
+        condition
+    }
+
+    pub async fn ledger(&self, quota: &str) -> Value {
+        let map = self.get(&ledger_path(quota)).await.unwrap();
+        serde_json::from_str(map["data"]["ledger.json"].as_str().unwrap()).unwrap()
+    }
+
+    /// Waits until the ledger has counted so much, and holds no reservation.
+    pub async fn expect_settled(&self, quota: &str, used: Value) {
+        eventually(&format!("{quota} to settle at {used}"), async || {
+            let ledger = self.ledger(quota).await;
+            if ledger["used"] == used && ledger["reservations"] == json!({}) {
+                Ok(())
+            } else {
+                Err(ledger)
+            }
+        })
+        .await;
+    }
+
+    /// `collection` is in the core group, as in `pods`.
+    pub async fn create(
+        &self,
+        namespace: &str,
+        collection: &str,
+        object: Value,
+    ) -> Result<Value, Refused> {
+        self.send("POST", &path(namespace, collection), object).await
+    }
+
+    pub async fn create_pod(&self, namespace: &str, name: &str) -> Result<Value, Refused> {
+        self.create(namespace, "pods", pod(name, "100m")).await
+    }
+
+    /// Creates pods all at once, spread over the namespaces. Every refusal must be a 403.
+    pub async fn burst(&self, namespaces: &[String], count: usize) -> Vec<Refused> {
+        let creates =
+            (0..count).map(|index| self.create_pod(&namespaces[index % namespaces.len()], ""));
+        let refusals: Vec<_> =
+            join_all(creates).await.into_iter().filter_map(Result::err).collect();
+        assert!(refusals.iter().all(|refusal| refusal.code == 403), "{refusals:?}");
+        refusals
+    }
+
+    pub async fn delete_pods(&self, namespaces: &[String]) {
+        join_all(
+            namespaces.iter().map(async |namespace| self.delete(&path(namespace, "pods")).await),
+        )
+        .await;
+    }
+}
+
+impl Replica {
+    pub async fn leads(&self) {
+        eventually("a replica to lead", async || {
+            (self.service.metric("purser_leader").await == Some(1.0))
+                .then_some(())
+                .ok_or("it follows")
+        })
+        .await;
+    }
+
+    pub async fn reviews(&self, result: &str) -> f64 {
+        let series =
+            format!("purser_cluster_quota_review_duration_seconds_count{{result=\"{result}\"}}");
+        self.service.metric(&series).await.unwrap_or_default()
+    }
+}
+
+#[derive(Debug)]
+pub struct Refused {
+    pub code: u16,
+    pub message: String,
+}
+
+#[track_caller]
+pub fn assert_refused(outcome: Result<Value, Refused>, code: u16, words: &str) {
+    let refusal = outcome.expect_err(words);
+    assert!(refusal.code == code && refusal.message.contains(words), "{refusal:?} lacks {words:?}");
+}
+
+pub fn path(namespace: &str, rest: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/{rest}")
+}
+
+pub fn ledger_path(quota: &str) -> String {
+    path("purser", &format!("configmaps/purser-ledger-{quota}"))
+}
+
+/// With an empty `name`, the API server makes one up.
+pub fn pod(name: &str, cpu: &str) -> Value {
+    let container =
+        json!({"name": "app", "image": "pause", "resources": {"requests": {"cpu": cpu}}});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "generateName": "pod-"}, "spec": {"containers": [container]}})
+}
