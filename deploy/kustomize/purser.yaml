@@ -86,6 +86,7 @@ spec:
     - ports: [{port: 9071}]
       from:
         - namespaceSelector: {}
+    - ports: [{port: 9443}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -285,6 +286,18 @@ metadata:
 apiVersion: v1
 kind: Secret
 metadata:
+  name: "purser-quota-webhook"
+  namespace: "purser"
+  labels:
+    app.kubernetes.io/component: quota-sync
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: Secret
+metadata:
   name: "purser-ca"
   namespace: "purser"
   labels:
@@ -391,6 +404,323 @@ spec:
   accessModes: [ReadWriteOnce]
   resources:
     requests: {storage: "2Gi"}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterquotas.purser.dev
+spec:
+  group: purser.dev
+  names:
+    categories:
+    - purser
+    kind: ClusterQuota
+    plural: clusterquotas
+    singular: clusterquota
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.enforcement
+      name: Enforcement
+      type: string
+    - jsonPath: .status.namespaces
+      name: Namespaces
+      type: integer
+    - jsonPath: .status.summary
+      name: Used
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One budget across all the namespaces that it selects.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            properties:
+              allNamespaces:
+                description: Selects every namespace that is not exempt, in place
+                  of a selector.
+                type: boolean
+              enforcement:
+                default: Deny
+                description: Deny refuses what would pass a limit. Warn admits it,
+                  and warns the client.
+                enum:
+                - Deny
+                - Warn
+                type: string
+              hard:
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: The limits, by the names that a ResourceQuota takes.
+                maxProperties: 64
+                minProperties: 1
+                type: object
+                x-kubernetes-validations:
+                - message: each name must be one that a ResourceQuota counts, such
+                    as pods, requests.cpu, requests.example.com/gpu or count/jobs.batch
+                  rule: self.all(name, name.matches('^(((requests|limits)[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9A-Za-z]+|requests[.]storage|pods|services([.](nodeports|loadbalancers))?|configmaps|secrets|persistentvolumeclaims|replicationcontrollers|resourcequotas|count/[a-z0-9][-a-z0-9.]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+|[-a-z0-9.]+[.](storageclass[.]storage[.]k8s[.]io/(requests[.]storage|persistentvolumeclaims)|deviceclass[.]resource[.]k8s[.]io/devices))$'))
+              namespaceSelector:
+                description: The namespaces that share the budget, by their labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: the prefix may have at most 253 characters
+                            rule: '!self.matches(''^[^/]{254}'')'
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 1000
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 32
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: each key must be a label name, such as team or example.com/team
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                        && !key.matches('^[^/]{254}'))
+                type: object
+              scopeSelector:
+                description: Further scopes, with operators, as in a ResourceQuota.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        scopeName:
+                          enum:
+                          - Terminating
+                          - NotTerminating
+                          - BestEffort
+                          - NotBestEffort
+                          - PriorityClass
+                          - CrossNamespacePodAffinity
+                          - VolumeAttributesClass
+                          maxLength: 32
+                          type: string
+                        values:
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                      required:
+                      - scopeName
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                      - message: this scope takes only the operator Exists
+                        rule: self.operator == 'Exists' || self.scopeName in ['PriorityClass',
+                          'VolumeAttributesClass']
+                    maxItems: 16
+                    type: array
+                type: object
+              scopes:
+                description: Only objects within all of these are counted, as in a
+                  ResourceQuota.
+                items:
+                  enum:
+                  - Terminating
+                  - NotTerminating
+                  - BestEffort
+                  - NotBestEffort
+                  - PriorityClass
+                  - CrossNamespacePodAffinity
+                  - VolumeAttributesClass
+                  maxLength: 32
+                  type: string
+                maxItems: 7
+                type: array
+                x-kubernetes-validations:
+                - message: no object is within both a scope and its opposite
+                  rule: '!(''Terminating'' in self && ''NotTerminating'' in self ||
+                    ''BestEffort'' in self && ''NotBestEffort'' in self)'
+            required:
+            - hard
+            type: object
+            x-kubernetes-validations:
+            - message: 'give either a namespaceSelector that is not empty, or allNamespaces:
+                true'
+              rule: (has(self.allNamespaces) && self.allNamespaces) != (has(self.namespaceSelector)
+                && (has(self.namespaceSelector.matchLabels) && size(self.namespaceSelector.matchLabels)
+                > 0 || has(self.namespaceSelector.matchExpressions) && size(self.namespaceSelector.matchExpressions)
+                > 0))
+          status:
+            properties:
+              conditions:
+                description: Ready is True while this generation of the spec is being
+                  enforced.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              hard:
+                additionalProperties:
+                  type: string
+                description: The limits that admission goes by.
+                type: object
+              namespaces:
+                description: How many namespaces are counted.
+                type: integer
+              summary:
+                description: Used and hard on one line.
+                type: string
+              used:
+                additionalProperties:
+                  type: string
+                description: What the objects in all of the namespaces use.
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterquotashares.purser.dev
+spec:
+  group: purser.dev
+  names:
+    categories:
+    - purser
+    kind: ClusterQuotaShare
+    plural: clusterquotashares
+    singular: clusterquotashare
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.enforcement
+      name: Enforcement
+      type: string
+    - jsonPath: .status.shareSummary
+      name: This namespace
+      type: string
+    - jsonPath: .status.summary
+      name: All namespaces
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The ClusterQuota of the same name, as this namespace may see
+          it. quota-sync writes it for people to read; admission does not depend on
+          it.
+        properties:
+          status:
+            properties:
+              enforcement:
+                description: Deny or Warn.
+                type: string
+              hard:
+                additionalProperties:
+                  type: string
+                description: The limits on all of the namespaces together.
+                type: object
+              share:
+                additionalProperties:
+                  type: string
+                description: What this namespace uses.
+                type: object
+              shareSummary:
+                description: The share on one line.
+                type: string
+              summary:
+                description: Used and hard on one line.
+                type: string
+              used:
+                additionalProperties:
+                  type: string
+                description: What all of the namespaces use.
+                type: object
+            type: object
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -626,6 +956,20 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: "purser:purser-quota-shares"
+  labels:
+    app.kubernetes.io/component: quota-shares
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [purser.dev], resources: [clusterquotashares], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: "purser:purser-csr-signer"
   labels:
     app.kubernetes.io/component: csr-signer
@@ -742,6 +1086,64 @@ rules:
     - subjectaccessreviews
     verbs:
     - create
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - purser.dev
+    resources:
+    - clusterquotas
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - purser.dev
+    resources:
+    - clusterquotas/status
+    verbs:
+    - patch
+  - apiGroups:
+    - purser.dev
+    resources:
+    - clusterquotashares
+    verbs:
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
+    verbs:
+    - create
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - purser-cluster-quotas
+    resources:
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - list
+    - watch
+    - update
+    - delete
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resourceNames:
+    - purser:purser-quota-sync
+    resources:
+    - clusterroles
+    verbs:
+    - get
   - apiGroups:
     - ""
     resources:
@@ -1244,6 +1646,27 @@ rules:
     - deployments
     verbs:
     - get
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+  - apiGroups:
+    - ""
+    resourceNames:
+    - purser-quota-webhook
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -1593,6 +2016,7 @@ spec:
   ports:
     - {name: grpc, port: 7071, targetPort: grpc}
     - {name: http, port: 9071, targetPort: http}
+    - {name: webhook, port: 9443, targetPort: webhook}
 ---
 apiVersion: v1
 kind: Service
@@ -1947,6 +2371,9 @@ spec:
             - --stats-aggregator=https://purser-stats-aggregator:7070
             - --leader-elect-resource-name=purser-quota-sync
             - --resource-quotas=observe
+            - --webhook-listen=0.0.0.0:9443
+            - --webhook-service=purser-quota-sync
+            - --webhook-owner=purser:purser-quota-sync
           env:
             - name: POD_NAME
               valueFrom:
@@ -1955,6 +2382,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 7071}
             - {name: http, containerPort: 9071}
+            - {name: webhook, containerPort: 9443}
           startupProbe:
             httpGet: {path: /livez, port: http, scheme: HTTP}
             periodSeconds: 1

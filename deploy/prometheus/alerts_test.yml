@@ -41,6 +41,7 @@ tests:
       - {series: 'purser_policy_results_total{policy="p",result="error"}', values: 0+1x120}
       - {series: 'purser_quota_used{quota="q",resource="pods"}', values: 9x120}
       - {series: 'purser_quota_hard{quota="q",resource="pods"}', values: 10x120}
+      - {series: 'purser_cluster_quota_ready{quota="q"}', values: 0x120}
       - {series: 'purser_quota_drift{quota="q",resource="pods"}', values: -2x120}
       - {series: 'purser_quota_kind_stalled{kind="secrets",cause="forbidden"}', values: 1x120}
       - {series: 'purser_csr_oldest_pending_age_seconds{signer="s"}', values: 0+60x120}
@@ -68,6 +69,7 @@ tests:
           - {labels: '{alertname="PurserPolicySlow"}', value: 1}
           - {labels: '{alertname="PurserPolicyErrors"}', value: 1}
           - {labels: '{alertname="PurserQuotaAlmostFull"}', value: 1}
+          - {labels: '{alertname="PurserClusterQuotaNotReady"}', value: 1}
           - {labels: '{alertname="PurserQuotaDrift"}', value: 1}
           - {labels: '{alertname="PurserQuotaKindStalled"}', value: 1}
           - {labels: '{alertname="PurserRequestPending"}', value: 1}

@@ -92,6 +92,11 @@ quotaSync:
   resourceQuotas: observe
   # Hold limits when creates race deletes. Needs manage.
   strictQuotas: false
+  # Enforces each ClusterQuota that is created. Until there is one, no webhook is registered.
+  clusterQuotas:
+    enabled: true
+    # Never covered, besides kube-system, kube-node-lease and this namespace. Add the CNI's.
+    exemptNamespaces: []
   # What it may list in order to count, by API group. A quota on anything else is reported as stalled.
   count:
     resources:

@@ -157,6 +157,13 @@ groups:
         annotations:
           summary: "{{ $labels.quota }} uses {{ $value | humanizePercentage }} of its {{ $labels.resource }}."
           remedy: See who uses it with `purser quota`, then free some or raise the limit.
+      - alert: PurserClusterQuotaNotReady
+        expr: max by (job, quota) (purser_cluster_quota_ready) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} is not being enforced as written."
+          remedy: Read its Ready condition with `kubectl describe clusterquota`.
       - alert: PurserQuotaDrift
         expr: max by (job, namespace, quota, resource) (abs(purser_quota_drift)) > 0
         for: 15m

@@ -12,8 +12,26 @@ args:
   {{- if $values.strictQuotas }}
   - --strict-quotas
   {{- end }}
+{{- $shared := $values.clusterQuotas }}
+{{- if $shared.enabled }}
+  {{- $us := dict "root" . "component" "quota-sync" }}
+  - --webhook-listen={{ .Values.listenAddress }}:9443
+  - --webhook-service={{ include "purser.name" $us }}
+  {{- /* The garbage collector then removes the registration at an uninstall, with or without a pod. */}}
+  - {{ printf "--webhook-owner=%s" (include "purser.globalName" $us) | quote }}
+  {{- with $shared.exemptNamespaces }}
+  - {{ printf "--exempt-namespaces=%s" (join "," .) | quote }}
+  {{- end }}
+ports: [{name: webhook, port: 9443}]
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [purser-quota-webhook], verbs: [get, list, watch, update]}
+{{- end }}
 clusterRules:
-  {{- if ne $mode "off" }}
+  {{- if $shared.enabled }}
+  {{- include "purser.clusterQuotaRules" . | nindent 2 }}
+  {{- end }}
+  {{- if or $shared.enabled (ne $mode "off") }}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   {{- include "purser.countRules" $values.count | nindent 2 }}
   # The defaults that `purser quota check` applies to a manifest.

@@ -1,0 +1,62 @@
+# Written by deploy/generate.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterquotashares.purser.dev
+spec:
+  group: purser.dev
+  names:
+    categories:
+    - purser
+    kind: ClusterQuotaShare
+    plural: clusterquotashares
+    singular: clusterquotashare
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.enforcement
+      name: Enforcement
+      type: string
+    - jsonPath: .status.shareSummary
+      name: This namespace
+      type: string
+    - jsonPath: .status.summary
+      name: All namespaces
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The ClusterQuota of the same name, as this namespace may see it. quota-sync
+          writes it for people to read; admission does not depend on it.
+        properties:
+          status:
+            properties:
+              enforcement:
+                description: Deny or Warn.
+                type: string
+              hard:
+                additionalProperties:
+                  type: string
+                description: The limits on all of the namespaces together.
+                type: object
+              share:
+                additionalProperties:
+                  type: string
+                description: What this namespace uses.
+                type: object
+              shareSummary:
+                description: The share on one line.
+                type: string
+              summary:
+                description: Used and hard on one line.
+                type: string
+              used:
+                additionalProperties:
+                  type: string
+                description: What all of the namespaces use.
+                type: object
+            type: object
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,32 @@
+{{- define "purser.clusterQuotaRules" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [purser.dev], resources: [clusterquotas], verbs: [get, list, watch]}
+- {apiGroups: [purser.dev], resources: [clusterquotas/status], verbs: [patch]}
+- {apiGroups: [purser.dev], resources: [clusterquotashares], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [create]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [purser-cluster-quotas]
+  verbs: [get, list, watch, update, delete]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles]
+  resourceNames: [{{ include "purser.globalName" (dict "root" . "component" "quota-sync") | quote }}]
+  verbs: [get]
+{{- end }}
+
+{{- if and .Values.quotaSync.enabled .Values.quotaSync.clusterQuotas.enabled }}
+---
+{{- /* quota-sync fills it. The right to create Secrets would let it mint any token of this namespace. */}}
+apiVersion: v1
+kind: Secret
+{{ include "purser.metadata" (dict "root" . "component" "quota-sync" "name" "purser-quota-webhook") }}
+---
+{{- /* Whoever may view a namespace may read its shares. */}}
+{{- $shares := dict "root" . "component" "quota-shares" "namespace" false }}
+{{- $_ := set $shares "labels" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true") }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "purser.metadata" (set $shares "name" (include "purser.globalName" $shares)) }}
+rules:
+  - {apiGroups: [purser.dev], resources: [clusterquotashares], verbs: [get, list, watch]}
+{{- end }}
