@@ -77,6 +77,17 @@ impl Inventory {
         }
     }
 
+    /// Replaces every watch, and trusts no count until its new list has ended.
+    pub(crate) fn resubscribe(&mut self) {
+        self.serial += 1;
+        for tracked in self.kinds.values_mut() {
+            tracked.subscription.serial = self.serial;
+            if tracked.state == KindState::Synced {
+                tracked.state = KindState::Loading;
+            }
+        }
+    }
+
     pub(crate) fn serial(&self) -> u64 {
         self.serial
     }

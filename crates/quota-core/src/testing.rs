@@ -59,6 +59,8 @@ pub(crate) struct Stored {
     pub(crate) hard: ResourceList,
     pub(crate) scopes: Vec<Scope>,
     pub(crate) status: wire::Status,
+    /// Its managedFields were cleared, so no writer is ever on record.
+    pub(crate) unmanaged: bool,
     /// Who last wrote `used`, and when.
     writer: Option<(&'static str, i64)>,
 }
@@ -120,7 +122,8 @@ impl Stored {
                 json: json!({"f:status": {"f:used": used}}).to_string().into(),
             },
         };
-        let managed = wire::ManagedFields { entries: Vec::from_iter(self.writer.map(manager)) };
+        let writer = self.writer.filter(|_| !self.unmanaged);
+        let managed = wire::ManagedFields { entries: Vec::from_iter(writer.map(manager)) };
         let scope_selector = wire::ScopeSelector { match_expressions: self.scopes.clone() };
         let quota = wire::ResourceQuota {
             metadata: [identity.encode_to_vec(), managed.encode_to_vec()].concat(),

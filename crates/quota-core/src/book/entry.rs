@@ -74,7 +74,9 @@ impl Entry {
         now: Now,
     ) {
         let charges = next.charges_since(&self.quota, &settings.admission_managers);
-        let ours = self.sent.take().filter(|(sent, _)| charges.is_empty() && *sent == next.status);
+        // Without managedFields our own raise has no writer either, and must not feed on itself.
+        let admitted = charges.values().any(|(_, stamp)| stamp.is_some());
+        let ours = self.sent.take().filter(|(sent, _)| !admitted && *sent == next.status);
         for (name, line) in &mut self.lines {
             let Some(account) = &mut line.account else { continue };
             if let Some((_, ticket)) = &ours {

@@ -88,6 +88,10 @@ impl Book {
     /// Starts or stops planning writes. Either way, charges from before are no longer known.
     pub fn set_writing(&mut self, writing: bool) {
         self.writing = writing;
+        if writing {
+            // A standby's watch may lag, and would free again what the last leader has freed.
+            self.inventory.resubscribe();
+        }
         for entry in self.quotas.values_mut().flat_map(BTreeMap::values_mut) {
             entry.close_accounts();
             self.dirty.push(entry.quota.key.clone());

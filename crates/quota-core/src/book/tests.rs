@@ -169,6 +169,41 @@ fn a_rise_with_no_writer_on_record_is_taken_for_a_charge() {
 }
 
 #[test]
+fn our_own_raise_is_no_charge_on_a_quota_without_managed_fields() {
+    for strict in [false, true] {
+        let mut bench = Bench::two_pods(strict);
+        bench.quota.unmanaged = true;
+        bench.quota.set_used("pods", q("0"), None);
+        bench.deliver_quota();
+        assert_eq!(bench.used_at(2000), "2");
+        assert_eq!(bench.used_at(3000), "2");
+        bench.charge();
+        assert_eq!(bench.used_at(4000), "3");
+    }
+}
+
+#[test]
+fn a_new_leader_lists_again_and_does_not_free_a_pod_twice() {
+    let mut bench = Bench::two_pods(true);
+    bench.book.set_writing(false);
+    let lagging = bench.book.take_effects().subscriptions.unwrap();
+    // The last leader frees `a`, and a create that is still in flight takes its room.
+    bench.quota.set_used("pods", q("1"), Some(("quota-sync", 1)));
+    bench.deliver_quota();
+    bench.charge();
+
+    bench.book.set_writing(true);
+    assert_eq!(bench.used_at(2000), "2");
+    bench.book.update_objects(&lagging[0], Update::Deleted(key("a")), at(2000));
+    assert_eq!(bench.used_at(3000), "2");
+    assert_ne!(bench.book.take_effects().subscriptions.unwrap(), lagging);
+    list(&mut bench.book, "pods", [pod("b", "1", 0)], at(3000));
+    assert_eq!(bench.used_at(4000), "2");
+    bench.pods(Update::Deleted(key("b")));
+    assert_eq!(bench.used_at(5000), "1");
+}
+
+#[test]
 fn an_excess_is_held_after_a_gap_in_the_watch_and_at_a_strict_start() {
     for (strict, used_after_start) in [(false, "2"), (true, "3")] {
         let mut bench = Bench::two_pods(strict);
@@ -176,6 +211,7 @@ fn an_excess_is_held_after_a_gap_in_the_watch_and_at_a_strict_start() {
         relist_quota(&mut bench.book, &bench.quota, at(1000));
         assert_eq!(bench.used_at(2000), "3");
         bench.book.set_writing(true);
+        list(&mut bench.book, "pods", [pod("a", "1", 0), pod("b", "1", 0)], at(2000));
         assert_eq!(bench.used_at(3000), used_after_start);
     }
 }
