@@ -1,18 +1,24 @@
 //! What the API server would add to objects that are not stored yet.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::manifest::Problem;
 use crate::DecodeError;
 use crate::model::pod::PodSpec;
 use crate::model::{Requirements, ResourceList};
 
+/// The defaults of a namespace are copied into each of its containers.
+const MAX_DEFAULTS: usize = 64;
+const MAX_DEFAULT_BYTES: usize = 4096;
+
 /// The cluster's objects that change what a new pod or claim is charged.
 #[derive(Debug, Default)]
 pub struct Defaults {
-    /// By namespace.
-    containers: HashMap<String, Requirements>,
+    /// By namespace, and then by LimitRange.
+    containers: HashMap<String, BTreeMap<String, Requirements>>,
     /// By runtime class.
     overheads: HashMap<String, ResourceList>,
     /// With its value: of several defaults, the lowest wins.
@@ -52,6 +58,8 @@ struct Limit {
     r#type: String,
     default: ResourceList,
     default_request: ResourceList,
+    max: ResourceList,
+    min: ResourceList,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,13 +73,8 @@ impl Defaults {
     pub fn learn(&mut self, json: &str) -> Result<(), DecodeError> {
         let Source { metadata, spec, overhead, global_default, value } =
             serde_json::from_str(json)?;
-        let limits = spec.limits.into_iter().flatten();
-        for limit in limits.filter(|limit| limit.r#type == "Container") {
-            let defaults = self.containers.entry(metadata.namespace.clone()).or_default();
-            // A stored LimitRange has these gaps filled already; one in a manifest may not.
-            fill(&mut defaults.requests, &limit.default_request);
-            fill(&mut defaults.requests, &limit.default);
-            fill(&mut defaults.limits, &limit.default);
+        if let Some(limits) = spec.limits {
+            self.set_limit_range(&metadata, &limits);
         }
         if !overhead.pod_fixed.is_empty() {
             self.overheads.insert(metadata.name.clone(), overhead.pod_fixed);
@@ -90,6 +93,49 @@ impl Defaults {
         Ok(())
     }
 
+    /// Takes in a LimitRange of a manifest, in place of the stored one of its name.
+    pub(super) fn apply_limit_range(&mut self, range: &Value) -> Result<(), Problem> {
+        let Source { metadata, spec, .. } =
+            Source::deserialize(range).map_err(DecodeError::from)?;
+        self.set_limit_range(&metadata, &spec.limits.unwrap_or_default());
+        let sizes: Vec<usize> = (self.limit_ranges(&metadata.namespace))
+            .flat_map(|it| it.requests.iter().chain(&it.limits))
+            .map(|(name, amount)| name.len() + amount.text.len())
+            .collect();
+        if sizes.len() > MAX_DEFAULTS {
+            let what = "default requests and limits in its namespace";
+            return Err(Problem::TooMany { most: MAX_DEFAULTS, what });
+        }
+        if sizes.iter().sum::<usize>() > MAX_DEFAULT_BYTES {
+            let what = "bytes of defaults in its namespace";
+            return Err(Problem::TooMany { most: MAX_DEFAULT_BYTES, what });
+        }
+        Ok(())
+    }
+
+    fn set_limit_range(&mut self, metadata: &Meta, limits: &[Limit]) {
+        let mut defaults = Requirements::default();
+        for limit in limits.iter().filter(|limit| limit.r#type == "Container") {
+            // A stored LimitRange has these gaps filled already; one in a manifest may not.
+            for source in [&limit.default, &limit.max] {
+                fill(&mut defaults.limits, source);
+            }
+            for source in [&limit.default_request, &limit.default, &limit.max, &limit.min] {
+                fill(&mut defaults.requests, source);
+            }
+        }
+        let ranges = self.containers.entry(metadata.namespace.clone()).or_default();
+        if defaults.requests.is_empty() {
+            ranges.remove(&metadata.name);
+        } else {
+            ranges.insert(metadata.name.clone(), defaults);
+        }
+    }
+
+    fn limit_ranges(&self, namespace: &str) -> impl Iterator<Item = &Requirements> {
+        self.containers.get(namespace).into_iter().flat_map(BTreeMap::values)
+    }
+
     pub(super) fn storage_class(&self) -> Option<&str> {
         self.storage_class.as_ref().map(|(_, name)| name.as_str())
     }
@@ -98,7 +144,7 @@ impl Defaults {
         for container in pod.containers.iter_mut().chain(&mut pod.init_containers) {
             let Requirements { limits, requests } = &mut container.resources;
             fill(requests, limits);
-            if let Some(defaults) = self.containers.get(namespace) {
+            for defaults in self.limit_ranges(namespace) {
                 fill(requests, &defaults.requests);
                 fill(limits, &defaults.limits);
             }

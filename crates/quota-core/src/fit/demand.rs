@@ -13,6 +13,9 @@ use crate::model::pod::{Pod, PodSpec};
 use crate::object::Footprint;
 use crate::{DecodeError, Detail, Kind, Measure};
 
+/// Each container gets its own copy of the defaults.
+const MAX_CONTAINERS: usize = 256;
+
 /// Some identical objects that would be created.
 #[derive(Debug)]
 pub(super) struct Demand {
@@ -48,7 +51,8 @@ impl Expansion<'_> {
         let Item { value, name, .. } = self.item;
         let itself = Existing::Named(name.clone());
         match kind.as_str() {
-            "pods" => return self.pods(value, 1, itself),
+            // Applying a pod again never starts it again.
+            "pods" => return self.pods(value, 1, Existing::Kept(name.clone())),
             "persistentvolumeclaims" => return self.claims(value, 1, itself),
             "deployments.apps" => self.deployment()?,
             "statefulsets.apps" => self.stateful_set()?,
@@ -95,21 +99,38 @@ impl Expansion<'_> {
         let parallelism = self.count("spec.parallelism")?.unwrap_or(1);
         let at_once = parallelism.min(self.count("spec.completions")?.unwrap_or(parallelism));
         let suspended = self.item.value["spec"]["suspend"] == true;
-        self.replicas(if suspended { 0 } else { at_once })
+        // A Job's template cannot change, so its pods stay, even those that have finished.
+        self.template(if suspended { 0 } else { at_once }, Existing::KeptBy(self.item.label()))
     }
 
     fn replicas(&mut self, count: u64) -> Result<(), Problem> {
+        self.template(count, Existing::ReplacedBy(self.item.label()))
+    }
+
+    fn template(&mut self, count: u64, existing: Existing) -> Result<(), Problem> {
         let template = self.item.value.pointer("/spec/template");
         let template = template.ok_or(Problem::Missing("spec.template"))?;
-        self.pods(template, count, Existing::ReplacedBy(self.item.label()))
+        self.pods(template, count, existing)
     }
 
     fn pods(&mut self, template: &Value, count: u64, existing: Existing) -> Result<(), Problem> {
         let spec = template.get("spec").ok_or(Problem::Missing("the pod's spec"))?;
+        if array(&spec["containers"]).len() + array(&spec["initContainers"]).len() > MAX_CONTAINERS
+        {
+            return Err(Problem::TooMany { most: MAX_CONTAINERS, what: "containers in its pod" });
+        }
+        let label = self.item.label();
+        let existing = if self.item.name.is_empty() { Existing::Nothing } else { existing };
+        let from_template = |claim: &Value| claim.get("resourceClaimTemplateName").is_some();
+        if count > 0 && array(&spec["resourceClaims"]).iter().any(from_template) {
+            self.notes.push(format!(
+                "the ResourceClaims that {label} gets from templates are not counted, nor their devices"
+            ));
+        }
         for volume in array(&spec["volumes"]) {
             if let Some(claim) = volume.pointer("/ephemeral/volumeClaimTemplate") {
-                let suffix = format!("-{}", volume["name"].as_str().unwrap_or_default());
-                self.claims(claim, count, Existing::Between(self.item.name.clone(), suffix))?;
+                let volume = volume["name"].as_str().unwrap_or_default();
+                self.claims(claim, count, existing.claims(&label, volume))?;
             }
         }
         let mut spec = PodSpec::deserialize(spec).map_err(DecodeError::from)?;

@@ -5,24 +5,38 @@ use std::ops::Range;
 
 use crate::object::Footprint;
 
+/// The characters of the hashes and random suffixes that Kubernetes puts in names.
+const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
+
 /// The stored objects that stand in for those of a demand.
 #[derive(Debug)]
 pub(super) enum Existing {
     /// The object of this name is replaced.
     Named(String),
-    /// The objects of this workload are replaced.
+    /// The object of this name stays as it is.
+    Kept(String),
+    /// The objects of this workload, or the claims of this [`volume_of`] one, are replaced.
     ReplacedBy(String),
-    /// The objects of this workload stay as they are.
+    /// The same objects stay as they are.
     KeptBy(String),
     /// Objects named by this prefix and one of these numbers stay as they are.
     Numbered(String, Range<u64>),
-    /// Objects whose names start and end so, with a dash after the start, stay as they are.
-    Between(String, String),
+    /// The API server makes up the name, so nothing stands in.
+    Nothing,
 }
 
 impl Existing {
     pub(super) fn is_replaced(&self) -> bool {
         matches!(self, Self::Named(_) | Self::ReplacedBy(_))
+    }
+
+    /// The claims of an ephemeral volume of these pods, which come and go with them.
+    pub(super) fn claims(&self, workload: &str, volume: &str) -> Self {
+        match self {
+            Self::Nothing => Self::Nothing,
+            _ if self.is_replaced() => Self::ReplacedBy(volume_of(workload, volume)),
+            _ => Self::KeptBy(volume_of(workload, volume)),
+        }
     }
 }
 
@@ -39,9 +53,10 @@ impl<'a> Index<'a> {
         for (name, footprint) in objects {
             index.by_name.insert(name, footprint);
             let owner = footprint.owner.as_deref();
-            for workload in
-                owner.map(str::to_owned).into_iter().chain(owner.and_then(deployment_of))
-            {
+            let workloads = (owner.map(str::to_owned).into_iter())
+                .chain(owner.and_then(deployment_of))
+                .chain(owner.and_then(|owner| volumes_of(name, owner)).into_iter().flatten());
+            for workload in workloads {
                 index.by_workload.entry(workload).or_default().push(footprint);
             }
         }
@@ -50,16 +65,16 @@ impl<'a> Index<'a> {
 
     pub(super) fn find(&self, existing: &Existing) -> Vec<&'a Footprint> {
         match existing {
-            Existing::Named(name) => Vec::from_iter(self.by_name.get(name.as_str()).copied()),
+            Existing::Named(name) | Existing::Kept(name) => {
+                Vec::from_iter(self.by_name.get(name.as_str()).copied())
+            }
             Existing::ReplacedBy(workload) | Existing::KeptBy(workload) => {
                 self.by_workload.get(workload).cloned().unwrap_or_default()
             }
             Existing::Numbered(prefix, numbers) => self.starting_with(prefix, |rest| {
                 rest.parse().is_ok_and(|number| numbers.contains(&number))
             }),
-            Existing::Between(prefix, suffix) => self.starting_with(prefix, |rest| {
-                rest.starts_with('-') && rest.ends_with(suffix.as_str())
-            }),
+            Existing::Nothing => Vec::new(),
         }
     }
 
@@ -75,4 +90,37 @@ impl<'a> Index<'a> {
 fn deployment_of(owner: &str) -> Option<String> {
     let (deployment, _hash) = owner.strip_prefix("ReplicaSet/")?.rsplit_once('-')?;
     Some(format!("Deployment/{deployment}"))
+}
+
+fn volume_of(workload: &str, volume: &str) -> String {
+    format!("{workload}/{volume}")
+}
+
+/// An ephemeral claim is owned by its pod, and named after that pod and the volume.
+fn volumes_of(claim: &str, owner: &str) -> Option<Vec<String>> {
+    let pod = owner.strip_prefix("Pod/")?;
+    let volume = claim.strip_prefix(pod)?.strip_prefix('-')?;
+    Some(workloads_of(pod).iter().map(|workload| volume_of(workload, volume)).collect())
+}
+
+/// The workloads that would give a pod this name. The pod itself may not be watched.
+fn workloads_of(pod: &str) -> Vec<String> {
+    let is_number = |text: &str| text.parse::<u64>().is_ok();
+    let is_generated = |text: &str| text.chars().all(|it| GENERATED.contains(it));
+    let mut workloads = vec![format!("Pod/{pod}")];
+    let Some((parent, last)) = pod.rsplit_once('-') else {
+        return workloads;
+    };
+    if is_number(last) {
+        workloads.push(format!("StatefulSet/{parent}"));
+    }
+    if last.len() == 5 && is_generated(last) {
+        let kinds = ["ReplicaSet", "ReplicationController", "Job"];
+        workloads.extend(kinds.map(|kind| format!("{kind}/{parent}")));
+        if let Some((name, middle)) = parent.rsplit_once('-') {
+            workloads.extend(is_generated(middle).then(|| format!("Deployment/{name}")));
+            workloads.extend(is_number(middle).then(|| format!("Job/{name}")));
+        }
+    }
+    workloads
 }

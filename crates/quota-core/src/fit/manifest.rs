@@ -8,6 +8,29 @@ use super::Defaults;
 use super::demand::{Demand, Expansion};
 use crate::{DecodeError, Kind};
 
+/// A name is copied into everything that its object leads to.
+const MAX_NAME_BYTES: usize = 253;
+
+/// The groups of Kubernetes itself that have a dot, less the `.k8s.io` that they all end in.
+const BUILT_IN_GROUPS: [&str; 16] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
 /// An object of a manifest that cannot be checked.
 #[derive(Debug, thiserror::Error)]
 #[error("{object}: {problem}")]
@@ -28,6 +51,10 @@ pub(super) enum Problem {
     NoSuchKind,
     #[error("{0} is negative")]
     Negative(String),
+    #[error("{0} is longer than {MAX_NAME_BYTES} bytes")]
+    TooLong(&'static str),
+    #[error("there are more than {most} {what}")]
+    TooMany { most: usize, what: &'static str },
     #[error(transparent)]
     Decode(#[from] DecodeError),
 }
@@ -101,8 +128,7 @@ impl Manifest {
     ) -> Result<(Vec<Demand>, Vec<String>), ManifestError> {
         let blame = |item: &Item, problem| ManifestError { object: item.label(), problem };
         for item in self.items.iter().filter(|it| it.group.is_empty() && it.kind == "LimitRange") {
-            let learnt = defaults.learn(&item.value.to_string());
-            learnt.map_err(|error| blame(item, error.into()))?;
+            defaults.apply_limit_range(&item.value).map_err(|problem| blame(item, problem))?;
         }
         let (mut demands, mut notes) = (Vec::new(), Vec::new());
         for item in &self.items {
@@ -117,8 +143,8 @@ impl Manifest {
                     expansion.expand(kind).map_err(|problem| blame(item, problem))?;
                 }
                 Served::ClusterWide => {}
-                // A CRD may come with the manifest, but its group must have a dot: this is a slip.
-                Served::Unknown if !item.group.contains('.') => {
+                // A CRD may come with the manifest, but not in such a group: this is a slip.
+                Served::Unknown if is_built_in(&item.group) => {
                     return Err(blame(item, Problem::NoSuchKind));
                 }
                 Served::Unknown => notes.push(format!(
@@ -136,6 +162,15 @@ fn item(json: &str, namespace: &str) -> Result<Item, Problem> {
     drop_nulls(&mut value);
     let text =
         |pointer: &str| value.pointer(pointer).and_then(Value::as_str).filter(|it| !it.is_empty());
+    for (field, pointer) in [
+        ("kind", "/kind"),
+        ("metadata.name", "/metadata/name"),
+        ("metadata.generateName", "/metadata/generateName"),
+    ] {
+        if text(pointer).is_some_and(|it| it.len() > MAX_NAME_BYTES) {
+            return Err(Problem::TooLong(field));
+        }
+    }
     let version = text("/apiVersion").ok_or(Problem::Missing("apiVersion"))?;
     let group = version.split_once('/').map_or("", |(group, _)| group).to_owned();
     let kind = text("/kind").ok_or(Problem::Missing("kind"))?.to_owned();
@@ -153,6 +188,11 @@ fn item(json: &str, namespace: &str) -> Result<Item, Problem> {
         metadata.insert("namespace".into(), namespace.clone().into());
     }
     Ok(Item { group, kind, namespace, name, value })
+}
+
+fn is_built_in(group: &str) -> bool {
+    !group.contains('.')
+        || group.strip_suffix(".k8s.io").is_some_and(|it| BUILT_IN_GROUPS.contains(&it))
 }
 
 fn is_namespace_name(name: &str) -> bool {

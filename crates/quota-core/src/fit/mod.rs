@@ -51,11 +51,20 @@ pub struct Fit {
     pub refusals: Vec<String>,
     /// What the answer leaves out.
     pub notes: Vec<String>,
+    /// One for each excess or refusal that may be due only to a missing count.
+    pub(crate) doubts: Vec<String>,
 }
 
 impl Fit {
     pub fn fits(&self) -> bool {
         self.refusals.is_empty() && self.lines.iter().all(|line| line.excess().is_zero())
+    }
+
+    /// Why there is no telling, if all that speaks against the manifest is in doubt.
+    pub fn doubt(&self) -> Option<&str> {
+        let over = self.lines.iter().filter(|line| line.excess().is_positive()).count();
+        let all_in_doubt = self.doubts.len() == over + self.refusals.len();
+        self.doubts.first().filter(|_| all_in_doubt).map(String::as_str)
     }
 }
 
@@ -97,6 +106,7 @@ impl Book {
                     refuse_unspecified(entry, name, &line.measure, demands, &mut fit);
                     if let Some(requested) = requested(&line.measure, demands, index) {
                         self.check_line(entry, name, &line.measure, requested, &mut fit);
+                        note_rollouts(entry, name, kind, demands, index, &mut fit);
                     }
                 }
             }
@@ -119,22 +129,54 @@ impl Book {
     ) {
         let key = &entry.quota.key;
         let counted = self.inventory.counted(&key.namespace, measure);
-        if counted.is_none() && self.inventory.state(measure.kind()) != Some(&KindState::NotServed)
-        {
-            fit.notes.push(format!("{name} of quota {key} cannot be counted now, so objects that already exist are charged again"));
+        let state = self.inventory.state(measure.kind());
+        let uncounted = counted.is_none() && state != Some(&KindState::NotServed);
+        let doubt = || format!("{name} of quota {key} cannot be counted now");
+        if uncounted {
+            fit.notes.push(format!("{}, so objects that already exist are charged again", doubt()));
         }
         // Admission goes by the record, and the record is about to follow the count.
         let used = counted.max(entry.quota.recorded(name));
         let Some((used, hard)) = used.zip(entry.quota.hard.get(name)) else {
+            fit.doubts.extend(uncounted.then(doubt));
             return fit.refusals.push(format!("quota {key} does not know its usage of {name}"));
         };
-        fit.lines.push(FitLine {
+        let line = FitLine {
             quota: key.clone(),
             resource: name.to_owned(),
             hard: hard.value,
             used,
             requested,
-        });
+        };
+        fit.doubts.extend((uncounted && line.excess().is_positive()).then(doubt));
+        fit.lines.push(line);
+    }
+}
+
+/// Templates are not watched, so whether a Deployment needs another ReplicaSet is not known.
+fn note_rollouts(
+    entry: &Entry,
+    name: &str,
+    kind: &Kind,
+    demands: &[Demand],
+    index: &Index<'_>,
+    fit: &mut Fit,
+) {
+    if kind.as_str() != "replicasets.apps" {
+        return;
+    }
+    let key = &entry.quota.key;
+    let Some(line) = fit.lines.last().filter(|it| it.quota == *key && it.resource == name) else {
+        return;
+    };
+    let running = demands.iter().filter(|it| {
+        it.kind == *kind && !it.existing.is_replaced() && !index.find(&it.existing).is_empty()
+    });
+    let rollouts = Quantity::ONE.times(running.count() as u64);
+    if rollouts.is_positive() && line.used + line.requested + rollouts > line.hard {
+        fit.notes.push(format!(
+            "a changed pod template needs one more ReplicaSet, which {name} of quota {key} may refuse"
+        ));
     }
 }
 

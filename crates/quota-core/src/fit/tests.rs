@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{Defaults, Demands, Fit, Manifest, ManifestError, Served};
-use crate::testing::{NAMESPACE, Stored, at, book_with, list, object};
+use crate::testing::{NAMESPACE, Stored, amounts, at, book_with, list, object, q};
 use crate::{Book, Kind};
 
 fn discover(group: &str, kind: &str) -> Served {
@@ -152,5 +152,144 @@ fn a_mistake_names_its_object_and_cause() {
     ] {
         let error = check_with(&book, &[], &[object]).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+fn owned(name: &str, (kind, owner): (&str, &str), spec: Value) -> Value {
+    let owners = json!([{"kind": kind, "name": owner, "controller": true}]);
+    json!({"metadata": {"name": name, "namespace": NAMESPACE, "ownerReferences": owners}, "spec": spec})
+}
+
+fn limit_range(name: &str, mut limit: Value) -> Value {
+    limit["type"] = json!("Container");
+    let metadata = json!({"name": name, "namespace": NAMESPACE});
+    json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [limit]}})
+}
+
+fn with_pods(kind: &str, name: &str, spec: Value) -> Value {
+    workload(kind, name, json!({"template": {"spec": spec}}))
+}
+
+#[test]
+fn what_would_be_copied_many_times_is_limited() {
+    let book = book(&[("pods", "1")], "pods", &[]);
+    let named = |bytes: usize| workload("Job", &"n".repeat(bytes), json!({}));
+    let wide = |count: usize| with_pods("Job", "j", json!({"containers": vec![json!({}); count]}));
+    let many = |count: usize| {
+        let names: Value = (0..count).map(|it| (format!("a.b/{it}"), "1")).collect();
+        limit_range("r", json!({"defaultRequest": names}))
+    };
+    let long = |bytes: usize| limit_range("r", json!({"min": {"cpu": "1".repeat(bytes - 3)}}));
+    for (most, over, expected) in [
+        (named(253), named(254), "metadata.name is longer than 253 bytes"),
+        (wide(256), wide(257), "more than 256 containers"),
+        (many(64), many(65), "more than 64 default requests and limits"),
+        (long(4096), long(4097), "more than 4096 bytes of defaults"),
+    ] {
+        check_with(&book, &[], &[most]).unwrap();
+        let error = check_with(&book, &[], &[over]).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn ephemeral_claims_are_replaced_and_only_by_their_own_workload() {
+    let size = |size: &str| json!({"resources": {"requests": {"storage": size}}});
+    let claims = ["web-api-5d4f-x7k2p", "web-migrate-x7k2p", "db-0"]
+        .map(|pod| owned(&format!("{pod}-scratch"), ("Pod", pod), size("1Gi")));
+    let book = book(&[("requests.storage", "9Gi")], "persistentvolumeclaims", &claims);
+    for (kind, name, storage, expected) in [
+        ("Deployment", "web", "1Gi", "1Gi"),
+        ("Deployment", "web-api", "1Gi", "0"),
+        ("Deployment", "web-api", "100Gi", "99Gi"),
+        ("StatefulSet", "db", "3Gi", "2Gi"),
+        ("Job", "web-migrate", "1Gi", "0"),
+        ("Job", "", "1Gi", "1Gi"),
+    ] {
+        let ephemeral = json!({"volumeClaimTemplate": {"spec": size(storage)}});
+        let spec =
+            json!({"containers": [{}], "volumes": [{"name": "scratch", "ephemeral": ephemeral}]});
+        let fit = check_with(&book, &[], &[with_pods(kind, name, spec)]).unwrap();
+        assert_eq!(fit.lines[0].requested, q(expected), "{kind}/{name}");
+    }
+}
+
+#[test]
+fn a_finished_job_or_pod_is_not_charged_again() {
+    let mut done = owned("migrate-x7k2p", ("Job", "migrate"), pod_spec(json!(1)));
+    done["status"] = json!({"phase": "Succeeded"});
+    let book = book(&[("pods", "0")], "pods", &[done]);
+    let job = |name| workload("Job", name, json!({}));
+    let pod = |name: &str| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod_spec(json!(1))});
+    assert_eq!(check(&book, &[job("migrate"), pod("migrate-x7k2p")]), ["pods +0 0"]);
+    assert_eq!(check(&book, &[job("other"), pod("other")]), ["pods +2 2"]);
+}
+
+#[test]
+fn an_excess_is_in_doubt_while_its_kind_is_being_listed() {
+    let mut quota = Stored::new(&[("pods", "2"), ("secrets", "0")]);
+    quota.status.used = amounts(&[("pods", "1")]);
+    let mut book = book_with(&quota, false, at(0));
+    list(&mut book, "secrets", [], at(0));
+    let web = |replicas: u32| workload("Deployment", "web", json!({"replicas": replicas}));
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}});
+    let doubt = |book: &Book, objects: &[Value]| {
+        check_with(book, &[], objects).unwrap().doubt().map(str::to_owned)
+    };
+    assert_eq!(doubt(&book, &[web(2)]).unwrap(), "pods of quota team/q cannot be counted now");
+    assert_eq!(doubt(&book, &[web(1)]), None, "it fits even if charged twice");
+    assert_eq!(doubt(&book, &[web(2), secret]), None, "the secret is refused for sure");
+    list(&mut book, "pods", [], at(0));
+    assert_eq!(doubt(&book, &[web(2)]), None);
+}
+
+#[test]
+fn an_unknown_kind_is_a_mistake_in_any_built_in_group() {
+    let book = book(&[("pods", "1")], "pods", &[]);
+    for (version, mistake) in [
+        ("networking.k8s.io/v1", true),
+        ("resource.k8s.io/v1", true),
+        ("gateway.networking.k8s.io/v1", false),
+    ] {
+        let object = json!({"apiVersion": version, "kind": "Unheard"});
+        assert_eq!(check_with(&book, &[], &[object]).is_err(), mistake, "{version}");
+    }
+}
+
+#[test]
+fn a_limit_range_of_the_manifest_replaces_the_stored_one_and_has_its_gaps_filled() {
+    let book = book(&[("cpu", "9")], "pods", &[]);
+    let stored = [limit_range("defaults", json!({"default": {"cpu": "100m"}}))];
+    for (limit, expected) in [
+        (json!({"default": {"cpu": "2"}, "max": {"cpu": "3"}}), "cpu +2 0"),
+        (json!({"max": {"cpu": "3"}, "min": {"cpu": "1"}}), "cpu +3 0"),
+        (json!({"min": {"cpu": "1"}}), "cpu +1 0"),
+    ] {
+        let web = with_pods("Deployment", "web", json!({"containers": [{}]}));
+        let fit = check_with(&book, &stored, &[limit_range("defaults", limit), web]).unwrap();
+        assert_eq!(summary(&fit), [expected]);
+        assert!(fit.fits());
+    }
+}
+
+#[test]
+fn device_claims_from_templates_get_a_note() {
+    let book = book(&[("pods", "1")], "pods", &[]);
+    for (field, notes) in [("resourceClaimTemplateName", 1), ("resourceClaimName", 0)] {
+        let spec = json!({"containers": [{}], "resourceClaims": [{field: "gpu"}]});
+        let fit = check_with(&book, &[], &[with_pods("Job", "train", spec)]).unwrap();
+        let noted = fit.notes.iter().filter(|it| it.contains("ResourceClaims that Job/train"));
+        assert_eq!(noted.count(), notes);
+    }
+}
+
+#[test]
+fn a_rollout_with_no_room_for_its_replica_set_gets_a_note() {
+    let sets = [owned("web-5d4f", ("Deployment", "web"), json!({}))];
+    for (hard, name, notes) in [("1", "web", 1), ("2", "web", 0), ("2", "new", 0)] {
+        let book = book(&[("count/replicasets.apps", hard)], "replicasets.apps", &sets);
+        let fit = check_with(&book, &[], &[workload("Deployment", name, json!({}))]).unwrap();
+        assert!(fit.fits());
+        assert_eq!(fit.notes.iter().filter(|it| it.contains("one more ReplicaSet")).count(), notes);
     }
 }
