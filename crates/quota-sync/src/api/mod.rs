@@ -129,6 +129,9 @@ impl QuotaService for Api {
         if let Some(cluster_quotas) = &self.1 {
             cluster_quotas.check(&demands, &mut fit).await?;
         }
+        if let Some(doubt) = fit.doubt() {
+            return Err(Status::unavailable(format!("cannot tell whether it fits: {doubt}")));
+        }
         fit.notes.extend(notes);
         Ok(Response::new(convert::fit(fit)))
     }
