@@ -72,8 +72,9 @@ team        q       cpu        0.25   pods/small
     eventually("both writes to be reported", async || {
         let stats: Value = run(binary("purser"), &args, "").await.success().parse().unwrap();
         let policy = &stats["policies"][0];
-        let reported = policy["policy"] == "resource-quota"
-            && policy["admission"]["total"]["evaluations"] == 2;
+        // A slow first list of pods adds a write of `hard` alone.
+        let writes = policy["admission"]["total"]["evaluations"].as_u64();
+        let reported = policy["policy"] == "resource-quota" && writes >= Some(2);
         if reported { Ok(()) } else { Err(stats) }
     })
     .await;
@@ -127,6 +128,7 @@ shop        q       pods                           6           1         6   ove
 shop        q       requests.storage            20Gi         0Gi      20Gi   fits
 shop        q       services.nodeports             1           0         1   fits
 
+Note: a changed pod template needs one more ReplicaSet, which count/replicasets.apps of quota shop/q may refuse
 It does not fit.
 ";
     assert_eq!((larger.code, larger.stdout.as_str()), (Some(1), expected));
