@@ -71,7 +71,7 @@ pub fn main<F: Parser, E: std::error::Error + 'static>(
 }
 
 /// The usual soft limit of 1024 would be reached before the listeners' own.
-fn raise_descriptor_limit() {
+pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

@@ -1,0 +1,86 @@
+//! The HTTP port, as curl sees it.
+
+use purser_tests::{Running, eventually, run, tool};
+
+use crate::pki::Pki;
+
+/// The status code, or 000 if there was no answer.
+async fn curl(pki: &Pki, service: &Running, scheme: &str, path: &str, args: &[&str]) -> String {
+    let (ca, url) = (pki.clean_copy("ca.crt"), format!("{scheme}://{}{path}", service.http));
+    run(
+        tool("curl"),
+        &[&["--cacert", &ca, "-o", "/dev/null", "-w", "%{http_code}", &url], args].concat(),
+        "",
+    )
+    .await
+    .stdout
+}
+
+#[tokio::test]
+async fn one_port_speaks_both_protocols_and_its_certificate_reloads() {
+    let mut pki = Pki::new();
+    let gateway = pki.serve("metrics-gateway", &[]).await;
+    assert_eq!(curl(&pki, &gateway, "http", "/metrics", &[]).await, "200");
+    assert_eq!(curl(&pki, &gateway, "https", "/metrics", &[]).await, "200");
+
+    pki.rotate();
+    eventually("the new certificate", async || {
+        (curl(&pki, &gateway, "https", "/metrics", &[]).await == "200")
+            .then_some(())
+            .ok_or("the old")
+    })
+    .await;
+
+    pki.write("server.key", "half-written");
+    eventually("the bad key to be noticed, and the last good pair kept", async || {
+        assert_eq!(curl(&pki, &gateway, "https", "/metrics", &[]).await, "200");
+        gateway
+            .process
+            .log()
+            .contains("holds no valid PEM private key")
+            .then_some(())
+            .ok_or("not yet")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn tls_only_refuses_plain_http() {
+    let pki = Pki::new();
+    let gateway = pki.serve("metrics-gateway", &["--tls-only"]).await;
+    assert_eq!(curl(&pki, &gateway, "http", "/metrics", &[]).await, "400");
+    assert_eq!(curl(&pki, &gateway, "https", "/metrics", &[]).await, "200");
+}
+
+#[tokio::test]
+async fn pages_can_demand_the_read_right_while_probes_stay_open() {
+    let pki = Pki::new();
+    pki.write("tokens.csv", "reads,prometheus,1,purser:read\nreports,engine,2,purser:report");
+    let _ = pki.issue("reader", "purser:read", 4000);
+    let gateway = pki
+        .serve(
+            "metrics-gateway",
+            &["--http-auth", "--token-auth-file=@tokens.csv", "--client-ca-file=@ca.crt"],
+        )
+        .await;
+    let certificate =
+        ["--cert", &pki.clean_copy("reader.crt"), "--key", &pki.clean_copy("reader.key")];
+
+    for (scheme, path, args, expected) in [
+        ("https", "/metrics", &[][..], "401"),
+        ("https", "/", &[], "401"),
+        ("https", "/metrics", &["--oauth2-bearer", "wrong"], "401"),
+        ("https", "/metrics", &["--oauth2-bearer", "reports"], "403"),
+        ("http", "/metrics", &["--oauth2-bearer", "reads"], "403"),
+        ("https", "/metrics", &["--oauth2-bearer", "reads"], "200"),
+        ("https", "/metrics", &["--user", "anyone:reads"], "200"),
+        ("https", "/metrics", &certificate, "200"),
+        ("http", "/livez", &[], "200"),
+    ] {
+        assert_eq!(
+            curl(&pki, &gateway, scheme, path, args).await,
+            expected,
+            "{scheme} {path} {args:?}"
+        );
+    }
+}

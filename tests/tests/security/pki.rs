@@ -1,0 +1,103 @@
+//! A CA, and a folder of the files that services and callers are given.
+
+use std::fs;
+
+use purser_service::Credentials;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+
+pub struct Pki {
+    ca: CertifiedIssuer<'static, KeyPair>,
+    folder: TempDir,
+}
+
+impl Pki {
+    pub fn new() -> Self {
+        let pki = Self { ca: new_ca(), folder: TempDir::new().unwrap() };
+        pki.write_ca_and_server();
+        pki
+    }
+
+    /// Replaces the CA and the server's certificate.
+    pub fn rotate(&mut self) {
+        self.ca = new_ca();
+        self.write_ca_and_server();
+    }
+
+    fn write_ca_and_server(&self) {
+        self.write("ca.crt", &self.ca.pem());
+        self.issue("server", "", 4000);
+    }
+
+    /// Writes `USER.crt` and `USER.key`, valid for loopback until the start of `year`.
+    pub fn issue(&self, user: &str, group: &str, year: i32) -> Credentials {
+        let mut params = CertificateParams::new(["127.0.0.1".into()]).unwrap();
+        params.distinguished_name.push(DnType::CommonName, user);
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        params.not_after = rcgen::date_time_ymd(year, 1, 1);
+        let key = KeyPair::generate().unwrap();
+        let certificate =
+            self.write(&format!("{user}.crt"), &params.signed_by(&key, &self.ca).unwrap().pem());
+        self.anonymous().certificate_files(
+            certificate,
+            self.write(&format!("{user}.key"), &key.serialize_pem()),
+        )
+    }
+
+    pub fn anonymous(&self) -> Credentials {
+        Credentials::default().ca_file(self.path("ca.crt"))
+    }
+
+    pub fn with_token(&self, file: &str, token: &str) -> Credentials {
+        self.anonymous().token_file(self.write(file, token))
+    }
+
+    /// Saves a file as Windows would, and replaces it as a Secret's update does, in one step.
+    pub fn write(&self, file: &str, text: &str) -> String {
+        fs::write(self.path("next"), format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")))
+            .unwrap();
+        fs::rename(self.path("next"), self.path(file)).unwrap();
+        self.path(file)
+    }
+
+    /// A copy that curl and grpcurl can read.
+    pub fn clean_copy(&self, file: &str) -> String {
+        let copy = self.path(&format!("clean-{file}"));
+        fs::write(
+            &copy,
+            fs::read_to_string(self.path(file)).unwrap().replace(['\u{feff}', '\r'], ""),
+        )
+        .unwrap();
+        copy
+    }
+
+    pub fn path(&self, file: &str) -> String {
+        self.folder.path().join(file).to_str().unwrap().into()
+    }
+
+    /// Starts a service with TLS. In `args`, `@` stands for this folder.
+    pub async fn serve(&self, name: &str, args: &[&str]) -> purser_tests::Running {
+        let args = self.expand(
+            &[&["--tls-cert-file=@server.crt", "--tls-private-key-file=@server.key"], args]
+                .concat(),
+        );
+        let mut command = purser_tests::binary(name);
+        command.env("RUST_LOG", "debug").args(args);
+        let service = purser_tests::Running::spawn(command, &[]);
+        purser_tests::eventually("the service to listen", async || {
+            Some(service.process.log()).filter(|log| !log.contains("listening")).map_or(Ok(()), Err)
+        })
+        .await;
+        service
+    }
+
+    pub fn expand(&self, args: &[&str]) -> Vec<String> {
+        args.iter().map(|arg| arg.replace('@', &self.path(""))).collect()
+    }
+}
+
+fn new_ca() -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}

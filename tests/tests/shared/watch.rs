@@ -1,0 +1,44 @@
+use std::cell::RefCell;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::api::{ListParams, ObjectMeta};
+use purser_controller::Cache;
+use purser_tests::{control_plane, eventually};
+
+#[tokio::test]
+async fn a_delete_in_a_watch_gap_is_delivered_after_the_relist() {
+    let mut cluster = control_plane().await;
+    let maps = Api::<ConfigMap>::default_namespaced(cluster.client());
+    for name in ["kept", "gone"] {
+        let metadata = ObjectMeta { name: Some(name.into()), ..Default::default() };
+        maps.create(&Default::default(), &ConfigMap { metadata, ..Default::default() })
+            .await
+            .unwrap();
+    }
+    let (cache, changes) = (Cache::default(), RefCell::new(Vec::new()));
+    let note = |change: purser_controller::Change<_, _>| {
+        changes.borrow_mut().push(format!("{} {}", change.key, change.new.is_some()))
+    };
+    let mut following =
+        Box::pin(cache.follow(maps.clone(), ListParams::default(), |_| Some(()), note));
+    // The watch runs only inside this, so what the test does between two uses falls in a gap.
+    let mut follow_until = async |what, done: &dyn Fn() -> bool| {
+        tokio::select! {
+            never = &mut following => match never {},
+            () = eventually(what, async || done().then_some(()).ok_or(cache.state())) => {}
+        }
+    };
+    follow_until("the first list", &|| cache.state().synced).await;
+    cluster.apiserver().kill();
+    follow_until("the outage to show", &|| cache.state().error.is_some()).await;
+    assert!(cache.state().synced);
+
+    cluster.restart_apiserver().await.unwrap();
+    maps.delete("gone", &Default::default()).await.unwrap();
+    // A restarted server has no history, so the delete can only be learnt from a list.
+    cluster.restart_apiserver().await.unwrap();
+    follow_until("the recovery", &|| cache.state().error.is_none() && changes.borrow().len() >= 3)
+        .await;
+    assert_eq!(*changes.borrow(), ["default/gone true", "default/kept true", "default/gone false"]);
+}
