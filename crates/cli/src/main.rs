@@ -17,7 +17,7 @@ use purser_service::{error_chain, flags, process};
 
 /// Policy statistics, quotas, certificates and health for shared Kubernetes clusters
 #[derive(Parser)]
-#[command(name = "purser", version)]
+#[command(name = "purser", version = env!("PURSER_VERSION"))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -45,6 +45,9 @@ enum Command {
 
     /// Issue and renew the certificates of an install; the chart runs this
     Tls(tls::Args),
+
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// 1 is left for commands whose answer is no.
@@ -77,5 +80,13 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Csr(args) => csr::run(args).await,
         Command::Crds => crds::run(),
         Command::Tls(args) => tls::run(args).await,
+
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "purser", &mut script);
+    output::print(String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)
 }

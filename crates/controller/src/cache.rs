@@ -109,7 +109,14 @@ impl<V: PartialEq> Cache<V> {
                 self.set_working();
             }
             WatchEvent::Watching => self.set_working(),
-            WatchEvent::Failed(error) => self.set_failing(&resource, &error),
+            WatchEvent::Failed(error) => {
+                self.set_failing(&resource, &error);
+                if self.state().kind_missing {
+                    // Its objects went with it, and no list will ever say so.
+                    let gone = std::mem::take(&mut *self.objects.write()).into_deletes();
+                    gone.into_iter().for_each(&mut on_change);
+                }
+            }
         })
         .await
     }

@@ -58,6 +58,11 @@ impl<K: Clone + Ord, V: Clone + PartialEq> Mirror<K, V> {
         unseen.map(|(key, (old, _))| Change { key, old: Some(old), new: None }).collect()
     }
 
+    pub(crate) fn into_deletes(mut self) -> Vec<Change<K, V>> {
+        self.begin_list();
+        self.finish_list()
+    }
+
     pub fn get(&self, key: &K) -> Option<&V> {
         self.entries.get(key).map(|(value, _)| value)
     }

@@ -12,7 +12,7 @@ use purser_service::{ServiceFlags, flags};
 
 /// Approves, signs and cleans CertificateSigningRequests
 #[derive(Parser, Clone, Debug)]
-#[command(name = "csr-signer", version)]
+#[command(name = "csr-signer", version = env!("PURSER_VERSION"))]
 pub struct Flags {
     #[command(flatten)]
     pub(crate) service: ServiceFlags<7072, 9072>,

@@ -11,7 +11,7 @@ use crate::WebhookFlags;
 
 /// Keeps ResourceQuota usage right, in place of the stock controller or beside it, and enforces ClusterQuotas
 #[derive(Parser, Clone, Debug)]
-#[command(name = "quota-sync", version)]
+#[command(name = "quota-sync", version = env!("PURSER_VERSION"))]
 #[non_exhaustive]
 pub struct Flags {
     #[command(flatten)]

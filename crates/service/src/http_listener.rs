@@ -3,19 +3,21 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use axum::{Extension, Router};
+use axum::Router;
+use axum::http::{Request, StatusCode};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use tower::{BoxError, Layer};
+use tower::{BoxError, ServiceExt};
 
 use crate::Shutdown;
 use crate::listener::{Connection, Listener};
 use crate::tls::Acceptor;
 
 pub(crate) const PROTOCOL: &str = "http/1.1";
+const MAX_HEADER_BYTES: usize = 32 << 10;
 /// Also how long an idle connection is kept.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection to a webhook. Closing first would race its
@@ -88,8 +90,15 @@ impl Rules {
             routes =
                 Router::new().fallback((StatusCode::BAD_REQUEST, "this port serves only HTTPS\n"));
         }
-        let service = TowerToHyperService::new(Extension(accepted.transport.clone()).layer(routes));
+        let transport = accepted.transport.clone();
+        let service =
+            TowerToHyperService::new(routes.map_request(move |mut request: Request<Incoming>| {
+                transport.activity.mark_served();
+                request.extensions_mut().insert(transport.clone());
+                request
+            }));
         let serving = http1::Builder::new()
+            .max_buf_size(MAX_HEADER_BYTES)
             .timer(TokioTimer::new())
             .header_read_timeout(self.header_timeout)
             .serve_connection(TokioIo::new(accepted), service);

@@ -88,8 +88,9 @@ pub fn runtime(max_threads: usize) -> io::Result<Runtime> {
 /// Logs to standard error, filtered by `RUST_LOG` or else by `default_filter`.
 pub fn init_logs(format: LogFormat, default_filter: &str) {
     let filter = std::env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
-    // kube logs each failed request as an error; its callers report them with context.
-    let filter = filter.unwrap_or_else(|| format!("{default_filter},kube_client=off"));
+    // kube logs a response that it cannot decode in full, and that may be a Secret. Its callers
+    // report its errors anyway.
+    let filter = format!("{},kube_client=off", filter.as_deref().unwrap_or(default_filter));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(filter))
         .with_ansi(io::stderr().is_terminal())

@@ -26,7 +26,7 @@ const CATCH_UP_EVERY: Duration = Duration::from_secs(1);
 
 /// Keeps what each admission policy costs and blocks, durably and counted once
 #[derive(Debug, Parser)]
-#[command(name = "stats-aggregator", version)]
+#[command(name = "stats-aggregator", version = env!("PURSER_VERSION"))]
 pub struct Flags {
     #[command(flatten)]
     service: ServiceFlags<7070, 9070>,

@@ -43,13 +43,7 @@ impl Delivery {
 
     pub(crate) async fn run(mut self) {
         let shared = self.shared.clone();
-        let _finished = shared.finished.drop_guard_ref();
         shared.abandoned.run_until_cancelled(self.deliver_all()).await;
-
-        self.waiting.close();
-        let left = (self.batch.stats.len() + self.waiting.len()) as u64;
-        shared.unacknowledged.store(left, Ordering::Relaxed);
-        shared.dropped.fetch_add(left, Ordering::Relaxed);
     }
 
     async fn deliver_all(&mut self) {
@@ -101,5 +95,16 @@ impl Delivery {
             sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
             pause = (pause * 2).min(LONGEST_RETRY);
         }
+    }
+}
+
+/// Here, so that the count is also right when the runtime drops the task.
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.waiting.close();
+        let left = (self.batch.stats.len() + self.waiting.len()) as u64;
+        self.shared.unacknowledged.store(left, Ordering::Relaxed);
+        self.shared.dropped.fetch_add(left, Ordering::Relaxed);
+        self.shared.finished.cancel();
     }
 }

@@ -26,7 +26,7 @@ impl Pki {
 
     fn write_ca_and_server(&self) {
         self.write("ca.crt", &self.ca.pem());
-        self.issue("server", "", 4000);
+        let _ = self.issue("server", "", 4000);
     }
 
     /// Writes `USER.crt` and `USER.key`, valid for loopback until the start of `year`.

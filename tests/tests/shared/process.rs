@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
+use purser_proto::stats::v1::{PolicyStat, ReportRequest, WatchPolicyStatsRequest};
 use purser_tests::{Running, Signal, binary, eventually, http_get, run, tool};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -108,7 +110,10 @@ async fn a_drain_ends_at_its_deadline_or_at_a_second_signal() {
 #[tokio::test]
 async fn idle_and_slow_connections_cannot_shut_others_out() {
     purser_service::process::raise_descriptor_limit();
-    let service = Running::start("metrics-gateway", &[]).await;
+    let service = Running::start("stats-aggregator", &[]).await;
+    let mut client = StatsServiceClient::new(service.channel());
+    let mut watch =
+        client.watch_policy_stats(WatchPolicyStatsRequest::default()).await.unwrap().into_inner();
     let mut held = Vec::new();
     for address in [service.http.address(), service.grpc.address()] {
         for index in 0..1100 {
@@ -117,9 +122,23 @@ async fn idle_and_slow_connections_cannot_shut_others_out() {
             held.push(stream);
         }
     }
-    run(binary("purser"), &["status", "--metrics-gateway", &service.grpc_url()], "")
+    run(binary("purser"), &["stats", "--stats-aggregator", &service.grpc_url()], "")
         .await
         .success();
     let open = service.metric("process_open_fds").await.unwrap();
     assert!(open < 2.0 * 1024.0 + 50.0, "{open} descriptors are open");
+
+    let stats = vec![PolicyStat { policy: "p".into(), ..Default::default() }];
+    client.report(ReportRequest { stats, ..Default::default() }).await.unwrap();
+    assert!(watch.message().await.expect("the watch was closed to make room").is_some());
+}
+
+#[tokio::test]
+async fn every_binary_names_its_commit() {
+    let head = run(tool("git"), &["rev-parse", "--short=12", "HEAD"], "").await.stdout;
+    let commit = option_env!("PURSER_COMMIT").or(head.lines().next()).unwrap_or("unknown");
+    for name in ["purser", "stats-aggregator", "quota-sync", "csr-signer", "metrics-gateway"] {
+        let expected = format!("{name} {} (commit {commit})\n", env!("CARGO_PKG_VERSION"));
+        assert_eq!(run(binary(name), &["--version"], "").await.success(), expected);
+    }
 }

@@ -23,7 +23,10 @@ impl Prometheus {
         );
         std::fs::write(folder.join("prometheus.yml"), format!("scrape_configs: [{job}]")).unwrap();
         let mut command = tool("prometheus");
-        command.current_dir(folder).arg(format!("--web.listen-address={port}"));
+        command
+            .current_dir(folder)
+            .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
+            .arg(format!("--web.listen-address={port}"));
         Self {
             _process: Process::spawn(&mut command, &folder.join("prometheus.log")).unwrap(),
             port,

@@ -62,7 +62,7 @@ async fn run_until(args: &Args, target: Target, interrupt: Shutdown) -> anyhow::
         return Ok(());
     };
 
-    let stop_services = Shutdown::new();
+    let (stop_services, mut demo) = (Shutdown::new(), None);
     let accompany = async {
         let _then_stop = stop_services.drop_guard_ref();
         if interrupt
@@ -72,8 +72,9 @@ async fn run_until(args: &Args, target: Target, interrupt: Shutdown) -> anyhow::
         {
             return Ok(());
         }
-        let demo =
-            if args.demo { Some(demo::Demo::start(&addresses, &cluster).await?) } else { None };
+        if args.demo {
+            demo = Some(demo::Demo::start(&addresses, &cluster).await?);
+        }
         output::print(banner::text(&addresses, &cluster, args.demo))?;
         let traffic = async {
             match &demo {
@@ -81,16 +82,17 @@ async fn run_until(args: &Args, target: Target, interrupt: Shutdown) -> anyhow::
                 None => std::future::pending().await,
             }
         };
-        let outcome = tokio::select! {
+        tokio::select! {
             () = interrupt.cancelled() => Ok(()),
             error = cluster.stopped() => Err(error),
             never = traffic => match never {},
-        };
-        if let Some(demo) = demo {
-            demo.finish().await;
         }
-        outcome
     };
-    tokio::try_join!(services::run(&addresses, &store, &cluster, &stop_services), accompany)
-        .map(drop)
+    let outcome =
+        tokio::try_join!(services::run(&addresses, &store, &cluster, &stop_services), accompany);
+    // However it ended, since the demo may have put objects in someone's cluster.
+    if let Some(demo) = demo {
+        demo.finish().await;
+    }
+    outcome.map(drop)
 }

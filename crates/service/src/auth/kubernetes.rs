@@ -26,6 +26,7 @@ const REMEMBER_NO: Duration = Duration::from_secs(5);
 const MAX_REMEMBERED: usize = 4096;
 /// So that a flood of made-up tokens is not passed on to the API server.
 const MAX_REVIEWS_IN_FLIGHT: usize = 4;
+const MAX_STRANGERS_WAITING: usize = 64;
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Reviewer {
@@ -119,12 +120,20 @@ impl Reviewer {
 /// Recent answers, where `None` is a no.
 struct Memory<K, V> {
     answers: Mutex<HashMap<K, (Option<V>, Instant)>>,
+    /// For keys that never had a yes. Those that did have turns of their own, and no line to join.
+    strangers: Semaphore,
+    stranger_turns: Semaphore,
     turns: Semaphore,
 }
 
 impl<K: Eq + Hash, V: Clone> Memory<K, V> {
     fn new() -> Self {
-        Self { answers: Mutex::default(), turns: Semaphore::new(MAX_REVIEWS_IN_FLIGHT) }
+        Self {
+            answers: Mutex::default(),
+            strangers: Semaphore::new(MAX_STRANGERS_WAITING),
+            stranger_turns: Semaphore::new(MAX_REVIEWS_IN_FLIGHT),
+            turns: Semaphore::new(MAX_REVIEWS_IN_FLIGHT),
+        }
     }
 
     async fn get_or_ask(
@@ -135,8 +144,13 @@ impl<K: Eq + Hash, V: Clone> Memory<K, V> {
         if let Some(answer) = self.get(&key) {
             return Ok(answer);
         }
+        let is_known = self.answers.lock().get(&key).is_some_and(|(answer, _)| answer.is_some());
+        let _place = (!is_known)
+            .then(|| self.strangers.try_acquire())
+            .transpose()
+            .map_err(|_| Denied::Unavailable)?;
         let asking = async {
-            let _turn = self.turns.acquire().await;
+            let _turn = if is_known { &self.turns } else { &self.stranger_turns }.acquire().await;
             // Another call may have asked the same while this one waited.
             if let Some(answer) = self.get(&key) {
                 return Ok(answer);
@@ -166,7 +180,7 @@ impl<K: Eq + Hash, V: Clone> Memory<K, V> {
         let (mut answers, now) = (self.answers.lock(), Instant::now());
         if answers.len() >= MAX_REMEMBERED {
             // Refusals go first, since anyone can fill the table with those.
-            answers.retain(|_, (answer, until)| answer.is_some() && now < *until);
+            answers.retain(|_, (answer, until)| answer.is_some() && now < *until + REMEMBER_YES);
         }
         if answers.len() < MAX_REMEMBERED {
             let until = now + if answer.is_some() { REMEMBER_YES } else { REMEMBER_NO };
@@ -177,7 +191,25 @@ impl<K: Eq + Hash, V: Clone> Memory<K, V> {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn strangers_cannot_keep_a_known_caller_waiting() {
+        let memory = Memory::new();
+        let renew = || memory.get_or_ask(0, async { Ok(Some(())) });
+        renew().await.unwrap();
+        tokio::time::advance(REMEMBER_YES).await;
+
+        let stranger = |key| {
+            Box::pin(tokio::task::unconstrained(memory.get_or_ask(key, std::future::pending())))
+        };
+        let mut line: Vec<_> = (1..=MAX_STRANGERS_WAITING).map(stranger).collect();
+        assert!(line.iter_mut().all(|waiting| waiting.now_or_never().is_none()));
+        assert!(matches!(stranger(usize::MAX).now_or_never(), Some(Err(Denied::Unavailable))));
+        assert!(matches!(renew().now_or_never(), Some(Ok(Some(())))));
+    }
 
     #[tokio::test(start_paused = true)]
     async fn answers_are_remembered_briefly_and_refusals_cannot_push_them_out() {

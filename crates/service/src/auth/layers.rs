@@ -22,15 +22,15 @@ pub(crate) async fn grpc(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let Some(guard) = guard else { return next.run(request).await };
-    let (token, right) = (token(request.headers()), Right::for_rpc(request.uri().path()));
-    match guard.admit(token.as_deref(), &transport, right).await {
-        Ok(caller) => {
-            request.extensions_mut().insert(caller);
-            next.run(request).await
+    if let Some(guard) = guard {
+        let (token, right) = (token(request.headers()), Right::for_rpc(request.uri().path()));
+        match guard.admit(token.as_deref(), &transport, right).await {
+            Ok(caller) => _ = request.extensions_mut().insert(caller),
+            Err(denied) => return Status::new(codes(&denied).0, denied.to_string()).into_http(),
         }
-        Err(denied) => Status::new(codes(&denied).0, denied.to_string()).into_http(),
     }
+    transport.activity.mark_served();
+    next.run(request).await
 }
 
 /// The flag says whether the port has TLS, in which case no password is asked for without it.

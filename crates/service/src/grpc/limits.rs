@@ -13,9 +13,12 @@ use bytes::Bytes;
 use http_body::Frame;
 use prometheus::{IntCounter, IntCounterVec};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Sleep, sleep};
 use tonic::Status;
 
-const MAX_CALLS: usize = 2048;
+pub(super) const API_CALLS: usize = 2048;
+pub(super) const OPEN_CALLS: usize = 512;
+const SMALL_MESSAGE_BYTES: u32 = 4096;
 const MAX_BUFFERED_BYTES: usize = 32 << 20;
 /// tonic's limit. It refuses a larger message by itself, without buffering it.
 const MAX_MESSAGE_BYTES: u32 = 4 << 20;
@@ -27,29 +30,40 @@ const PREFIX_BYTES: usize = 5;
 pub(super) struct Limits {
     calls: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
+    small_messages_only: bool,
     refused_calls: IntCounter,
     refused_bytes: IntCounter,
 }
 
 impl Limits {
-    pub(super) fn new(refused: &IntCounterVec) -> Self {
+    pub(super) fn new(calls: usize, refused: &IntCounterVec) -> Self {
         Self {
-            calls: Arc::new(Semaphore::new(MAX_CALLS)),
+            calls: Arc::new(Semaphore::new(calls)),
+            small_messages_only: false,
             bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
             refused_calls: refused.with_label_values(&["grpc_calls"]),
             refused_bytes: refused.with_label_values(&["grpc_bytes"]),
         }
+    }
+
+    pub(super) fn for_small_messages(self) -> Self {
+        Self { small_messages_only: true, ..self }
     }
 }
 
 pub(super) async fn admit(State(limits): State<Limits>, request: Request, next: Next) -> Response {
     let Ok(slot) = limits.calls.clone().try_acquire_owned() else {
         limits.refused_calls.inc();
-        return Status::resource_exhausted(format!("{MAX_CALLS} calls are in flight; retry later"))
-            .into_http();
+        return Status::resource_exhausted("too many calls are in flight; retry later").into_http();
     };
     let request = request.map(|body| {
-        Body::new(MeteredBody { body, limits, framing: Framing::default(), held: None })
+        Body::new(MeteredBody {
+            body,
+            limits,
+            framing: Framing::default(),
+            held: None,
+            unfinished: None,
+        })
     });
     // A stream keeps its slot until its body is dropped.
     next.run(request).await.map(|body| {
@@ -67,30 +81,38 @@ pub(super) async fn deadline(request: Request, next: Next) -> Response {
     })
 }
 
-/// Charges a call for its largest message so far, since tonic keeps a buffer of that size.
+/// Charges a call for the message that it is sending, from its announcement to its last byte.
 struct MeteredBody {
     body: Body,
     limits: Limits,
     framing: Framing,
     held: Option<OwnedSemaphorePermit>,
+    /// Runs while a message is incomplete, so that a stream cannot hold its charge for ever.
+    unfinished: Option<Pin<Box<Sleep>>>,
 }
 
 impl MeteredBody {
     fn charge(&mut self, data: &[u8]) -> Result<(), Status> {
-        let held = self.held.as_ref().map_or(0, OwnedSemaphorePermit::num_permits) as u32;
         let largest = self.framing.largest_announced(data);
-        if largest <= held || largest > MAX_MESSAGE_BYTES {
-            return Ok(());
+        if largest > SMALL_MESSAGE_BYTES && self.limits.small_messages_only {
+            return Err(Status::out_of_range(format!(
+                "a message has at most {SMALL_MESSAGE_BYTES} bytes"
+            )));
         }
-        let mut more =
-            self.limits.bytes.clone().try_acquire_many_owned(largest - held).map_err(|_| {
+        if largest > 0 || self.framing.message_left == 0 {
+            (self.held, self.unfinished) = (None, None);
+        }
+        if self.held.is_none()
+            && (1..=MAX_MESSAGE_BYTES as usize).contains(&self.framing.message_left)
+        {
+            let charge =
+                self.limits.bytes.clone().try_acquire_many_owned(largest.min(MAX_MESSAGE_BYTES));
+            self.held = Some(charge.map_err(|_| {
                 self.limits.refused_bytes.inc();
                 Status::resource_exhausted("32 MiB of requests are being received; retry later")
-            })?;
-        if let Some(held) = self.held.take() {
-            more.merge(held);
+            })?);
+            self.unfinished = Some(Box::pin(sleep(DEADLINE)));
         }
-        self.held = Some(more);
         Ok(())
     }
 }
@@ -103,6 +125,11 @@ impl http_body::Body for MeteredBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        if self.unfinished.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
+            let late =
+                Status::deadline_exceeded(format!("a message took over {DEADLINE:?} to arrive"));
+            return Poll::Ready(Some(Err(late.into())));
+        }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         Poll::Ready(frame.map(|frame| {
             let frame = frame?;
@@ -177,18 +204,47 @@ mod tests {
 
     #[tokio::test]
     async fn a_call_holds_its_slot_until_its_response_is_dropped() {
-        let limits =
-            Limits::new(&Metrics::default().counters("refused", "Refused.", &["limit"]).unwrap());
+        let limits = Limits::new(
+            3,
+            &Metrics::default().counters("refused", "Refused.", &["limit"]).unwrap(),
+        );
         let router =
             Router::new().route("/", get("ok")).layer(from_fn_with_state(limits.clone(), admit));
         let call = || router.clone().oneshot(Request::new(Body::empty()));
-        let mut open = futures::future::try_join_all((0..MAX_CALLS).map(|_| call())).await.unwrap();
+        let mut open = futures::future::try_join_all((0..3).map(|_| call())).await.unwrap();
         assert!(open.iter().all(|response| code(response).is_none()));
 
         assert_eq!(code(&call().await.unwrap()), Some(Code::ResourceExhausted));
         assert_eq!(limits.refused_calls.get(), 1);
         open.pop();
         assert_eq!(code(&call().await.unwrap()), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_message_is_charged_only_while_it_arrives_and_not_for_ever() {
+        use futures::{StreamExt, stream};
+        use http_body_util::BodyExt;
+
+        let limits = Limits::new(
+            1,
+            &Metrics::default().counters("refused", "Refused.", &["limit"]).unwrap(),
+        );
+        let chunks =
+            [&[0u8, 0, 0, 0, 2, 7][..], &[7], &[0, 0, 0, 0, 9]].map(Ok::<_, std::io::Error>);
+        let body = Body::from_stream(stream::iter(chunks).chain(stream::pending()));
+        let mut body = MeteredBody {
+            body,
+            limits: limits.clone(),
+            framing: Framing::default(),
+            held: None,
+            unfinished: None,
+        };
+        for charged in [2, 0, 9] {
+            body.frame().await.unwrap().unwrap();
+            assert_eq!(MAX_BUFFERED_BYTES - limits.bytes.available_permits(), charged);
+        }
+        let late = Status::from_error(body.frame().await.unwrap().unwrap_err());
+        assert_eq!(late.code(), Code::DeadlineExceeded);
     }
 
     #[tokio::test(start_paused = true)]

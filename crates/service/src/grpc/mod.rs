@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::middleware::{from_fn, from_fn_with_state};
+use axum::routing::any_service;
 use futures::{Stream, StreamExt};
 use prometheus::IntCounterVec;
 use tonic::service::Routes;
@@ -29,9 +30,11 @@ use crate::{Error, Readiness, Shutdown};
 const KEEPALIVE: Duration = Duration::from_secs(30);
 const MAX_FRAME_BYTES: u32 = 256 * 1024;
 pub(crate) const PROTOCOL: &str = "h2";
-/// A stream is authorised once, and a certificate once for its connection, so neither may last.
+/// A certificate is verified once for its connection, so the connection must not last.
 const AUTHENTICATED_AGE: Duration = Duration::from_secs(3600);
-const AGE_GRACE: Duration = Duration::from_secs(60);
+const MAX_STREAMS_PER_CONNECTION: u32 = 256;
+const REFLECTION_SERVICES: [&str; 2] =
+    ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
 const HEALTH_SERVICE: &str = "grpc.health.v1.Health";
 
 pub(crate) struct GrpcServer {
@@ -51,25 +54,43 @@ impl GrpcServer {
         shutdown: &Shutdown,
     ) -> Result<(), Error> {
         let Self { listener, acceptor, guard, routes, names, refused } = self;
-        let routes = routes
-            .add_service(reflection(&names).build_v1()?)
+        let api = Limits::new(limits::API_CALLS, &refused);
+        let observer = Arc::new(Observer::new(metrics, &names)?);
+        // Callers are known before they take a slot, so that strangers cannot use them up.
+        let guarded = |limits| {
+            ServiceBuilder::new()
+                .layer(from_fn_with_state(observer.clone(), observe::observe))
+                .layer(from_fn(limits::deadline))
+                .layer(from_fn_with_state(guard.clone(), auth::layers::grpc))
+                .layer(from_fn_with_state(limits, limits::admit))
+        };
+        // Reflection needs no right and health no credentials, so each has small limits of its own.
+        // Health is thereby also answered under overload.
+        let open = || Limits::new(limits::OPEN_CALLS, &refused).for_small_messages();
+        let reflection = Routes::new(reflection(&names).build_v1()?)
             .add_service(reflection(&names).build_v1alpha()?);
-        let layers = ServiceBuilder::new()
-            .layer(from_fn_with_state(Arc::new(Observer::new(metrics, &names)?), observe::observe))
-            .layer(from_fn_with_state(Limits::new(&refused), limits::admit))
-            .layer(from_fn(limits::deadline))
-            .layer(from_fn_with_state(guard.clone(), auth::layers::grpc));
-        // Health goes outside the layers, so that a probe is answered under overload, and needs no credentials.
+        let reflection = reflection.into_axum_router().layer(guarded(open()));
         let (health, health_service) = tonic_health::server::health_reporter();
-        let routes =
-            Routes::from(routes.into_axum_router().layer(layers)).add_service(health_service);
+        let probes = Routes::new(health_service)
+            .into_axum_router()
+            .layer(from_fn_with_state(open(), limits::admit));
+        let mut routes = routes.into_axum_router().layer(guarded(api));
+        for (service, router) in [
+            (REFLECTION_SERVICES[0], &reflection),
+            (REFLECTION_SERVICES[1], &reflection),
+            (HEALTH_SERVICE, &probes),
+        ] {
+            routes = routes.route(&format!("/{service}/{{method}}"), any_service(router.clone()));
+        }
+        let routes = Routes::from(routes);
 
         let mut server = Server::builder();
         if guard.is_some() {
-            server =
-                server.max_connection_age(AUTHENTICATED_AGE).max_connection_age_grace(AGE_GRACE);
+            // With no grace period: given one, tonic cuts the connection without saying goodbye.
+            server = server.max_connection_age(AUTHENTICATED_AGE);
         }
         let server = server
+            .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEPALIVE))
             .max_frame_size(MAX_FRAME_BYTES)
             .add_routes(routes)
@@ -94,7 +115,7 @@ fn incoming(
         Some((listener.accept().await, listener))
     });
     connections
-        .map(|connection| acceptor.accept(connection))
+        .map(async |connection| acceptor.accept(connection).await?.await_http2_preface().await)
         .buffer_unordered(usize::MAX)
         .filter_map(|accepted| {
             let accepted =

@@ -18,7 +18,9 @@ use super::Open;
 /// How long a client may leave a response unread.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) struct Activity {
+pub(crate) struct Activity {
+    /// A request on it was let in.
+    served: AtomicBool,
     /// When we last wrote to it. Reads do not count, since a client can trickle those.
     idle_since: Mutex<Instant>,
     closed: AtomicBool,
@@ -26,8 +28,13 @@ pub(super) struct Activity {
 }
 
 impl Activity {
-    pub(super) fn idle_since(&self) -> Instant {
-        *self.idle_since.lock()
+    pub(crate) fn mark_served(&self) {
+        self.served.store(true, Ordering::Relaxed);
+    }
+
+    /// The lowest is closed first.
+    pub(super) fn worth(&self) -> (bool, Instant) {
+        (self.served.load(Ordering::Relaxed), *self.idle_since.lock())
     }
 
     pub(super) fn close(&self) {
@@ -49,7 +56,7 @@ impl Activity {
 
 pub(crate) struct Connection {
     stream: TcpStream,
-    activity: Arc<Activity>,
+    pub(crate) activity: Arc<Activity>,
     stalled: Option<Pin<Box<Sleep>>>,
     id: u64,
     open: Open,
@@ -60,6 +67,7 @@ impl Connection {
         let activity = Activity {
             idle_since: Instant::now().into(),
             closed: false.into(),
+            served: false.into(),
             waker: AtomicWaker::new(),
         };
         let activity = Arc::new(activity);

@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::net::TcpListener;
 
-use self::connection::Activity;
-pub(crate) use self::connection::Connection;
+pub(crate) use self::connection::{Activity, Connection};
 use crate::Error;
 
 const MAX_CONNECTIONS: usize = 1024;
@@ -64,8 +63,7 @@ impl Listener {
         if open.len() < MAX_CONNECTIONS {
             return;
         }
-        let idlest =
-            open.iter().min_by_key(|(_, activity)| activity.idle_since()).map(|(id, _)| *id);
+        let idlest = open.iter().min_by_key(|(_, activity)| activity.worth()).map(|(id, _)| *id);
         if let Some(activity) = idlest.and_then(|id| open.remove(&id)) {
             activity.close();
             self.closed_at_limit.inc();

@@ -5,16 +5,20 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
 use tonic::transport::server::Connected;
 
+use super::HANDSHAKE_TIMEOUT;
 use crate::auth::Identity;
-use crate::listener::Connection;
+use crate::listener::{Activity, Connection};
+
+const HTTP2_PREFACE_BYTES: usize = 24;
 
 /// Attached to every request of a connection.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Transport {
+    pub(crate) activity: Arc<Activity>,
     pub(crate) tls: bool,
     /// From a verified client certificate.
     pub(crate) client: Option<Arc<Identity>>,
@@ -25,18 +29,31 @@ impl<S: AsyncRead + AsyncWrite + Send> Stream for S {}
 
 pub(crate) struct Accepted {
     stream: Pin<Box<dyn Stream>>,
+    /// Read from the stream, and not yet by its user.
+    unread: Vec<u8>,
     pub(crate) transport: Transport,
 }
 
 impl Accepted {
     pub(super) fn plain(connection: Connection) -> Self {
-        Self { stream: Box::pin(connection), transport: Transport::default() }
+        let transport =
+            Transport { activity: connection.activity.clone(), tls: false, client: None };
+        Self { stream: Box::pin(connection), unread: Vec::new(), transport }
     }
 
     pub(super) fn tls(stream: TlsStream<Connection>) -> Self {
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let client = certificate.and_then(|der| Identity::of_certificate(der)).map(Arc::new);
-        Self { stream: Box::pin(stream), transport: Transport { tls: true, client } }
+        let transport =
+            Transport { activity: stream.get_ref().0.activity.clone(), tls: true, client };
+        Self { stream: Box::pin(stream), unread: Vec::new(), transport }
+    }
+
+    /// hyper would wait for it with no limit, and hold up every drain meanwhile.
+    pub(crate) async fn await_http2_preface(mut self) -> io::Result<Self> {
+        self.unread = vec![0; HTTP2_PREFACE_BYTES];
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, self.stream.read_exact(&mut self.unread)).await??;
+        Ok(self)
     }
 }
 
@@ -54,7 +71,12 @@ impl AsyncRead for Accepted {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.stream.as_mut().poll_read(cx, buf)
+        if self.unread.is_empty() {
+            return self.stream.as_mut().poll_read(cx, buf);
+        }
+        let length = self.unread.len().min(buf.remaining());
+        buf.put_slice(self.unread.drain(..length).as_slice());
+        Poll::Ready(Ok(()))
     }
 }
 

@@ -49,7 +49,6 @@ impl Demo {
     }
 
     pub async fn finish(self) {
-        let _ = self.stats.shutdown(CLEAN_UP_TIMEOUT).await;
         if let Some(objects) = self.objects
             && !matches!(tokio::time::timeout(CLEAN_UP_TIMEOUT, objects.remove()).await, Ok(Ok(())))
         {
