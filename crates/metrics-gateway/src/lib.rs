@@ -28,7 +28,7 @@ const NAME: &str = "metrics-gateway";
 
 /// Serves one Prometheus endpoint for purser and the cluster
 #[derive(Debug, Parser)]
-#[command(name = NAME, version)]
+#[command(name = NAME, version = env!("PURSER_VERSION"))]
 pub struct Flags {
     #[command(flatten)]
     service: ServiceFlags<7073, 9099>,
