@@ -28,20 +28,7 @@ pub struct Channel {
     open: Arc<dyn Fn() -> transport::Channel + Send + Sync>,
 }
 
-#[derive(Clone)]
-pub(crate) enum Token {
-    None,
-    Fixed(HeaderValue),
-    File(Arc<Reloading<HeaderValue>>),
-}
-
-pub(crate) fn bearer(token: &str) -> Option<HeaderValue> {
-    let is_one_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-    let mut header =
-        HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| is_one_word)?;
-    header.set_sensitive(true);
-    Some(header)
-}
+pub(crate) type Token = Option<Arc<Reloading<HeaderValue>>>;
 
 impl Channel {
     /// We do the TLS ourselves, since tonic's is fixed once built and could not follow a rotation.
@@ -77,7 +64,7 @@ impl Channel {
 
 impl From<transport::Channel> for Channel {
     fn from(inner: transport::Channel) -> Self {
-        Self { inner: inner.clone(), token: Token::None, open: Arc::new(move || inner.clone()) }
+        Self { inner: inner.clone(), token: None, open: Arc::new(move || inner.clone()) }
     }
 }
 
@@ -91,11 +78,7 @@ impl Service<Request<Body>> for Channel {
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
-        let header = match &self.token {
-            Token::None => None,
-            Token::Fixed(header) => Some(header.clone()),
-            Token::File(file) => Some(file.get()),
-        };
+        let header = self.token.as_ref().map(|file| file.get());
         request.headers_mut().extend(header.map(|header| (AUTHORIZATION, header)));
         self.inner.call(request)
     }

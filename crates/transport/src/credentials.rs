@@ -11,7 +11,7 @@ use rustls::sign::SingleCertAndKey;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::channel::{Stream, Token, bearer};
+use crate::channel::{Stream, Token};
 use crate::files::{FileError, Reloading, TextFile};
 use crate::{Channel, Peer, pem};
 
@@ -26,8 +26,6 @@ pub enum Error {
     TokenInTheClear(Peer),
     #[error("{0} is not a valid address")]
     Address(Peer),
-    #[error("the token holds characters that a header cannot")]
-    Token,
 }
 
 /// Names files, which are read again when they change. The default is no TLS and no proof.
@@ -90,16 +88,21 @@ impl Credentials {
     }
 
     fn token(&self, peer: &Peer) -> Result<Token, Error> {
-        let Some(path) = self.token.clone() else { return Ok(Token::None) };
+        let Some(path) = self.token.clone() else { return Ok(None) };
         if !peer.tls && !peer.is_loopback() {
             return Err(Error::TokenInTheClear(peer.clone()));
         }
-        Ok(Token::File(Arc::new(Reloading::open(vec![path], |files| token_in(&files[0]))?)))
+        Ok(Some(Arc::new(Reloading::open(vec![path], |files| token_in(&files[0]))?)))
     }
 }
 
 fn token_in(file: &TextFile) -> Result<HeaderValue, FileError> {
-    bearer(file.text.trim()).ok_or_else(|| file.error("must hold one token and nothing else"))
+    let token = file.text.trim();
+    let is_one_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+    let header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| is_one_word);
+    let mut header = header.ok_or_else(|| file.error("must hold one token and nothing else"))?;
+    header.set_sensitive(true);
+    Ok(header)
 }
 
 fn client_config(files: &[TextFile]) -> Result<Arc<ClientConfig>, FileError> {

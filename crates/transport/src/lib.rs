@@ -7,7 +7,6 @@ pub mod files;
 mod peer;
 #[doc(hidden)]
 pub mod pem;
-mod tunnel;
 
 pub use channel::Channel;
 pub use credentials::{Credentials, Error};
