@@ -45,6 +45,12 @@ pub fn tool(name: &str) -> Command {
         "postgres" | "initdb" | "psql" => POSTGRESQL.program(name),
         "helm" => DEPLOY_TOOLS.program(name),
         "kubelet" | "kube-proxy" | "coredns" | "docker-compose" => NODE_TOOLS.program(name),
+        // The one that came with the server, since a machine's own may be years apart from it.
+        "kubectl" => KUBERNETES.program("kube-apiserver").and_then(|server| {
+            Some(server.with_file_name(name))
+                .filter(|path| path.exists())
+                .map_or_else(|| KUBERNETES.program(name), Ok)
+        }),
         _ if name.starts_with("kube") || name.starts_with("etcd") => KUBERNETES.program(name),
         _ => Ok(on_path(name)),
     };

@@ -23,7 +23,8 @@ pub struct Args {
     #[arg(long)]
     demo: bool,
 
-    /// Watch this cluster instead of a throwaway one; nothing there is approved, signed or limited
+    /// Watch this cluster instead of a throwaway one. purser keeps its health Leases and a version
+    /// history there, and approves, signs and limits nothing
     #[arg(long, value_name = "FILE", hide_env = true)]
     kubeconfig: Option<PathBuf>,
 
