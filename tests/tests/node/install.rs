@@ -27,13 +27,13 @@ fn meddles(request: &Value, namespace: &str) -> bool {
 fn a_default_install_only_watches_and_an_uninstall_leaves_only_data() {
     on_a_node(async |node| {
         node.kubectl("create quota team --hard=pods=3,services=3").await.success();
-        let purser = Release { node, name: "2nd.try", namespace: "00a" }.install(json!({})).await;
+        let purser = Release { node, name: "2nd.try", namespace: "007" }.install(json!({})).await;
         for service in SERVICES {
             let status = &purser.parts("pods", service).await[0]["status"]["containerStatuses"][0];
             assert!(status["ready"] == true && status["restartCount"] == 0, "{status:#}");
         }
         await_every_source(&purser).await;
-        node.await_field("leases -l purser.dev/health -n 00a", "/items/3/kind", "Lease").await;
+        node.await_field("leases -l purser.dev/health -n 007", "/items/3/kind", "Lease").await;
         purser.assert_nothing_was_forbidden();
         for request in purser.requests() {
             assert!(!meddles(&request, purser.namespace), "{request:#}");

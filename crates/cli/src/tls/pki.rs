@@ -67,14 +67,18 @@ impl FromStr for Identity {
 }
 
 impl Identity {
-    fn hosts(&self, terms: &Terms) -> [String; 4] {
+    fn hosts(&self, terms: &Terms) -> Vec<String> {
         let (name, Terms { namespace, cluster_domain, .. }) = (&self.name, terms);
-        [
+        let mut hosts = vec![
             name.clone(),
-            format!("{name}.{namespace}"),
             format!("{name}.{namespace}.svc"),
             format!("{name}.{namespace}.svc.{cluster_domain}"),
-        ]
+        ];
+        // A namespace may be a number, but a DNS name may not end in one.
+        if !namespace.bytes().all(|byte| byte.is_ascii_digit()) {
+            hosts.push(format!("{name}.{namespace}"));
+        }
+        hosts
     }
 }
 

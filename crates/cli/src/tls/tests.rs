@@ -42,6 +42,7 @@ fn a_certificate_is_replaced_when_anything_about_it_is_wrong() {
     }
     for terms in [
         Terms { namespace: "other", ..TERMS },
+        Terms { namespace: "007", ..TERMS },
         Terms { cluster_domain: "example.com", ..TERMS },
         Terms { lifetime: Duration::from_hours(48), ..TERMS },
     ] {

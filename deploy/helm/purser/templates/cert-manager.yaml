@@ -44,7 +44,9 @@ spec:
   {{- end }}
   dnsNames:
     - {{ $name }}
+    {{- if not (regexMatch "^[0-9]+$" $.Release.Namespace) }}
     - {{ $name }}.{{ $.Release.Namespace }}
+    {{- end }}
     - {{ $name }}.{{ $.Release.Namespace }}.svc
     - {{ $name }}.{{ $.Release.Namespace }}.svc.{{ $.Values.clusterDomain }}
   usages: [digital signature, server auth, client auth]

@@ -10,7 +10,8 @@ use purser_tests::{kubectl, tool};
 use super::{KUBECONFIG, Node, components, images};
 
 const INSIDE: &str = "ON_A_TEST_NODE";
-const PROGRAMS: [&str; 6] = ["kubectl", "kubelet", "coredns", "helm", "prometheus", "containerd"];
+const PROGRAMS: &str = "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl \
+                        kubelet kube-proxy coredns containerd helm prometheus grpcurl";
 
 /// The whole body of a `#[test]`. The logs of the node and its pods are left in `target/tmp/node`.
 pub fn on_a_node(test: impl AsyncFnOnce(&mut Node)) {
@@ -31,7 +32,7 @@ pub fn file(name: &str) -> PathBuf {
 fn run_inside() {
     assert!(rustix::process::geteuid().is_root(), "a node needs root: run tests/node as root");
     // Nothing can be installed or built from inside.
-    for program in PROGRAMS {
+    for program in PROGRAMS.split(' ') {
         tool(program);
     }
     images::build();
