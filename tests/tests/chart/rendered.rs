@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use purser_tests::chart::{SERVICES, checkout, helm};
-use purser_tests::{binary, run, tool};
+use purser_tests::{Running, binary, control_plane, run, tool};
 use serde_json::{Value, json};
 
 use crate::{args_of, everything, named, of_kind, render};
@@ -130,4 +130,27 @@ async fn the_alerts_and_dashboards_arrive_whole() {
     assert_eq!(overview["metadata"]["labels"]["grafana_dashboard"], "1");
     let shipped = overview["data"]["purser-overview.json"].as_str().unwrap();
     assert_eq!(shipped.trim_end(), source("grafana/dashboards/overview.json").trim_end());
+}
+
+#[tokio::test]
+async fn the_gateway_takes_its_config_and_may_watch_the_kinds_in_it() {
+    let kind = json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Database",
+        "resource": "databases",
+        "namespace": "shop",
+        "up": {"Available": true},
+    });
+    let objects = render(json!({"metricsGateway": {"config": {"kinds": [kind]}}})).await;
+    let in_shop =
+        of_kind(&objects, "Role").into_iter().find(|it| it["metadata"]["namespace"] == "shop");
+    let rule = json!({"apiGroups": ["example.com"], "resources": ["databases"], "verbs": ["list", "watch"]});
+    assert_eq!(in_shop.unwrap()["rules"], json!([rule]));
+
+    let config = objects.iter().find_map(|it| it["data"]["config.yaml"].as_str()).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, config).unwrap();
+    let cluster = control_plane().await;
+    let [config, kubeconfig] = [file.path(), cluster.kubeconfig()].map(|it| it.to_str().unwrap());
+    Running::start("metrics-gateway", &["--config", config, "--kubeconfig", kubeconfig]).await;
 }
