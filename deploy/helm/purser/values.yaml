@@ -187,7 +187,7 @@ access:
   report: []
   read: []
   remove: []
-  # Who may use the CLI with only a kubeconfig: to read, or to read and remove.
+  # Who may port-forward to purser and take a token of its reader, or also of its remover.
   cliRead: []
   cliRemove: []
 
