@@ -46,8 +46,14 @@ async fn a_refusal_is_retried_quietly_until_a_role_is_bound() {
     assert_eq!(certificate(&cluster.get("own").await), None);
     assert_nothing_forbidden(&signer);
 
-    // The controller manager's own role is enough for the controller manager's jobs.
+    // The controller manager's own role is enough for its jobs, once the health Lease is allowed.
     drop(signer);
+    for command in [
+        "create role lease -npurser --resource=leases --verb=get,create,update,delete",
+        "create rolebinding lease -npurser --role=lease --serviceaccount=kube-system:certificate-controller",
+    ] {
+        cluster.kubectl(&command.split(' ').collect::<Vec<_>>(), "").await;
+    }
     cluster.kubeconfig = cluster
         .plane
         .kubeconfig_as("system:serviceaccount:kube-system:certificate-controller", &[])
