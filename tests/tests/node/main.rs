@@ -15,6 +15,7 @@
 //! ```
 
 mod certificates;
+mod cluster_quota;
 mod compose;
 mod harness;
 mod install;

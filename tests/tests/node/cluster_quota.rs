@@ -1,0 +1,97 @@
+//! A ClusterQuota behind a real Service, through a rolling update and an uninstall.
+
+use std::cell::Cell;
+
+use purser_tests::eventually;
+use serde_json::json;
+
+use crate::harness::images::TOOLBOX;
+use crate::harness::{Node, on_a_node};
+
+const REGISTRATION: &str = "validatingwebhookconfiguration purser-cluster-quotas";
+
+/// Creates and deletes pods until `done`, and returns how many. Every create must succeed.
+async fn keep_creating(node: &Node, done: &Cell<bool>) -> usize {
+    // No scheduler has this name, which spares the node.
+    let overrides = r#"--overrides={"spec":{"schedulerName":"none"}}"#;
+    let mut created = 0;
+    while !done.get() {
+        let pod = format!("passing-{created} -n team-{}", created % 2);
+        node.kubectl(&format!("run {pod} --image={TOOLBOX} {overrides}")).await.success();
+        node.kubectl(&format!("delete pod {pod} --wait=false")).await.success();
+        created += 1;
+    }
+    created
+}
+
+#[test]
+#[ignore = "needs root: run tests/node"]
+fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
+    on_a_node(async |node| {
+        let values =
+            |round| json!({"quotaSync": {"replicas": 2, "podAnnotations": {"round": round}}});
+        let purser = node.install(values("one")).await;
+        for name in ["team-0", "team-1"] {
+            let metadata = json!({"name": name, "labels": {"team": "a"}});
+            node.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+                .await;
+            node.await_field(
+                &format!("serviceaccount default -n {name}"),
+                "/metadata/name",
+                "default",
+            )
+            .await;
+        }
+        let set_limit = async |pods: u32| {
+            let spec = json!({"namespaceSelector": {"matchLabels": {"team": "a"}}, "hard": {"pods": pods}});
+            let metadata = json!({"name": "team"});
+            node.apply(json!({"apiVersion": "purser.dev/v1alpha1", "kind": "ClusterQuota", "metadata": metadata, "spec": spec})).await;
+            node.await_field("clusterquota team", "/status/hard/pods", pods.to_string()).await;
+            node.await_field("clusterquota team", "/status/conditions/0/status", "True").await;
+        };
+        // With no leader a delete frees nothing, so there is room for the change of leader.
+        set_limit(500).await;
+        let registration = node.get(REGISTRATION).await;
+
+        let (old_pods, done) = (purser.parts("pods", "quota-sync").await, Cell::new(false));
+        let roll = async {
+            purser.upgrade(values("two")).await;
+            eventually("every old pod to be gone", async || {
+                let pods = purser.parts("pods", "quota-sync").await;
+                let is_old = |pod: &serde_json::Value| {
+                    old_pods.iter().any(|old| old["metadata"]["uid"] == pod["metadata"]["uid"])
+                };
+                if pods.iter().any(is_old) { Err("one is left") } else { Ok(()) }
+            })
+            .await;
+            done.set(true);
+        };
+        let (created, ()) = tokio::join!(keep_creating(node, &done), roll);
+        assert!(created >= 5, "only {created} creates met the rollout");
+        assert_eq!(node.get(REGISTRATION).await, registration);
+
+        set_limit(3).await;
+        for namespace in ["team-0", "team-1"] {
+            node.kubectl(&format!(
+                "create deployment web -n {namespace} --image={TOOLBOX} --replicas=2"
+            ))
+            .await
+            .success();
+        }
+        eventually("the refusal", async || {
+            let events = node.kubectl("get events -A --field-selector=reason=FailedCreate").await;
+            if events.stdout.contains("exceeded quota: team") { Ok(()) } else { Err(events) }
+        })
+        .await;
+        node.await_field("clusterquotashare team -n team-0", "/status/used/pods", "3").await;
+        assert_eq!(node.list("pods -A -l app=web").await.len(), 3);
+        purser.assert_nothing_was_forbidden();
+
+        purser.uninstall().await;
+        eventually("the registration to go", async || {
+            let found = node.kubectl(&format!("get {REGISTRATION}")).await;
+            if found.stderr.contains("NotFound") { Ok(()) } else { Err(found) }
+        })
+        .await;
+    });
+}
