@@ -31,7 +31,10 @@ async fn releases_of_any_name_stand_side_by_side_and_their_pods_are_restricted()
         (&format!("{longest}b"), &"n".repeat(63)),
     ];
     for (release, namespace) in releases {
-        install(&cluster, release, namespace, everything()).await;
+        let mut values = everything();
+        // A cluster has one ClusterQuota webhook, so one release enforces them.
+        values["quotaSync"]["clusterQuotas"]["enabled"] = json!(namespace == "007");
+        install(&cluster, release, namespace, values).await;
     }
     let deployments = get(&cluster, &["deployments", "--all-namespaces"]).await;
     assert_eq!(deployments["items"].as_array().unwrap().len(), releases.len() * SERVICES.len());

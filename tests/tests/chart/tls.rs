@@ -31,7 +31,8 @@ async fn set_secret(cluster: &ControlPlane, name: &str, entries: Value) {
 async fn no_manifest_holds_a_key() {
     let objects = render(everything()).await;
     let secrets = of_kind(&objects, "Secret");
-    assert_eq!(secrets.len(), 5);
+    // The CA's, each service's and the webhook's.
+    assert_eq!(secrets.len(), 6);
     assert!(secrets.iter().all(|it| it["data"].is_null() && it["stringData"].is_null()));
     assert_eq!(objects, render(everything()).await);
 }
@@ -63,7 +64,7 @@ async fn keys_survive_an_upgrade_and_a_damaged_one_is_replaced_alone() {
 async fn with_cert_manager_the_job_only_publishes_the_ca() {
     let values = json!({"tls": {"certManager": {"enabled": true}}});
     let objects = render(values.clone()).await;
-    assert!(of_kind(&objects, "Secret").is_empty());
+    assert_eq!(of_kind(&objects, "Secret"), [named(&objects, "Secret", "purser-quota-webhook")]);
     let signer = &named(&objects, "Certificate", "purser-csr-signer")["spec"];
     assert_eq!(signer["secretName"], "purser-csr-signer-tls");
     assert_eq!(signer["subject"]["organizations"], json!(["purser:report"]));
