@@ -134,7 +134,10 @@ async fn the_four_containers_become_healthy_and_the_volume_keeps_the_stats() {
 async fn the_monitoring_profile_is_valid_and_mounts_what_exists() {
     let project = Project::new("/dev/null".into());
     let services = project.compose(&["--profile=monitoring", "config", "--services"]).await;
-    assert_eq!(services.lines().count(), SERVICES.len() + 2, "{services}");
+    // Compose 1 also lists the services of other profiles, so the count says nothing.
+    for expected in SERVICES.iter().chain(&["prometheus", "grafana"]) {
+        assert!(services.lines().any(|service| service == *expected), "{services}");
+    }
 
     let text = fs::read_to_string(checkout("docker-compose.yml")).unwrap();
     assert!(text.contains(concat!("${IMAGE_TAG:-", env!("CARGO_PKG_VERSION"), "}")));

@@ -102,7 +102,13 @@ impl Release<'_> {
             let text = fs::read_to_string(&log).unwrap_or_default();
             assert!(!text.to_lowercase().contains("forbidden"), "{}: {text}", log.display());
         }
-        for request in self.requests() {
+        // quota-sync's webhook answers its own dry-run probe with a refusal, on purpose.
+        let is_probe = |request: &Value| {
+            request["responseStatus"]["message"].as_str().is_some_and(|message| {
+                message.starts_with(r#"admission webhook "probe.purser.dev" denied"#)
+            })
+        };
+        for request in self.requests().into_iter().filter(|request| !is_probe(request)) {
             assert_ne!(request["responseStatus"]["code"], 403, "{request:#}");
         }
     }
