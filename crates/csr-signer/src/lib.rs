@@ -28,9 +28,9 @@ use kube::CustomResourceExt;
 use purser_controller::Controller;
 use purser_proto::certs::v1::certs_service_server::CertsServiceServer;
 use purser_service::{Service, Shutdown};
+pub use purser_transport::FileError;
 
 pub use crate::flags::Flags;
-pub use crate::signers::FileError;
 use crate::signers::Keyring;
 use crate::work::Worker;
 use crate::world::World;

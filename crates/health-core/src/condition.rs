@@ -182,6 +182,13 @@ mod tests {
     }
 
     #[test]
+    fn the_first_64_conditions_are_read() {
+        let entries = (0..65).map(|number| json!({"type": format!("T{number}"), "status": "True"}));
+        let conditions = read("a", entries.collect());
+        assert!(conditions.is_true("T63") && conditions.get("T64").is_none());
+    }
+
+    #[test]
     fn ever_new_types_take_bounded_room() {
         let mut last = read("a", json!([]));
         for index in 0..500 {

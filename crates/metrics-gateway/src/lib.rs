@@ -10,7 +10,6 @@ mod page;
 mod scrape;
 mod sources;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Parser;
@@ -59,8 +58,8 @@ pub struct Flags {
 pub enum Error {
     #[error(transparent)]
     Service(#[from] purser_service::Error),
-    #[error("cannot use the config file {}", path.display())]
-    Config { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error("cannot use the config file {0}")]
+    Config(purser_transport::FileError),
 }
 
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,7 +20,7 @@ pub struct FileError {
     problem: String,
 }
 
-/// A file's text, without the byte order mark that some editors add.
+/// A file's text, however it was saved.
 #[derive(PartialEq)]
 pub struct TextFile {
     path: PathBuf,
@@ -36,8 +37,12 @@ impl TextFile {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(file.error("is larger than 1 MiB"));
         }
-        file.text = decode(&bytes);
+        file.text = purser_text_core::decode(&bytes);
         Ok(file)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn error(&self, problem: impl ToString) -> FileError {
@@ -45,69 +50,69 @@ impl TextFile {
     }
 }
 
-/// Windows PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    // Anywhere, since files that each begin with one get concatenated.
-    text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n")
-}
+type Parse<T> = Arc<dyn Fn(&[TextFile]) -> Result<T, FileError> + Send + Sync>;
 
-type Parse<T> = Box<dyn Fn(&[TextFile]) -> Result<T, FileError> + Send + Sync>;
-
-/// Compares the files' contents when it is used, at most once a second: a mounted Secret changes by
-/// a symlink swap, which file events miss. A bad or half-written set keeps the last good value.
-pub struct Reloading<T> {
+/// The last good value of some files. A bad or half-written set does not replace it.
+#[derive(Clone)]
+pub struct LastGood<T> {
+    pub value: T,
+    /// Why the files as they are now are not in use.
+    pub problem: Option<FileError>,
     paths: Vec<PathBuf>,
     parse: Parse<T>,
-    state: Mutex<State<T>>,
+    seen: Arc<Result<Vec<TextFile>, FileError>>,
 }
 
-struct State<T> {
-    value: T,
-    seen: Result<Vec<TextFile>, FileError>,
-    checked: Instant,
-}
-
-impl<T: Clone> Reloading<T> {
+impl<T> LastGood<T> {
     /// `parse` gets the files in the order of `paths`.
     pub fn open(
         paths: Vec<PathBuf>,
         parse: impl Fn(&[TextFile]) -> Result<T, FileError> + Send + Sync + 'static,
     ) -> Result<Self, FileError> {
         let files = read_all(&paths)?;
-        let state = State { value: parse(&files)?, seen: Ok(files), checked: Instant::now() };
-        Ok(Self { paths, parse: Box::new(parse), state: Mutex::new(state) })
+        let value = parse(&files)?;
+        Ok(Self { value, problem: None, paths, parse: Arc::new(parse), seen: Ok(files).into() })
+    }
+
+    /// Compares the files' contents: a mounted Secret changes by a symlink swap, which file events
+    /// miss. Blocks.
+    pub fn reload(&mut self) {
+        let files = read_all(&self.paths);
+        if files == *self.seen {
+            return;
+        }
+        match files.as_deref().map_err(Clone::clone).and_then(&*self.parse) {
+            Ok(value) => {
+                tracing::info!(files = ?self.paths, "reloaded");
+                (self.value, self.problem) = (value, None);
+            }
+            Err(error) => {
+                tracing::warn!(%error, "cannot reload; keeping what was loaded before");
+                self.problem = Some(error);
+            }
+        }
+        self.seen = files.into();
+    }
+}
+
+/// A [`LastGood`] that reloads when it is used, at most once a second.
+pub struct Reloading<T>(Mutex<(LastGood<T>, Instant)>);
+
+impl<T: Clone> Reloading<T> {
+    pub fn open(
+        paths: Vec<PathBuf>,
+        parse: impl Fn(&[TextFile]) -> Result<T, FileError> + Send + Sync + 'static,
+    ) -> Result<Self, FileError> {
+        Ok(Self(Mutex::new((LastGood::open(paths, parse)?, Instant::now()))))
     }
 
     pub fn get(&self) -> T {
-        let mut state = self.state.lock();
-        if state.checked.elapsed() >= CHECK_EVERY {
-            state.checked = Instant::now();
-            self.refresh(&mut state);
+        let (files, checked) = &mut *self.0.lock();
+        if checked.elapsed() >= CHECK_EVERY {
+            *checked = Instant::now();
+            files.reload();
         }
-        state.value.clone()
-    }
-
-    fn refresh(&self, state: &mut State<T>) {
-        let files = read_all(&self.paths);
-        if files == state.seen {
-            return;
-        }
-        match files.as_deref().map_err(Clone::clone).and_then(&self.parse) {
-            Ok(value) => {
-                tracing::info!(files = ?self.paths, "reloaded");
-                state.value = value;
-            }
-            Err(error) => tracing::warn!(%error, "cannot reload; keeping what was loaded before"),
-        }
-        state.seen = files;
+        files.value.clone()
     }
 }
 
@@ -120,13 +125,6 @@ mod tests {
     use std::fs;
 
     use super::*;
-
-    #[test]
-    fn text_reads_the_same_however_it_was_saved() {
-        let saved: [&[u8]; 5] =
-            [b"a\nb", b"\xef\xbb\xbfa\r\nb", b"a\rb", b"\xff\xfea\0\n\0b\0", b"\xfe\xff\0a\0\n\0b"];
-        assert_eq!(saved.map(decode), ["a\nb"; 5]);
-    }
 
     #[tokio::test(start_paused = true)]
     async fn a_bad_or_missing_file_keeps_the_last_good_value() {

@@ -1,13 +1,13 @@
 //! Certificates and keys for TLS, from PEM text.
 
+use purser_text_core::pem;
 use rustls::RootCertStore;
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
 use crate::files::{FileError, TextFile};
 
-/// Says which of the two texts is at fault. The parser's own errors quote them, so they are left out.
+/// Says which of the two texts is at fault. Neither is ever quoted.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PemError {
@@ -23,21 +23,23 @@ pub enum PemError {
     Mismatch,
 }
 
-/// PEM pasted from a manifest or a web page comes indented.
-fn unindented(text: &str) -> String {
-    text.lines().flat_map(|line| [line.trim(), "\n"]).collect()
+fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
+    let blocks = pem::blocks(text.as_bytes()).into_iter().flatten();
+    let found = blocks.filter(pem::Block::is_certificate).map(|block| block.der.into());
+    Some(Vec::from_iter(found)).filter(|found| !found.is_empty()).ok_or(PemError::Certificate)
 }
 
-fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
-    let found: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(unindented(text).as_bytes()).collect();
-    found.ok().filter(|found| !found.is_empty()).ok_or(PemError::Certificate)
+fn private_key(text: &str) -> Result<PrivateKeyDer<'static>, PemError> {
+    let mut blocks = pem::blocks(text.as_bytes()).into_iter().flatten();
+    let block = blocks.find(pem::Block::is_private_key).ok_or(PemError::Key)?;
+    if block.encrypted {
+        return Err(PemError::EncryptedKey);
+    }
+    block.der.try_into().map_err(|_| PemError::Key)
 }
 
 pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey, PemError> {
-    let chain = certificates(chain)?;
-    let unreadable = if key.contains("ENCRYPTED") { PemError::EncryptedKey } else { PemError::Key };
-    let key = PrivateKeyDer::from_pem_slice(unindented(key).as_bytes()).map_err(|_| unreadable)?;
+    let (chain, key) = (certificates(chain)?, private_key(key)?);
     CertifiedKey::from_der(chain, key, &crate::tls_provider()).map_err(|error| match error {
         rustls::Error::InconsistentKeys(_) => PemError::Mismatch,
         rustls::Error::InvalidCertificate(_) => PemError::Certificate,
@@ -50,9 +52,13 @@ pub fn certified_key_in(chain: &TextFile, key: &TextFile) -> Result<CertifiedKey
         .map_err(|error| if error == PemError::Certificate { chain } else { key }.error(error))
 }
 
+pub fn certificates_in(file: &TextFile) -> Result<Vec<CertificateDer<'static>>, FileError> {
+    certificates(&file.text).map_err(|error| file.error(error))
+}
+
 pub fn roots_in(file: &TextFile) -> Result<RootCertStore, FileError> {
     let mut roots = RootCertStore::empty();
-    for certificate in certificates(&file.text).map_err(|error| file.error(error))? {
+    for certificate in certificates_in(file)? {
         roots.add(certificate).map_err(|_| file.error(PemError::Certificate))?;
     }
     Ok(roots)

@@ -202,7 +202,7 @@ async fn a_bad_start_names_the_file_and_the_cause() {
         ),
         (pair("good.key", "good.crt"), "good.key: it holds no PEM block labelled CERTIFICATE"),
         (pair("good.crt", "absent.key"), "absent.key: No such file"),
-        (pair("huge.crt", "good.key"), "huge.crt: the file is larger than 1 MiB"),
+        (pair("huge.crt", "good.key"), "huge.crt: is larger than 1 MiB"),
         (format!("{} {serving}", pair("good.crt", "good.key")), "cannot be mixed"),
         ("--cluster-signing-kubelet-client-key-file=a".into(), "kubelet-client-cert-file and"),
         ("--approve-kubelet-serving".into(), "needs --kubelet-serving-dns-names"),

@@ -37,7 +37,7 @@ impl Certificate {
     /// Reads every certificate of a PEM file, of which there is at least one.
     pub fn from_pem(file: &[u8]) -> Result<Vec<Self>, CertificateError> {
         let blocks = pem::blocks(file).map_err(CertificateError::Pem)?;
-        let certificates = (blocks.into_iter().filter(|block| block.label == "CERTIFICATE"))
+        let certificates = (blocks.into_iter().filter(pem::Block::is_certificate))
             .zip(1..)
             .map(|(block, number)| {
                 Self::decode(&block.der)

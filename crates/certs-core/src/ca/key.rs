@@ -60,7 +60,7 @@ impl SoftwareKey {
     /// Reads the first key of a file, in PKCS#1, SEC1 or PKCS#8.
     pub(crate) fn from_pem(file: &[u8]) -> Result<Self, KeyError> {
         let blocks = pem::blocks(file).map_err(KeyError::Pem)?;
-        let block = blocks.iter().find(|block| block.label.ends_with("PRIVATE KEY"));
+        let block = blocks.iter().find(|block| block.is_private_key());
         let block = block.ok_or(KeyError::Missing)?;
         if block.encrypted {
             return Err(KeyError::Encrypted);

@@ -5,5 +5,6 @@
 
 pub(crate) mod der;
 pub(crate) mod oid;
-pub(crate) mod pem;
 pub(crate) mod time;
+
+pub(crate) use purser_text_core::pem;

@@ -65,24 +65,10 @@ fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
 
 fn objects(bytes: &[u8]) -> anyhow::Result<Vec<String>> {
     let mut found = Vec::new();
-    for (number, document) in (1..).zip(documents(&text(bytes)?)?) {
+    for (number, document) in (1..).zip(documents(&purser_text_core::decode(bytes))?) {
         flatten(document, &mut found).with_context(|| format!("document {number}"))?;
     }
     Ok(found)
-}
-
-/// PowerShell's `>` writes UTF-16.
-fn text(bytes: &[u8]) -> anyhow::Result<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).context("it is not valid UTF-16")
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // Nothing that is charged for can hold other than ASCII, so a comment in Latin-1 is harmless.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => Ok(String::from_utf8_lossy(rest).into_owned()),
-    }
 }
 
 fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
@@ -161,6 +147,7 @@ mod tests {
         let utf16 = format!("\u{feff}{TWO}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let variants = [
             format!("\u{feff}{}", TWO.replace('\n', "\r\n")).into_bytes(),
+            TWO.replace("---", "\u{feff}---").replace('\n', "\r\n\r\n").into_bytes(),
             utf16,
             [b"# caf\xe9\n", TWO.as_bytes()].concat(),
             clean.join("\n").into_bytes(),

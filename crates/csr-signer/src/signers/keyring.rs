@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use purser_certs_core::{Authority, BuiltinSigner, Certificate};
+use purser_transport::files::LastGood;
 
-use super::files::Reloading;
-use super::{Ca, CustomSigners, Profile, Rules, Signing, Table};
+use super::{Ca, CustomSigners, Profile, Rules, Signing, Table, files};
 use crate::{Error, Flags};
 
 #[derive(Clone)]
 pub(crate) struct Keyring {
-    pairs: Vec<(&'static [BuiltinSigner], Reloading<Authority>)>,
-    protected: Reloading<Vec<Certificate>>,
+    pairs: Vec<(&'static [BuiltinSigner], LastGood<Arc<Authority>>)>,
+    protected: LastGood<Arc<[Certificate]>>,
     longest: Duration,
 }
 
@@ -21,11 +21,11 @@ impl Keyring {
     pub(crate) fn open(flags: &Flags) -> Result<Self, Error> {
         let mut pairs = Vec::new();
         for pair in flags.signing.pairs().map_err(Error::Flags)? {
-            pairs.push((pair.signers, Reloading::open(pair.files.into())?));
+            pairs.push((pair.signers, LastGood::open(pair.files.into(), files::authority)?));
         }
         Ok(Self {
             pairs,
-            protected: Reloading::open(flags.protected_ca_files.clone())?,
+            protected: LastGood::open(flags.protected_ca_files.clone(), files::certificates)?,
             longest: flags.signing.cluster_signing_duration,
         })
     }

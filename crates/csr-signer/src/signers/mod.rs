@@ -17,7 +17,6 @@ use purser_certs_core::custom::Policy;
 use purser_certs_core::{Authority, BuiltinSigner, Check, Unusable};
 
 pub(crate) use self::crd::Signer;
-pub use self::files::FileError;
 pub(crate) use self::keyring::Keyring;
 pub(crate) use self::sources::CustomSigners;
 pub(crate) use self::status::Health;

@@ -152,7 +152,11 @@ impl CustomSigners {
 
 /// The CA and its roots, or which key of the Secret is bad and why.
 fn read_ca(secret: &Secret) -> Result<(Ca, Vec<Certificate>), (&'static str, String)> {
-    let roots = Certificate::from_pem(secret.file("ca.crt")).unwrap_or_default();
+    // A damaged one is not skipped, since it may hold what ties the CA to a protected one.
+    let roots = match Certificate::from_pem(secret.file("ca.crt")) {
+        Err(CertificateError::Missing) => Vec::new(),
+        found => found.map_err(|error| ("ca.crt", error.to_string()))?,
+    };
     if roots.len() > MAX_ROOTS {
         let count = roots.len();
         return Err((
@@ -234,5 +238,38 @@ mod tests {
         assert_eq!(entry.terms.err(), None);
         assert_eq!(entry.ready_reason.as_deref(), Some("Signing"));
         assert_eq!(entry.status, SignerStatus::default());
+    }
+
+    #[test]
+    fn a_signers_longest_lifetime_is_at_least_ten_minutes() {
+        let accepts = |longest: &str| {
+            let spec = json!({"signerName": "a", "caSecretName": "a", "maxDuration": longest, "usages": ["server auth"]});
+            terms(&from_value(spec).unwrap()).is_ok()
+        };
+        assert_eq!(["10m", "9m59s"].map(accepts), [true, false]);
+    }
+
+    #[test]
+    fn ca_crt_may_be_absent_or_hold_32_certificates_and_may_not_be_damaged() {
+        let (mut params, key) =
+            (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let ca = params.self_signed(&key).unwrap().pem();
+        let roots = |roots: &str| {
+            let files = [("tls.crt", &*ca), ("tls.key", &key.serialize_pem()), ("ca.crt", roots)];
+            let saved =
+                |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n\r\n")).into_bytes();
+            let data =
+                files.map(|(name, text)| (name, json!(k8s_openapi::ByteString(saved(text)))));
+            let secret = json!({"metadata": {}, "data": serde_json::Value::from_iter(data)});
+            read_ca(&from_value(secret).unwrap())
+                .map(|(_, roots)| roots.len())
+                .map_err(|(file, _)| file)
+        };
+        assert_eq!(
+            [0, 32, 33].map(|count| roots(&ca.repeat(count))),
+            [Ok(0), Ok(32), Err("ca.crt")]
+        );
+        assert_eq!(roots(&format!("{ca}{}", &ca[..100])), Err("ca.crt"));
     }
 }

@@ -48,8 +48,8 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn parse(bytes: &[u8]) -> Result<Self, ConfigError> {
-        let file = wire::read(bytes)?;
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let file = wire::read(text)?;
         let mut kinds: Vec<KindRule> = Vec::new();
         for entry in limited(&file.kinds)? {
             let rule = kind_rule(&entry.value)?;

@@ -16,7 +16,7 @@ operators:
 ";
 
 fn parse(text: &str) -> Result<Config, ConfigError> {
-    Config::parse(text.as_bytes())
+    Config::parse(text)
 }
 
 #[test]
@@ -46,8 +46,6 @@ fn files_read_however_they_were_saved() {
     }
     let windows = format!("\u{feff}{}\r\n", POLICIES.replace('\n', "\r\n"));
     assert_eq!(parse(&windows), parse(POLICIES));
-    let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(Config::parse(&utf16), parse(POLICIES));
 }
 
 #[test]
@@ -67,5 +65,21 @@ fn a_mistake_names_its_line() {
     ] {
         let error = parse(&POLICIES.replace(right, wrong)).unwrap_err();
         assert!(error.line == line && error.problem.contains(says), "{wrong}: {error}");
+    }
+}
+
+#[test]
+fn a_list_holds_100_entries() {
+    for (list, entry) in [
+        ("kinds:", "- {apiVersion: v1, kind: K#}"),
+        ("operators:\n  deployments:", "- namespace: n#"),
+    ] {
+        let with = |count: usize| {
+            let entries =
+                (0..count).map(|number| format!("\n  {}", entry.replace('#', &number.to_string())));
+            parse(&format!("{list}{}", entries.collect::<String>()))
+        };
+        assert!(with(100).is_ok());
+        assert_eq!(with(101).unwrap_err().problem, "a list holds at most 100 entries");
     }
 }

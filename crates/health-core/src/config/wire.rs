@@ -43,9 +43,8 @@ pub(super) struct Deployments {
     pub(super) match_labels: Option<BTreeMap<String, Spanned<String>>>,
 }
 
-/// The reader takes UTF-8, and UTF-16 with a byte order mark.
-pub(super) fn read(bytes: &[u8]) -> Result<File, ConfigError> {
-    let parsed: Result<Option<File>, _> = serde_saphyr::from_reader(bytes);
+pub(super) fn read(text: &str) -> Result<File, ConfigError> {
+    let parsed: Result<Option<File>, _> = serde_saphyr::from_reader(text.as_bytes());
     parsed.map(Option::unwrap_or_default).map_err(|error| {
         let message = error.without_snippet().to_string();
         let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);

@@ -1,5 +1,3 @@
-use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,11 +5,10 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use purser_health_core::Config;
 use purser_service::flags::{duration, interval};
+use purser_transport::files::TextFile;
 
 use super::updates::GraphUrl;
 use crate::Error;
-
-const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
 #[derive(Args, Debug)]
 pub(crate) struct ClusterFlags {
@@ -50,14 +47,7 @@ impl ClusterFlags {
 
     pub(crate) fn read_config(&self) -> Result<Config, Error> {
         let Some(path) = &self.config else { return Ok(Config::default()) };
-        let read = || {
-            let mut bytes = Vec::new();
-            File::open(path)?.take(MAX_CONFIG_BYTES + 1).read_to_end(&mut bytes)?;
-            if bytes.len() as u64 > MAX_CONFIG_BYTES {
-                return Err("it is larger than 1 MiB".into());
-            }
-            Ok(Config::parse(&bytes)?)
-        };
-        read().map_err(|source| Error::Config { path: path.clone(), source })
+        let file = TextFile::read(path).map_err(Error::Config)?;
+        Config::parse(&file.text).map_err(|error| Error::Config(file.error(error)))
     }
 }

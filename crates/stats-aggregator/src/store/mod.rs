@@ -73,7 +73,8 @@ enum Location {
 
 impl Location {
     fn parse(url: &str) -> Result<Self, OpenError> {
-        // A URL that comes from a Secret often ends in a newline.
+        // A URL that comes from a Secret keeps the line end and the mark of its file.
+        let url = purser_text_core::decode(url.as_bytes());
         let url = url.trim();
         match url.split_once("://") {
             Some(("sqlite", path)) if !path.is_empty() => Ok(Self::Sqlite(path.into())),

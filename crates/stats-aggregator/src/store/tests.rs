@@ -345,6 +345,12 @@ fn replicas_agree_after_every_step_whichever_takes_it() {
 }
 
 #[test]
+fn a_url_reads_however_the_file_of_its_secret_was_saved() {
+    let location = Location::parse("\u{feff}\r\npostgres://u@db:1\r\n\r\n");
+    assert!(matches!(location, Ok(Location::Postgres(settings)) if settings.describe() == "db:1"));
+}
+
+#[test]
 fn a_newer_or_foreign_database_is_refused_untouched() {
     let place = Place::postgres();
     let Place::Postgres(server) = &place else { unreachable!() };

@@ -67,6 +67,7 @@ fn a_bad_pair_is_refused_with_its_cause() {
     assert_eq!(load(&[&good, &leaf], &leaf).unwrap_err(), AuthorityError::NotCa);
     assert_eq!(load(&[&crl], &crl).unwrap_err(), AuthorityError::NoCertSign);
     assert_eq!(load(&[], &good).unwrap_err(), CertificateError::Missing.into());
+    assert!(load(&[&good; 32], &good).is_ok());
     assert_eq!(load(&[&good; 33], &good).unwrap_err(), AuthorityError::TooMany(33));
     let keyless = Authority::from_pem(good.pem.as_bytes(), good.pem.as_bytes());
     assert_eq!(keyless.unwrap_err(), KeyError::Missing.into());

@@ -139,3 +139,16 @@ fn a_protected_ca_is_known_by_its_key_and_its_kin_and_not_by_its_name() {
     );
     assert!(!related(&Ca::root("cluster")) && !related(&root.child("sibling")));
 }
+
+#[test]
+fn a_list_holds_256_entries_and_a_request_256_names() {
+    let usages = &strings(&["server auth"]);
+    let listing =
+        |count| Policy::new(&Spec { usages, uris: &strings(&vec!["a"; count]), ..Spec::default() });
+    assert!(listing(256).is_ok());
+    assert_eq!(listing(257).unwrap_err().to_string(), "spec.names.uris: the limit is 256 entries");
+
+    let names = ["hook.shop.svc"; 256];
+    assert!(failures(HOOK, &request("", &[], &names), "server auth").is_empty());
+    assert_eq!(failures(HOOK, &request(names[0], &[], &names), "server auth"), ["name-count"]);
+}

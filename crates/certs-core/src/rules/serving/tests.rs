@@ -114,6 +114,7 @@ fn odd_names_are_refused() {
     for name in ["*.example.com", "a.example.com.", "", "a\0.example.com", "a b"] {
         assert!(refusal("a", name, &[]).contains("no host name"), "{name}");
     }
+    assert_eq!(review("a", &["a"; 64], &[]).first_failure(), None);
     assert_eq!(failed_rules(&review("a", &["a"; 65], &[])), ["name-count"]);
 }
 

@@ -85,7 +85,7 @@ fn apply_mode(mode: Option<&str>, tls: &mut Tls) -> Result<SslMode, String> {
 
 fn fill_in_defaults(config: &mut Config, password: Option<String>) {
     if let Some(password) = password.filter(|_| config.get_password().is_none()) {
-        config.password(password.trim_end_matches(['\r', '\n']));
+        config.password(password.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
     }
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(Duration::from_secs(5));
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
 
     fn parse(url: &str) -> Result<Settings, String> {
-        Settings::parse(url, Some("from-env\n".into()))
+        Settings::parse(url, Some("\u{feff}from-env\r\n\r\n".into()))
     }
 
     #[test]

@@ -1,15 +1,18 @@
 //! TLS to the server. The files are read for each connection, so they can be rotated.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use purser_transport::files::TextFile;
+use purser_transport::pem;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
     WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
 };
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -42,10 +45,10 @@ impl Tls {
             .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match self.cert.as_deref().zip(self.key.as_deref()) {
             Some((cert, key)) => {
-                let chain = read::<CertificateDer<'_>>("sslcert", cert)?;
-                let key = read::<PrivateKeyDer<'_>>("sslkey", key)?.swap_remove(0);
-                let config = builder.with_client_auth_cert(chain, key);
-                config.map_err(|error| format!("cannot use sslcert with sslkey: {error}"))?
+                let pair = pem::certified_key_in(&read("sslcert", cert)?, &read("sslkey", key)?);
+                let pair =
+                    pair.map_err(|error| format!("cannot use sslcert with sslkey: {error}"))?;
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair)))
             }
             None => builder.with_no_client_auth(),
         };
@@ -58,7 +61,8 @@ impl Tls {
         roots.add_parsable_certificates(match self.root_cert.as_deref() {
             _ if self.verify == Verify::Nothing => return Ok(RootCertStore::empty()),
             None | Some("system") => rustls_native_certs::load_native_certs().certs,
-            Some(file) => read("sslrootcert", file)?,
+            Some(file) => pem::certificates_in(&read("sslrootcert", file)?)
+                .map_err(|error| format!("cannot use sslrootcert {error}"))?,
         });
         if roots.is_empty() {
             return Err("no CA certificate was found; give one with sslrootcert=FILE".into());
@@ -67,15 +71,8 @@ impl Tls {
     }
 }
 
-/// At least one. The parser's own errors quote the file, which may be a key.
-fn read<T: PemObject>(option: &str, file: &str) -> Result<Vec<T>, String> {
-    let text =
-        std::fs::read(file).map_err(|error| format!("cannot read {option} {file}: {error}"))?;
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-    let found = T::pem_slice_iter(text).collect::<Result<Vec<_>, pem::Error>>().ok();
-    found
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| format!("{option} {file} has no usable PEM block"))
+fn read(option: &str, file: &str) -> Result<TextFile, String> {
+    TextFile::read(Path::new(file)).map_err(|error| format!("cannot read {option} {error}"))
 }
 
 #[derive(Debug)]
