@@ -176,6 +176,7 @@ mod tests {
         assert!(refusal("s", 0, &[good]).starts_with("sequence:"));
         assert!(refusal("", 0, &vec![good; MAX_STATS + 1]).starts_with("stats: has 10001"));
         assert!(batch_of("", 0, &vec![good; MAX_STATS]).is_ok());
+        assert!(batch_of(&"s".repeat(256), 1, &[good]).is_ok());
         assert!(batch_of(&"s".repeat(257), 1, &[good]).unwrap_err().starts_with("sender:"));
     }
 }

@@ -124,6 +124,15 @@ mod tests {
         assert_eq!(rules.0[OVERFLOW_NAME].evaluations, 36);
     }
 
+    #[test]
+    fn namespaces_are_exact_up_to_32() {
+        let mut summary = BlockedNamespaces::default();
+        (0..32).for_each(|namespace| summary.add(&namespace.to_string(), 2));
+        assert_eq!((summary.ranked().len(), summary.ranked()[0]), (32, ("0", 2, 2)));
+        summary.record("one more");
+        assert_eq!((summary.ranked().len(), summary.ranked()[0]), (32, ("0", 1, 2)));
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

@@ -1,9 +1,11 @@
 //! What is added up for a policy. Everything here merges, in any order.
+//!
+//! Sums saturate, since an imported backup can hold any number.
 
 use serde::{Deserialize, Serialize};
 
 use crate::histogram::Timing;
-use crate::observed::{Observed, ObservedTotals};
+use crate::observed::{Observed, ObservedTotals, add_each};
 use crate::{BlockedNamespaces, Count, Histogram, Outcome, PHASES, Rules, Stat, Stored};
 
 /// The times of one phase, in nanoseconds.
@@ -18,15 +20,15 @@ pub struct Latency {
 impl Latency {
     #[inline]
     pub(crate) fn record(&mut self, timing: Timing) {
-        self.count += 1;
-        self.sum += u128::from(timing.nanos);
+        self.count = self.count.saturating_add(1);
+        self.sum = self.sum.saturating_add(timing.nanos.into());
         self.max = self.max.max(timing.nanos);
         self.histogram.record(timing);
     }
 
     fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        self.sum += other.sum;
+        self.count = self.count.saturating_add(other.count);
+        self.sum = self.sum.saturating_add(other.sum);
         self.max = self.max.max(other.max);
         self.histogram.merge(&other.histogram);
     }
@@ -63,7 +65,7 @@ impl Figures {
     }
 
     pub fn evaluations(&self) -> u64 {
-        self.by_outcome.iter().sum()
+        self.by_outcome.into_iter().fold(0, u64::saturating_add)
     }
 
     pub fn evaluations_with(&self, outcome: Outcome) -> u64 {
@@ -72,15 +74,16 @@ impl Figures {
 
     #[inline]
     pub(crate) fn count(&mut self, outcome: Outcome, rules_applied: u32, blocked: bool) {
-        self.by_outcome[outcome as usize] += 1;
+        let evaluations = &mut self.by_outcome[outcome as usize];
+        *evaluations = evaluations.saturating_add(1);
         self.rules_applied = self.rules_applied.saturating_add(rules_applied.into());
-        self.blocked += u64::from(blocked);
+        self.blocked = self.blocked.saturating_add(blocked.into());
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.by_outcome.iter_mut().zip(other.by_outcome).for_each(|(sum, count)| *sum += count);
+        add_each(&mut self.by_outcome, &other.by_outcome);
         self.rules_applied = self.rules_applied.saturating_add(other.rules_applied);
-        self.blocked += other.blocked;
+        self.blocked = self.blocked.saturating_add(other.blocked);
         self.phases.iter_mut().zip(&other.phases).for_each(|(sum, latency)| sum.merge(latency));
         if let Some(observed) = &other.observed {
             self.observed.get_or_insert_default().merge(observed);
@@ -169,6 +172,17 @@ mod tests {
         assert_eq!(figures.evaluations(), 5);
         assert_eq!((figures.phases[1].count, figures.phases[1].mean()), (3, 300));
         assert_eq!(figures.phases[0], Latency::default());
+    }
+
+    #[test]
+    fn figures_saturate() {
+        let mut tally = validations(&[5]);
+        tally.record(&Stat { blocked: true, outcome: Outcome::Fail, ..Stat::default() });
+        (0..130).for_each(|_| tally.merge(&tally.clone()));
+        tally.record(&Stat { nanos: [0, 5, 0], blocked: true, ..Stat::default() });
+        let (figures, latency) = (&tally.figures, &tally.figures.phases[1]);
+        assert_eq!([figures.evaluations(), figures.blocked, latency.count], [u64::MAX; 3]);
+        assert_eq!((latency.sum, latency.percentile(50)), (u128::MAX, 5));
     }
 
     proptest! {

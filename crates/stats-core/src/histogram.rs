@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::observed::add_each;
+
 const PER_OCTAVE: i32 = 1 << Histogram::SCALE;
 const MANTISSA_BITS: u32 = 52;
 const EXPONENT_BIAS: i32 = 1023;
@@ -45,7 +47,7 @@ impl Histogram {
     #[inline]
     pub(crate) fn record(&mut self, Timing { bucket, .. }: Timing) {
         match self.counts.get_mut((bucket - i32::from(self.offset)) as usize) {
-            Some(count) => *count += 1,
+            Some(count) => *count = count.saturating_add(1),
             None => self.add(bucket, &[1]),
         }
     }
@@ -64,9 +66,9 @@ impl Histogram {
 
     /// An estimate of the `rank`th smallest time, counting from 1.
     pub(crate) fn nanos_at_rank(&self, rank: u64) -> f64 {
-        let mut seen = 0;
+        let mut seen = 0u64;
         let index = self.counts.iter().position(|count| {
-            seen += count;
+            seen = seen.saturating_add(*count);
             seen >= rank
         });
         let bucket = i32::from(self.offset) + index.unwrap_or(self.counts.len()) as i32;
@@ -82,7 +84,7 @@ impl Histogram {
         }
         self.cover(first, first + counts.len() as i32);
         let start = (first - i32::from(self.offset)) as usize;
-        self.counts.iter_mut().skip(start).zip(counts).for_each(|(sum, count)| *sum += count);
+        add_each(self.counts.get_mut(start..).unwrap_or_default(), counts);
     }
 
     /// Grows by whole octaves and no further, since there are tens of thousands of these.

@@ -165,4 +165,11 @@ mod tests {
         let unknown = OpenMinute::default().add(journal.bytes(), 5, &mut Directory::new(9));
         assert!(matches!(unknown, Err(Corrupt::PolicyNumber(0))));
     }
+
+    #[test]
+    fn a_journal_of_128_mib_is_due_within_its_minute() {
+        let is_due =
+            |journal_bytes| OpenMinute { journal_bytes, ..OpenMinute::default() }.is_due(0);
+        assert_eq!([(128 << 20) - 1, 128 << 20].map(is_due), [false, true]);
+    }
 }

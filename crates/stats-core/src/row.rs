@@ -34,13 +34,14 @@ impl<'a> Row<'a> {
         crate::encoding::append(self, bytes);
     }
 
-    pub fn read_all(mut bytes: &'a [u8]) -> Result<Vec<Self>, Corrupt> {
-        let mut rows = Vec::new();
-        while !bytes.is_empty() {
-            let row;
-            (row, bytes) = postcard::take_from_bytes(bytes)?;
-            rows.push(row);
-        }
-        Ok(rows)
+    /// The rows that [`append_to`](Self::append_to) wrote. Stop at the first error.
+    pub fn each_in(mut bytes: &'a [u8]) -> impl Iterator<Item = Result<Self, Corrupt>> {
+        std::iter::from_fn(move || {
+            (!bytes.is_empty()).then(|| {
+                let row;
+                (row, bytes) = postcard::take_from_bytes(bytes)?;
+                Ok(row)
+            })
+        })
     }
 }

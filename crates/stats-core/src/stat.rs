@@ -163,8 +163,17 @@ mod tests {
         assert_eq!(check(named(&text)).unwrap_err(), "policy: is longer than 512 bytes");
         assert_eq!(check(named("")).unwrap_err(), "policy: must not be empty");
         assert!(check(named(OVERFLOW_NAME)).unwrap_err().contains("reserved"));
-        assert_eq!(check(Stat { rule: &text[..256], ..named("p") }), Ok(()));
-        let long_rule = Stat { rule: &text[..257], ..named("p") };
-        assert_eq!(check(long_rule).unwrap_err(), "rule: is longer than 256 bytes");
+        let each = |name| {
+            let stat = named("p");
+            [
+                Stat { engine: name, ..stat },
+                Stat { namespace: name, ..stat },
+                Stat { rule: name, ..stat },
+            ]
+            .map(check)
+        };
+        assert_eq!(each(&text[..256]), [Ok(()), Ok(()), Ok(())]);
+        let too_long = |field| Err(format!("{field}: is longer than 256 bytes"));
+        assert_eq!(each(&text[..257]), ["engine", "namespace", "rule"].map(too_long));
     }
 }

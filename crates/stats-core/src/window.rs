@@ -44,7 +44,7 @@ impl Window {
         let period = time.div_euclid(width);
         Slot {
             position: first_position + period.rem_euclid(slots.into()) as u8,
-            start: period * width,
+            start: period.saturating_mul(width),
         }
     }
 

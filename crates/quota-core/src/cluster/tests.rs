@@ -219,6 +219,16 @@ fn only_a_fold_that_frees_something_is_urgent() {
 }
 
 #[test]
+fn one_namespace_holds_250_reservations() {
+    let mut team = Team::new(json!({"hard": {"pods": "1M"}}));
+    for number in 1..=251 {
+        let verdict = team.ledger.admit(&Pod::new("a", number, 1).create());
+        assert_eq!(verdict == Verdict::Admit, number <= 250, "{number}");
+    }
+    assert_eq!(team.ledger.admit(&Pod::new("b", 1, 1).create()), Verdict::Admit);
+}
+
+#[test]
 fn the_largest_ledger_is_stored_whole_and_fits_in_a_config_map() {
     let hard = json!({"pods": "1M", "requests.cpu": "1M", "count/pods": "1M"});
     let mut team = Team::new(json!({"hard": hard}));

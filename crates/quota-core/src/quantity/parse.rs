@@ -1,4 +1,3 @@
-use std::num::IntErrorKind;
 use std::str::FromStr;
 
 use super::spell::{BINARY_SUFFIXES, DECIMAL_SUFFIXES};
@@ -56,15 +55,17 @@ fn scale(suffix: &str) -> Option<Scale> {
     } else if let Some(index) = position(&BINARY_SUFFIXES) {
         (Family::Binary, index as u32, 0)
     } else {
-        let ten = match suffix.strip_prefix(['e', 'E'])?.parse::<i32>() {
-            Ok(ten) => ten,
-            Err(error) if *error.kind() == IntErrorKind::PosOverflow => i32::MAX,
-            Err(error) if *error.kind() == IntErrorKind::NegOverflow => i32::MIN,
-            Err(_) => return None,
-        };
+        let ten = exponent(suffix.strip_prefix(['e', 'E'])?)?;
         (Family::Exponent, 0, ten.into())
     };
     Some(Scale { family, kibi, ten })
+}
+
+/// Saturating. The digits are checked first, since `parse` stops reading at an overflow.
+fn exponent(text: &str) -> Option<i32> {
+    let (digits, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
+    let furthest = if text.starts_with('-') { i32::MIN } else { i32::MAX };
+    (!digits.is_empty() && rest.is_empty()).then(|| text.parse().unwrap_or(furthest))
 }
 
 /// Long multiplication, so that any number of digits stays exact. The lowest digit comes first.

@@ -40,6 +40,14 @@ fn what_is_not_a_quantity_is_refused() {
 }
 
 #[test]
+fn nothing_hides_behind_an_exponent_that_overflows() {
+    for text in ["1e21152525552.1PA", "1e-99999999999 ", "1e99999999999Gi", "1e+", "1e+-1"] {
+        assert!(text.parse::<Quantity>().is_err(), "{text}");
+    }
+    assert_eq!(q("1e-99999999999"), q("1m"));
+}
+
+#[test]
 fn a_sum_takes_the_family_of_its_first_non_zero_term() {
     assert_eq!((q("1Mi") + q("1024k")).to_string(), "2024Ki");
     assert_eq!((q("1024k") + q("1Mi")).to_string(), "2072576");

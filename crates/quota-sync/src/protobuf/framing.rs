@@ -25,11 +25,11 @@ pub(crate) enum FramingError {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct ListMeta {
+pub(super) struct ListMeta {
     #[prost(string, optional, tag = "2")]
-    resource_version: Option<String>,
+    pub(super) resource_version: Option<String>,
     #[prost(string, optional, tag = "3")]
-    continue_token: Option<String>,
+    pub(super) continue_token: Option<String>,
 }
 
 /// Puts an object of the core group in its envelope.
@@ -133,16 +133,11 @@ impl ListDecoder {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<kube::core::ListMeta, FramingError> {
+    pub(super) fn finish(self) -> Result<ListMeta, FramingError> {
         if self.place != (Place::List { bytes_left: 0 }) {
             return Err(FramingError::Truncated);
         }
-        let ListMeta { resource_version, continue_token } = self.metadata;
-        Ok(kube::core::ListMeta {
-            resource_version,
-            continue_: continue_token,
-            ..Default::default()
-        })
+        Ok(self.metadata)
     }
 
     /// Reads one piece and returns its size, or `None` if more bytes are needed.

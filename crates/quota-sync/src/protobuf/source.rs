@@ -114,7 +114,12 @@ impl<T> Source for ProtobufSource<T> {
                 on_object(self.read(&identity, item));
             })?;
         }
-        Ok(decoder.finish()?)
+        let metadata = decoder.finish()?;
+        Ok(ListMeta {
+            resource_version: metadata.resource_version,
+            continue_: metadata.continue_token,
+            ..Default::default()
+        })
     }
 
     async fn watch(

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::framing::{FramingError, ListDecoder, WatchDecoder, put_field, unwrap, wrap};
+use super::framing::{FramingError, ListDecoder, ListMeta, WatchDecoder, put_field, unwrap, wrap};
 
 fn message(fields: &[(u64, &[u8])]) -> Vec<u8> {
     let mut message = Vec::new();
@@ -15,10 +15,7 @@ fn list(items: &[Vec<u8>]) -> Vec<u8> {
     wrap("PodList", &list)
 }
 
-fn read_list(
-    body: &[u8],
-    chunk: usize,
-) -> Result<(Vec<Vec<u8>>, kube::core::ListMeta), FramingError> {
+fn read_list(body: &[u8], chunk: usize) -> Result<(Vec<Vec<u8>>, ListMeta), FramingError> {
     let (mut decoder, mut items) = (ListDecoder::default(), Vec::new());
     for chunk in body.chunks(chunk) {
         decoder.push(chunk, &mut |item| items.push(item.to_vec()))?;
@@ -53,7 +50,7 @@ proptest! {
         let (read, metadata) = read_list(&body, chunk).unwrap();
         prop_assert_eq!(read, items);
         prop_assert_eq!(metadata.resource_version.as_deref(), Some("42"));
-        prop_assert_eq!(metadata.continue_.as_deref(), Some("next"));
+        prop_assert_eq!(metadata.continue_token.as_deref(), Some("next"));
     }
 
     #[test]

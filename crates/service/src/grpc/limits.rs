@@ -16,6 +16,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Sleep, sleep};
 use tonic::Status;
 
+use super::framing::Framing;
+
 pub(super) const API_CALLS: usize = 2048;
 pub(super) const OPEN_CALLS: usize = 512;
 const SMALL_MESSAGE_BYTES: u32 = 4096;
@@ -24,7 +26,6 @@ const MAX_BUFFERED_BYTES: usize = 32 << 20;
 const MAX_MESSAGE_BYTES: u32 = 4 << 20;
 /// For a stream, this bounds the wait for its headers only.
 const DEADLINE: Duration = Duration::from_secs(30);
-const PREFIX_BYTES: usize = 5;
 
 #[derive(Clone)]
 pub(super) struct Limits {
@@ -143,36 +144,6 @@ impl http_body::Body for MeteredBody {
     }
 }
 
-/// Follows gRPC's length prefixes through a stream that is cut anywhere.
-#[derive(Default)]
-struct Framing {
-    prefix: [u8; PREFIX_BYTES],
-    prefix_read: usize,
-    message_left: usize,
-}
-
-impl Framing {
-    fn largest_announced(&mut self, mut data: &[u8]) -> u32 {
-        let mut largest = 0;
-        loop {
-            let skipped = self.message_left.min(data.len());
-            self.message_left -= skipped;
-            let Some((&byte, rest)) = data[skipped..].split_first() else {
-                return largest;
-            };
-            data = rest;
-            self.prefix[self.prefix_read] = byte;
-            self.prefix_read = (self.prefix_read + 1) % PREFIX_BYTES;
-            if self.prefix_read == 0 {
-                let [_compressed, length @ ..] = self.prefix;
-                let length = u32::from_be_bytes(length);
-                self.message_left = length as usize;
-                largest = largest.max(length);
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use axum::Router;
@@ -186,20 +157,6 @@ mod tests {
 
     fn code(response: &Response) -> Option<Code> {
         Status::from_header_map(response.headers()).map(|status| status.code())
-    }
-
-    #[test]
-    fn prefixes_are_found_wherever_the_stream_is_cut() {
-        let message =
-            |length: u32| [&[0][..], &length.to_be_bytes(), &vec![0xff; length as usize]].concat();
-        let stream = [message(3), message(0), message(300), message(7)].concat();
-        for size in 1..stream.len() {
-            let mut framing = Framing::default();
-            assert_eq!(
-                stream.chunks(size).map(|data| framing.largest_announced(data)).max(),
-                Some(300)
-            );
-        }
     }
 
     #[tokio::test]
@@ -243,15 +200,20 @@ mod tests {
             body.frame().await.unwrap().unwrap();
             assert_eq!(MAX_BUFFERED_BYTES - limits.bytes.available_permits(), charged);
         }
+        let began = tokio::time::Instant::now();
         let late = Status::from_error(body.frame().await.unwrap().unwrap_err());
-        assert_eq!(late.code(), Code::DeadlineExceeded);
+        assert_eq!((late.code(), began.elapsed().as_secs()), (Code::DeadlineExceeded, 30));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_call_that_never_answers_hits_the_deadline() {
         let router =
             Router::new().route("/", get(std::future::pending::<()>)).layer(from_fn(deadline));
+        let began = tokio::time::Instant::now();
         let response = router.oneshot(Request::new(Body::empty())).await.unwrap();
-        assert_eq!(code(&response), Some(Code::DeadlineExceeded));
+        assert_eq!(
+            (code(&response), began.elapsed().as_secs()),
+            (Some(Code::DeadlineExceeded), 30)
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! The gRPC listener: health, reflection, and the layers around every call.
 
+mod framing;
 mod limits;
 mod observe;
 

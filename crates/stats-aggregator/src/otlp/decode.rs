@@ -48,20 +48,27 @@ pub(super) fn collect(
 ) -> Result<(), Garbled> {
     let mut point = Fields::default();
     for_each(request, 1, |resource_metrics| {
-        let mut attributes = Vec::new();
+        let (mut attributes, mut readable) = (Vec::new(), Ok(()));
         for_each(resource_metrics, 1, |resource| {
-            for_each(resource, 1, |pair| push_label(&mut attributes, pair).map_err(|_| Garbled))
+            for_each(resource, 1, |pair| {
+                readable = readable.and_then(|()| push_label(&mut attributes, pair));
+                Ok(())
+            })
         })?;
         let named = attributes.iter().find(|(key, _)| *key == CLUSTER_ATTRIBUTE);
         collector.begin_resource(named.map_or(cluster, |(_, name)| name), &attributes);
         for_each(resource_metrics, 2, |scope_metrics| {
-            for_each(scope_metrics, 2, |metric| collect_metric(metric, &mut point, collector))
+            for_each(scope_metrics, 2, |metric| {
+                collect_metric(metric, readable, &mut point, collector)
+            })
         })
     })
 }
 
+/// A fault of the resource is one of each of its points.
 fn collect_metric<'a>(
     metric: &'a [u8],
+    resource: Result<(), Malformed>,
     point: &mut Fields<'a>,
     collector: &mut Collector<'_>,
 ) -> Result<(), Garbled> {
@@ -85,7 +92,8 @@ fn collect_metric<'a>(
         _ => Ok(found),
     })?;
     for_each(points, 1, |bytes| {
-        match point.read(bytes, data).and_then(|()| point.as_point(name, data, temporality)) {
+        let read = resource.and_then(|()| point.read(bytes, data));
+        match read.and_then(|()| point.as_point(name, data, temporality)) {
             Ok(Some(point)) => collector.add(&point),
             Ok(None) => {}
             Err(problem) => collector.reject(name, problem),
@@ -208,9 +216,15 @@ mod tests {
     }
 
     fn request() -> Vec<u8> {
+        with_attributes(1, 0)
+    }
+
+    fn with_attributes(of_point: usize, of_resource: usize) -> Vec<u8> {
         let flag = Some(otlp::AnyValue { value: Some(any_value::Value::BoolValue(true)) });
+        let pair = otlp::KeyValue { key: "otel.metric.overflow".into(), value: flag };
+        let resource = Some(otlp::Resource { attributes: vec![pair.clone(); of_resource] });
         let point = otlp::NumberDataPoint {
-            attributes: vec![otlp::KeyValue { key: "otel.metric.overflow".into(), value: flag }],
+            attributes: vec![pair; of_point],
             start_time_unix_nano: 1,
             value: Some(number_data_point::Value::AsInt(3)),
             ..Default::default()
@@ -221,7 +235,7 @@ mod tests {
         let metrics = ["kyverno_policy_results", "of_no_use"]
             .map(|name| otlp::Metric { name: name.into(), data: data.clone() });
         let scope_metrics = vec![otlp::ScopeMetrics { metrics: metrics.into() }];
-        let resource_metrics = vec![otlp::ResourceMetrics { resource: None, scope_metrics }];
+        let resource_metrics = vec![otlp::ResourceMetrics { resource, scope_metrics }];
         otlp::ExportMetricsServiceRequest { resource_metrics }.encode_to_vec()
     }
 
@@ -241,5 +255,12 @@ mod tests {
                 assert!(decode(&changed).map_or(true, |(taken, _)| taken <= 1));
             }
         }
+    }
+
+    #[test]
+    fn a_point_and_its_resource_each_have_at_most_128_attributes() {
+        assert_eq!(decode(&with_attributes(128, 128)), Ok((1, 1)));
+        assert_eq!(decode(&with_attributes(129, 128)), Ok((0, 2)));
+        assert_eq!(decode(&with_attributes(128, 129)), Ok((0, 3)));
     }
 }

@@ -79,3 +79,12 @@ fn interval(text: &str) -> Result<Duration, String> {
         .filter(|interval| (SHORTEST_INTERVAL..LONGEST_INTERVAL).contains(interval))
         .ok_or_else(|| "must be at least 100ms, and under 5m".into())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_interval_runs_from_100_ms_to_under_five_minutes() {
+        let accepted = ["99ms", "100ms", "4m59s", "5m"].map(|text| super::interval(text).is_ok());
+        assert_eq!(accepted, [false, true, true, false]);
+    }
+}

@@ -73,3 +73,28 @@ pub(crate) fn gunzip(compressed: &[u8]) -> io::Result<Option<Vec<u8>>> {
     GzDecoder::new(compressed).take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok((bytes.len() <= MAX_INPUT_BYTES).then_some(bytes))
 }
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::Full;
+
+    use super::*;
+
+    async fn fetch(bytes: usize, delay: Duration) -> Result<usize, String> {
+        let answer = async |_| {
+            tokio::time::sleep(delay).await;
+            io::Result::Ok(Response::new(Full::new(Bytes::from(vec![b'#'; bytes]))))
+        };
+        Ok(Page::fetch("/metrics", answer).await?.into_text()?.len())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_page_may_be_64_mib_and_take_ten_seconds() {
+        assert_eq!(fetch(64 << 20, Duration::from_millis(9_990)).await, Ok(64 << 20));
+        assert_eq!(fetch((64 << 20) + 1, Duration::ZERO).await, Err(TOO_LARGE.into()));
+        assert_eq!(
+            fetch(1, Duration::from_millis(10_010)).await,
+            Err("no answer within 10s".into())
+        );
+    }
+}

@@ -6,12 +6,25 @@ use super::add_each;
 
 /// In nanoseconds. The count and the sum are exact, and the buckets are never made finer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "(u128, Vec<u64>, Vec<u64>)")]
 pub struct Buckets {
     sum: u128,
     /// Rising, and each includes its upper end.
     bounds: Vec<u64>,
     /// One more than the bounds, or none while this is empty.
     counts: Vec<u64>,
+}
+
+impl TryFrom<(u128, Vec<u64>, Vec<u64>)> for Buckets {
+    type Error = &'static str;
+
+    fn try_from((sum, bounds, counts): (u128, Vec<u64>, Vec<u64>)) -> Result<Self, Self::Error> {
+        let fits = counts.len() == bounds.len() + 1 || counts.is_empty() && bounds.is_empty();
+        let is_valid = fits && bounds.is_sorted_by(|lower, higher| lower < higher);
+        is_valid
+            .then_some(Self { sum, bounds, counts })
+            .ok_or("the buckets do not fit their bounds")
+    }
 }
 
 impl Buckets {
@@ -89,6 +102,16 @@ mod tests {
     fn a_percentile_beyond_the_last_bound_is_unknown() {
         let buckets = counted(&[1, 1, 7, 99], &[5, 10]);
         assert_eq!([50, 75, 99].map(|p| buckets.percentile_at_most(p)), [Some(5), Some(10), None]);
+    }
+
+    #[test]
+    fn stored_buckets_must_fit_their_bounds() {
+        let reads_back = |bounds: &[u64], counts: &[u64]| {
+            let buckets = Buckets { sum: 1, bounds: bounds.into(), counts: counts.into() };
+            postcard::from_bytes(&postcard::to_stdvec(&buckets).unwrap()) == Ok(buckets)
+        };
+        assert!(reads_back(&[], &[]) && reads_back(&[1, 2], &[0, 1, 0]));
+        assert!(!reads_back(&[1, 2], &[0, 1]) && !reads_back(&[2, 1], &[0, 1, 0]));
     }
 
     proptest! {

@@ -107,6 +107,6 @@ impl ObservedTotals {
     }
 }
 
-fn add_each(sums: &mut [u64], more: &[u64]) {
+pub(crate) fn add_each(sums: &mut [u64], more: &[u64]) {
     sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
 }

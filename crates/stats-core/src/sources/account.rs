@@ -96,7 +96,8 @@ impl Reading {
                     account.lose(meaning, rise[0], timed.contains(&meaning.engine));
                 }
             });
-            if new != old || old.read_at.is_none_or(|read_at| now - read_at >= MINUTE) {
+            if new != old || old.read_at.is_none_or(|read_at| now.saturating_sub(read_at) >= MINUTE)
+            {
                 new.read_at = Some(now);
                 account.too_large |= new.len() > MAX_SERIES_IN_BASELINE;
                 account.new_notes += usize::from(stored.is_none());
@@ -200,7 +201,7 @@ impl<'a> Account<'a> {
         let tally = self.tally(meaning);
         let recent = tally.figures.observed.get_or_insert_default();
         let totals = tally.observed.get_or_insert_default();
-        let observed = if since.is_some_and(|since| now - since <= RECENT) {
+        let observed = if since.is_some_and(|since| now.saturating_sub(since) <= RECENT) {
             &mut **recent
         } else {
             recent.has_backlog = true;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Micros, Stored};
 
 /// Go derives a process's start from the boot time, which moves when the clock is adjusted.
-const START_JITTER: Micros = 2_000_000;
+const START_JITTER: u64 = 2_000_000;
 
 /// Series that are stored together, as one reading has them.
 #[derive(Debug, Default)]
@@ -60,7 +60,7 @@ impl Baseline {
     ) -> Self {
         let process_start = stream.resets.and_then(|resets| resets.process_start);
         let restarted = (self.process_start.zip(process_start))
-            .is_some_and(|(before, now)| (now - before).abs() > START_JITTER);
+            .is_some_and(|(before, now)| now.abs_diff(before) > START_JITTER);
         let keeps_missing = !stream.resets.is_some_and(|resets| resets.is_whole);
 
         let mut next = Self { read_at: self.read_at, process_start, ..Self::default() };

@@ -49,7 +49,7 @@ impl Claims {
         let claim = self.0.entry(id).or_insert_with(|| fresh.clone());
         if claim.holder == source {
             // Renewing in steps spares most readings a write.
-            if fresh.until - claim.until > term / 4 {
+            if fresh.until.saturating_sub(claim.until) > term / 4 {
                 claim.until = fresh.until;
             }
             Standing::Holds

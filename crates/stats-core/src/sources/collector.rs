@@ -22,6 +22,8 @@ const DELTAS_KEPT: Micros = 15 * MINUTE;
 const STARTS_TOGETHER_NANOS: u64 = 600_000_000_000;
 const MAX_POINTS: u64 = 500_000;
 const MAX_MEANINGS: usize = 100_000;
+const TOO_MANY: Malformed =
+    Malformed::Other("at most 500000 points, of 100000 rules and results, are taken at once");
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rejections {
@@ -118,7 +120,8 @@ impl<'a> Collector<'a> {
         let (period, value) =
             (Period::Since(violation.created), Value::Number(violation.count.into()));
         let point = Point { metric: "Event", labels: &labels, period, value };
-        let outcome = violation.meaning(&self.cluster).and_then(|meaning| {
+        let outcome = self.may_take().and_then(|()| {
+            let meaning = violation.meaning(&self.cluster)?;
             check_names(&meaning.policy, "")?;
             self.push(&point, meaning)
         });
@@ -134,8 +137,8 @@ impl<'a> Collector<'a> {
 
     pub fn finish(mut self) -> (Reading, Rejections) {
         for stream in self.streams.values_mut() {
-            let count = |series: &Series| series.values_in(&self.values)[0];
-            stream.series.sort_unstable_by_key(|series| (series.id, Reverse(count(series))));
+            let values = |series: &Series| Reverse(series.values_in(&self.values));
+            stream.series.sort_unstable_by_key(|series| (series.id, values(series)));
             stream.series.dedup_by_key(|series| series.id);
         }
         let mut meanings: Vec<_> = self.meanings.into_iter().collect();
@@ -167,7 +170,14 @@ impl<'a> Collector<'a> {
         );
     }
 
+    /// The cluster's name is checked first, since every point copies it.
+    fn may_take(&self) -> Result<(), Malformed> {
+        crate::check_cluster(&self.cluster)?;
+        if self.accepted < MAX_POINTS { Ok(()) } else { Err(TOO_MANY) }
+    }
+
     fn take(&mut self, point: &Point<'_>) -> Result<(), Malformed> {
+        self.may_take()?;
         let shape = self.source.shape(point.metric).ok_or(Malformed::Other("is not known"))?;
         if (shape == Shape::Histogram) != matches!(point.value, Value::Histogram { .. }) {
             return Err(Malformed::Other("has the wrong type of data"));
@@ -190,11 +200,6 @@ impl<'a> Collector<'a> {
     }
 
     fn push(&mut self, point: &Point<'_>, mut meaning: Meaning) -> Result<(), Malformed> {
-        if self.accepted >= MAX_POINTS || self.meanings.len() >= MAX_MEANINGS {
-            return Err(Malformed::Other(
-                "at most 500000 points, of 100000 rules and results, are taken at once",
-            ));
-        }
         let start = match point.period {
             Period::Process => self.process_start,
             Period::Since(0) => {
@@ -216,6 +221,10 @@ impl<'a> Collector<'a> {
         meaning.bounds = point.value.append_to(&mut self.values)?;
         meaning.witness = if is_histogram { Witness::Histogram } else { Witness::Counter };
         let (id, next) = (id_of_series(point, &meaning.bounds), self.meanings.len() as u32);
+        if next as usize >= MAX_MEANINGS && !self.meanings.contains_key(&meaning) {
+            self.values.truncate(first as usize);
+            return Err(TOO_MANY);
+        }
         let series = Series {
             id,
             start,

@@ -14,6 +14,8 @@ struct Lines {
     buckets: Vec<(f64, f64)>,
     sum: Option<f64>,
     count: Option<f64>,
+    /// With other bounds it would pass for a new series, and be counted from zero again.
+    lacks_a_bound: bool,
 }
 
 /// Visits each point with its family's name.
@@ -34,14 +36,13 @@ pub(super) fn read(
         } else if let Some((family, part)) = name.rsplit_once('_')
             && shape(family) == Some(Shape::Histogram)
         {
-            let added = sample(rest).and_then(|(mut labels, value)| {
-                let bound = labels.iter().position(|(name, _)| *name == "le");
-                let bound = bound.and_then(|at| labels.remove(at).1.parse().ok());
-                histograms.entry((family, labels)).or_default().add(part, bound, value)
-            });
-            if added.is_none() {
+            let Some((mut labels, value)) = sample(rest) else {
                 visit(family, Err(UNREADABLE));
-            }
+                continue;
+            };
+            let bound = labels.iter().position(|(name, _)| *name == "le");
+            let bound = bound.and_then(|at| labels.remove(at).1.parse().ok());
+            histograms.entry((family, labels)).or_default().add(part, bound, value);
         }
     }
     for ((family, labels), lines) in histograms {
@@ -107,18 +108,21 @@ fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
 }
 
 impl Lines {
-    fn add(&mut self, part: &str, bound: Option<f64>, value: f64) -> Option<()> {
-        match part {
-            "bucket" => self.buckets.push((bound?, value)),
-            "sum" => self.sum = Some(value),
-            "count" => self.count = Some(value),
+    fn add(&mut self, part: &str, bound: Option<f64>, value: f64) {
+        match (part, bound) {
+            ("bucket", Some(bound)) => self.buckets.push((bound, value)),
+            ("bucket", None) => self.lacks_a_bound = true,
+            ("sum", _) => self.sum = Some(value),
+            ("count", _) => self.count = Some(value),
             _ => {}
         }
-        Some(())
     }
 
     /// The count, the sum, the bounds and what lies between them.
     fn finish(mut self) -> Result<(u64, f64, Vec<f64>, Vec<u64>), Malformed> {
+        if self.lacks_a_bound {
+            return Err(Malformed::Other("a bucket has no number for le"));
+        }
         let (count, sum) =
             self.count.zip(self.sum).ok_or(Malformed::Other("_count or _sum is missing"))?;
         self.buckets.retain(|(bound, _)| *bound != f64::INFINITY);
@@ -179,6 +183,21 @@ mod tests {
             "h: _count or _sum is missing",
         ];
         assert_eq!(points(text), expected);
+    }
+
+    #[test]
+    fn a_bucket_without_a_bound_rejects_its_histogram_once() {
+        for text in ["h_bucket 1", "h_bucket{le=\"x\"} 1\nh_count 1\nh_sum 1"] {
+            assert_eq!(points(text), ["h: a bucket has no number for le"]);
+        }
+    }
+
+    #[test]
+    fn a_point_has_at_most_128_labels() {
+        let is_read = |count| {
+            points(&format!("c_count{{{}}} 1", "a=\"\",".repeat(count)))[0].ends_with("Number(1.0)")
+        };
+        assert_eq!([128, 129].map(is_read), [true, false]);
     }
 
     proptest! {

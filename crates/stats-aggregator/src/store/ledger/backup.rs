@@ -49,7 +49,7 @@ impl Ledger {
         // gzip compares its checksum when it is read to the end.
         while !frames.fill_buf().map_err(damaged)?.is_empty() {
             let frame = read_frame(&mut frames).map_err(damaged)?;
-            let rows = Row::read_all(&frame).map_err(damaged)?;
+            let rows = rows_of(&frame)?;
             rows.iter().try_for_each(check)?;
             self.db.put(&rows)?;
         }
@@ -83,6 +83,13 @@ fn read_frame(frames: &mut impl Read) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
+/// A row takes many times its bytes in memory, so a frame may have no more than fill it.
+fn rows_of(frame: &[u8]) -> Result<Vec<Row<'_>>, Fault> {
+    let mut each = Row::each_in(frame);
+    let rows = each.by_ref().take(FRAME_BYTES).collect::<Result<_, _>>().map_err(damaged)?;
+    each.next().map_or(Ok(rows), |_| Err(damaged("a part has too many rows")))
+}
+
 fn after_heading(file: &[u8]) -> Result<&[u8], StoreError> {
     let parsed = file.strip_prefix(HEADING.as_bytes()).and_then(|rest| {
         let (format, rest) = rest.split_at(rest.iter().position(|byte| *byte == b'\n')?);
@@ -93,8 +100,18 @@ fn after_heading(file: &[u8]) -> Result<&[u8], StoreError> {
         Some((found, _)) => Err(StoreError::BadBackup(format!(
             "has format {found}, and this release reads format {FORMAT}"
         ))),
+        None if is_resaved(file) => {
+            let cause = "was saved as text, as PowerShell's > does; give `export` a file name";
+            Err(StoreError::BadBackup(cause.into()))
+        }
         None => Err(StoreError::BadBackup("is not one that `purser stats export` wrote".into())),
     }
+}
+
+/// Whether the heading is there only in another encoding.
+fn is_resaved(file: &[u8]) -> bool {
+    let start = &file[..file.len().min(100)];
+    !start.starts_with(HEADING.as_bytes()) && purser_text_core::decode(start).starts_with(HEADING)
 }
 
 /// Slots are not read when the store is loaded, so a bad one would only show later.
