@@ -65,11 +65,12 @@ pub async fn an_update_graph_gives_a_count_only_while_it_answers(cluster: &Clust
     assert_eq!(graph.queries()[0], asked);
 
     let good = graph.answer.lock().unwrap().clone();
+    let padded = |length: usize| good.1.clone() + &" ".repeat(length - good.1.len());
     for (status, body, says) in [
         (StatusCode::BAD_GATEWAY, good.1.clone(), "answered 502"),
         (StatusCode::OK, "<html>".into(), "not an update graph"),
         (StatusCode::OK, r#"{"nodes": [], "edges": []}"#.into(), "not in this channel"),
-        (StatusCode::OK, " ".repeat(17 << 20), "length limit"),
+        (StatusCode::OK, padded((16 << 20) + 1), "length limit"),
     ] {
         *graph.answer.lock().unwrap() = (status, body);
         eventually(says, async || gateway.process.log().contains(says).then_some(()).ok_or(()))
@@ -80,7 +81,7 @@ pub async fn an_update_graph_gives_a_count_only_while_it_answers(cluster: &Clust
     let last_success =
         gateway.metric(RETRIEVED).await.expect("it stays, so that its age can alert");
 
-    *graph.answer.lock().unwrap() = good;
+    *graph.answer.lock().unwrap() = (StatusCode::OK, padded(16 << 20));
     expect(&gateway, "cluster_version_available_updates", &[&counted]).await;
     let is_later =
         async || gateway.metric(RETRIEVED).await.filter(|it| *it > last_success).ok_or(());

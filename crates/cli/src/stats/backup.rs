@@ -14,6 +14,7 @@ use crate::remote::Remote;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const MAX_BYTES: u64 = 1 << 30;
+const TOO_LARGE: &str = "a backup holds at most 1 GiB";
 
 pub(super) async fn export(remote: &Remote, file: &Path) -> anyhow::Result<()> {
     if file == Path::new("-") {
@@ -72,11 +73,13 @@ fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
     let input: Box<dyn Read> = if file == Path::new("-") {
         Box::new(io::stdin())
     } else {
-        Box::new(std::fs::File::open(file)?)
+        let opened = std::fs::File::open(file)?;
+        ensure!(opened.metadata()?.len() <= MAX_BYTES, TOO_LARGE);
+        Box::new(opened)
     };
     let mut bytes = Vec::new();
     input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_BYTES, "a backup holds at most 1 GiB");
+    ensure!(bytes.len() as u64 <= MAX_BYTES, TOO_LARGE);
     Ok(bytes)
 }
 
