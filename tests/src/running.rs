@@ -50,9 +50,14 @@ impl Running {
 
     /// SIGKILL if it still runs, then the same command again; waits until it is ready.
     pub async fn restart(&mut self) {
+        self.respawn();
+        self.ready().await;
+    }
+
+    /// The same without waiting.
+    pub fn respawn(&mut self) {
         self.process.kill();
         self.process = Process::spawn(&mut self.command, &self.folder.path().join("log")).unwrap();
-        self.ready().await;
     }
 
     /// SIGTERM, and waits for the exit.

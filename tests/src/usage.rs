@@ -14,9 +14,23 @@ pub fn cpu_time(pid: u32) -> Duration {
 
 /// The highest resident size so far.
 pub fn peak_memory_mib(pid: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+    status_mib(pid, "VmHWM:").unwrap()
+}
+
+/// What is resident now, without the pages of files. `None` once the process has ended.
+pub fn own_memory_mib(pid: u32) -> Option<f64> {
+    status_mib(pid, "RssAnon:")
+}
+
+/// How many are open.
+pub fn descriptors(pid: u32) -> Option<usize> {
+    Some(fs::read_dir(format!("/proc/{pid}/fd")).ok()?.count())
+}
+
+fn status_mib(pid: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let size = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(size.trim().trim_end_matches(" kB").parse::<f64>().ok()? / 1024.0)
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -1,11 +1,11 @@
 //! The limit holds while replicas die and leaders pause.
 
+use purser_tests::site::Peak;
+use purser_tests::site::{Site, assert_refused, ledger_path};
 use purser_tests::{Signal, eventually};
 use serde_json::json;
 
 use crate::limit::churn;
-use crate::peak::Peak;
-use crate::support::{Site, assert_refused, ledger_path};
 
 const QUICK_ELECTION: [&str; 3] = [
     "--leader-elect-lease-duration=5s",
@@ -49,7 +49,7 @@ async fn the_limit_holds_through_a_paused_leader_and_a_killed_one() {
         () = churn(&site, &namespaces, &[403, 500]) => {}
         () = faults => {}
     }
-    assert_eq!(peak.end(&site).await, 10);
+    assert_eq!(peak.until_now(&site).await, 10);
 }
 
 #[tokio::test]

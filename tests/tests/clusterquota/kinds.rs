@@ -1,9 +1,8 @@
 //! Every kind and scope, and the updates that raise usage.
 
 use purser_tests::eventually;
+use purser_tests::site::{QUOTAS, Site, assert_refused, path, pod};
 use serde_json::{Value, json};
-
-use crate::support::{QUOTAS, Site, assert_refused, path, pod};
 
 #[tokio::test]
 async fn creates_and_growth_of_each_kind_are_checked() {

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use purser_tests::eventually;
+use purser_tests::site::Peak;
+use purser_tests::site::{QUOTAS, Site, assert_refused, ledger_path, path, pod};
 use serde_json::json;
-
-use crate::peak::Peak;
-use crate::support::{QUOTAS, Site, assert_refused, ledger_path, path, pod};
 
 #[tokio::test]
 async fn two_replicas_that_alternate_hold_one_limit() {
@@ -39,7 +38,7 @@ async fn eighty_parallel_creates_admit_exactly_ten(site: &Site) {
         site.delete_pods(&namespaces).await;
         site.expect_settled("burst", json!({"pods": "0"})).await;
     }
-    assert_eq!(peak.end(site).await, 10);
+    assert_eq!(peak.until_now(site).await, 10);
 }
 
 /// Creates pods and deletes them a moment later, for ever. Only `codes` may refuse them.
@@ -71,7 +70,7 @@ async fn racing_deletes_never_pass_the_limit(site: &Site) {
         () = churn(site, &namespaces, &[403]) => {}
         () = peak.after(120) => {}
     }
-    assert_eq!(peak.end(site).await, 10);
+    assert_eq!(peak.until_now(site).await, 10);
 }
 
 async fn a_refusal_by_one_quota_leaves_no_booking_in_another(site: &Site) {
@@ -113,7 +112,7 @@ async fn a_relabelled_namespace_brings_its_pods_and_takes_them_away(site: &Site)
     })
     .await;
     assert_eq!(site.burst(&late, 30).await.len(), 27);
-    assert_eq!(peak.end(site).await, 10);
+    assert_eq!(peak.until_now(site).await, 10);
 
     label(json!(null)).await;
     site.expect_settled("move", json!({"pods": "4", "cpu": "400m"})).await;

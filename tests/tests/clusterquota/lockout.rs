@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
+use purser_tests::site::{QUOTAS, REGISTRATION, Site, assert_refused, path};
 use purser_tests::{Port, binary, controller_manager, eventually};
 use serde_json::{Value, json};
-
-use crate::support::{QUOTAS, REGISTRATION, Site, assert_refused, path};
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/purser/deployments/any-name";
 
@@ -129,7 +128,7 @@ fn without_bundles(mut hooks: Value) -> Value {
 
 /// A Deployment of one replica, with its ReplicaSet and its pod.
 async fn pretend_to_be_deployed(site: &Site) {
-    let mut pod = crate::support::pod("quota-sync-0", "1");
+    let mut pod = purser_tests::site::pod("quota-sync-0", "1");
     let labels = json!({"app": "quota-sync"});
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod["spec"]}});
     let mut owners = json!([]);

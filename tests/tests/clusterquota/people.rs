@@ -1,9 +1,8 @@
 //! What administrators and tenants see.
 
+use purser_tests::site::{QUOTAS, Replica, Site, assert_refused, pod};
 use purser_tests::{Output, Running, binary, eventually, http_get, kubectl, run};
 use serde_json::{Value, json};
-
-use crate::support::{QUOTAS, Replica, Site, assert_refused, pod};
 
 #[tokio::test]
 async fn people_can_try_a_budget_and_see_what_it_does() {

@@ -5,13 +5,13 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use jiff::Timestamp;
+use purser_tests::certs::ca::{Ca, Pair};
+use purser_tests::certs::requests::{CLIENT, Draft, is_settled};
+use purser_tests::certs::x509::Certificate;
 use purser_tests::{Running, binary, eventually, run, tool};
 use rcgen::{IsCa, date_time_ymd};
 
 use crate::cluster::{Cluster, audit};
-use crate::pki::{Ca, Pair};
-use crate::requests::{CLIENT, Draft, is_settled};
-use crate::x509::Certificate;
 
 async fn openssl(folder: &Path, args: &str) -> String {
     let mut command = tool("openssl");

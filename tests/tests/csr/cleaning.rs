@@ -7,13 +7,13 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use kube::api::{Patch, PatchParams};
+use purser_tests::certs::ca::Ca;
+use purser_tests::certs::requests::Draft;
 use purser_tests::{ControlPlane, Options, eventually};
 use rcgen::date_time_ymd;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, assert_nothing_forbidden, audit};
-use crate::pki::Ca;
-use crate::requests::Draft;
 
 const HOUR: i64 = 3600;
 

@@ -9,11 +9,10 @@ use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
+use purser_tests::certs::ca::Pair;
+use purser_tests::certs::requests::{Draft, certificate, is_settled};
 use purser_tests::{ControlPlane, Running, control_plane, eventually, kubectl, run, sample};
 use serde_json::{Value, json};
-
-use crate::pki::Pair;
-use crate::requests::{Draft, certificate, is_settled};
 
 const ACCOUNT: &str = "system:serviceaccount:purser:csr-signer";
 pub const BY_TEST: &str = "ByTheTest";

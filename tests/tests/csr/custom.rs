@@ -5,15 +5,15 @@ use std::fs;
 use futures::future::join_all;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use purser_tests::certs::ca::Ca;
+use purser_tests::certs::requests::{Draft, condition, is_settled};
+use purser_tests::certs::x509::Certificate;
 use purser_tests::{Running, binary, eventually, kubectl, run};
 use serde_json::{Value, json};
 
 use crate::cluster::{
     Cluster, assert_nothing_forbidden, audit, ran_among_refused, repository_file,
 };
-use crate::pki::Ca;
-use crate::requests::{Draft, condition, is_settled};
-use crate::x509::Certificate;
 
 const WEBHOOKS: &str = "example.com/webhooks";
 const HOOK: &str = "system:serviceaccount:shop:hook";

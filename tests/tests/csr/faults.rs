@@ -6,11 +6,11 @@ use std::time::Instant;
 use futures::StreamExt;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, ResourceExt};
+use purser_tests::certs::requests::{CLIENT, Draft, certificate, condition, is_settled};
 use purser_tests::{Running, Signal, eventually};
 
 use crate::cluster::{Cluster, audit};
 use crate::node_clients::ROLE;
-use crate::requests::{CLIENT, Draft, certificate, condition, is_settled};
 
 async fn clear(cluster: &Cluster) {
     cluster

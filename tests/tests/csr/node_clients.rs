@@ -1,9 +1,9 @@
 //! Approving kubelet client certificates, which needs no CA.
 
+use purser_tests::certs::requests::{Draft, certificate, condition};
 use purser_tests::eventually;
 
 use crate::cluster::{Cluster, assert_nothing_forbidden, audit};
-use crate::requests::{Draft, certificate, condition};
 
 pub const ROLE: &str = "system:certificates.k8s.io:certificatesigningrequests";
 

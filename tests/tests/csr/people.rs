@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
 use purser_proto::certs::v1::{ExplainRequestRequest, ListRequestsRequest};
+use purser_tests::certs::requests::{CLIENT, Draft, KUBELET_CLIENT};
+use purser_tests::certs::x509::Certificate;
 use purser_tests::{Output, Running, binary, eventually, run, sample, tool};
 use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::cluster::{Cluster, audit};
-use crate::requests::{CLIENT, Draft, KUBELET_CLIENT};
-use crate::x509::Certificate;
 
 #[tokio::test]
 async fn each_decision_can_be_seen_and_explained() {

@@ -3,11 +3,10 @@
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair};
+use purser_tests::certs::requests::{CLIENT, Draft, KUBELET_CLIENT, KUBELET_SERVING};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-
-use crate::requests::{CLIENT, Draft, KUBELET_CLIENT, KUBELET_SERVING};
 
 const SEQUENCE: u8 = 0x30;
 const SET: u8 = 0x31;

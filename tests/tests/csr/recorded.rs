@@ -9,13 +9,13 @@ use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::Api;
 use kube::api::PostParams;
+use purser_tests::certs::requests::{CLIENT, Draft, certificate, conditions, request_pem};
+use purser_tests::certs::x509::{Certificate, read_request};
 use purser_tests::{eventually, run, tool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::{BY_TEST, Cluster, assert_nothing_forbidden, audit, repository_file};
-use crate::requests::{CLIENT, Draft, certificate, conditions, request_pem};
-use crate::x509::{Certificate, read_request};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

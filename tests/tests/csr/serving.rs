@@ -4,10 +4,10 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
+use purser_tests::certs::requests::Draft;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, assert_nothing_forbidden, ran_among_refused};
-use crate::requests::Draft;
 
 const FLAGS: &[&str] = &[
     "--approve-kubelet-serving",

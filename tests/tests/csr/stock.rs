@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use futures::StreamExt;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 use kube::api::{DeleteParams, ListParams, PostParams};
+use purser_tests::certs::requests::{Draft, certificate, condition};
+use purser_tests::certs::x509::Certificate;
 use purser_tests::controller_manager;
 
 use crate::cluster::Cluster;
 use crate::random::Generator;
-use crate::requests::{Draft, certificate, condition};
-use crate::x509::Certificate;
 
 const DURATION: &str = "--cluster-signing-duration=1000h0m0s";
 

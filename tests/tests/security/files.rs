@@ -1,9 +1,9 @@
 //! Client certificates and tokens from a file.
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
+use purser_tests::Pki;
 use purser_tests::{binary, eventually, run, tool};
 
-use crate::pki::Pki;
 use crate::*;
 
 const TOKENS: &str = "s3cret-1,engine,1,purser:report\ns3cret-2,other,2,\"purser:report,staff\"\n";

@@ -1,8 +1,8 @@
 //! ServiceAccount tokens and RBAC, on a real API server.
 
+use purser_tests::Pki;
 use purser_tests::{control_plane, kubectl, run};
 
-use crate::pki::Pki;
 use crate::*;
 
 const ROLES: &str = "

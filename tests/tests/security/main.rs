@@ -3,7 +3,6 @@
 mod files;
 mod kubernetes;
 mod pages;
-mod pki;
 mod startup;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;

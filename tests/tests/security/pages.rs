@@ -1,8 +1,7 @@
 //! The HTTP port, as curl sees it.
 
+use purser_tests::Pki;
 use purser_tests::{Running, eventually, run, tool};
-
-use crate::pki::Pki;
 
 /// The status code, or 000 if there was no answer.
 async fn curl(pki: &Pki, service: &Running, scheme: &str, path: &str, args: &[&str]) -> String {

@@ -1,8 +1,7 @@
 //! Settings that a service refuses to start with.
 
+use purser_tests::Pki;
 use purser_tests::{binary, run};
-
-use crate::pki::Pki;
 
 const TLS: [&str; 2] = ["--tls-cert-file=@server.crt", "--tls-private-key-file=@server.key"];
 /// From a range reserved for documentation, so it is off loopback and yet can never be bound.

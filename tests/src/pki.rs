@@ -11,6 +11,12 @@ pub struct Pki {
     folder: TempDir,
 }
 
+impl Default for Pki {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Pki {
     pub fn new() -> Self {
         let pki = Self { ca: new_ca(), folder: TempDir::new().unwrap() };
@@ -76,15 +82,15 @@ impl Pki {
     }
 
     /// Starts a service with TLS. In `args`, `@` stands for this folder.
-    pub async fn serve(&self, name: &str, args: &[&str]) -> purser_tests::Running {
+    pub async fn serve(&self, name: &str, args: &[&str]) -> crate::Running {
         let args = self.expand(
             &[&["--tls-cert-file=@server.crt", "--tls-private-key-file=@server.key"], args]
                 .concat(),
         );
-        let mut command = purser_tests::binary(name);
+        let mut command = crate::binary(name);
         command.env("RUST_LOG", "debug").args(args);
-        let service = purser_tests::Running::spawn(command, &[]);
-        purser_tests::eventually("the service to listen", async || {
+        let service = crate::Running::spawn(command, &[]);
+        crate::eventually("the service to listen", async || {
             Some(service.process.log()).filter(|log| !log.contains("listening")).map_or(Ok(()), Err)
         })
         .await;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use crate::x509::Certificate;
+use super::x509::Certificate;
 
 #[derive(Clone, Debug)]
 pub struct Pair {

@@ -1,16 +1,18 @@
 //! A cluster with the CRDs, replicas of quota-sync, and teams of namespaces.
 
+mod alternator;
+mod peak;
+
 use std::path::PathBuf;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use kube::{Api, Client};
-use purser_tests::{
-    ControlPlane, Output, Port, Running, binary, control_plane, eventually, kubectl, run,
-};
 use serde_json::{Value, json};
 
-use crate::alternator::Alternator;
+pub use self::alternator::Alternator;
+pub use self::peak::Peak;
+use crate::{ControlPlane, Output, Port, Running, binary, control_plane, eventually, kubectl, run};
 
 pub const QUOTAS: &str = "/apis/purser.dev/v1alpha1/clusterquotas";
 pub const REGISTRATION: &str =

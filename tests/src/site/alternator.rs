@@ -35,7 +35,6 @@ struct Route {
     secrets: Api<Secret>,
     backends: Arc<Mutex<Vec<SocketAddr>>>,
     turn: AtomicUsize,
-    tls: tokio::sync::OnceCell<(TlsAcceptor, TlsConnector)>,
     idle: Mutex<Vec<(SocketAddr, Sender)>>,
 }
 
@@ -43,8 +42,8 @@ impl Alternator {
     pub async fn start(secrets: Api<Secret>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, backends) = (listener.local_addr().unwrap(), Arc::<Mutex<Vec<_>>>::default());
-        let (turn, tls, idle) = Default::default();
-        let route = Arc::new(Route { secrets, backends: backends.clone(), turn, tls, idle });
+        let (turn, idle) = Default::default();
+        let route = Arc::new(Route { secrets, backends: backends.clone(), turn, idle });
         let task = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 tokio::spawn(route.clone().serve(stream));
@@ -102,24 +101,23 @@ impl Route {
         Ok(sender)
     }
 
-    async fn tls(&self) -> Result<&(TlsAcceptor, TlsConnector), Failure> {
-        let load = async || {
-            let data = self.secrets.get("purser-quota-webhook").await?.data.unwrap();
-            let certificate = CertificateDer::from_pem_slice(&data["tls.crt"].0)?;
-            let mut roots = RootCertStore::empty();
-            roots.add(certificate.clone())?;
-            let key = PrivateKeyDer::from_pem_slice(&data["tls.key"].0)?;
-            let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-            let server = ServerConfig::builder_with_provider(provider.clone())
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_single_cert(vec![certificate], key)?;
-            let client = ClientConfig::builder_with_provider(provider)
-                .with_safe_default_protocol_versions()?
-                .with_root_certificates(roots)
-                .with_no_client_auth();
-            Ok((Arc::new(server).into(), Arc::new(client).into()))
-        };
-        self.tls.get_or_try_init(load).await
+    /// Read for each connection, since the certificates rotate.
+    async fn tls(&self) -> Result<(TlsAcceptor, TlsConnector), Failure> {
+        let data = self.secrets.get("purser-quota-webhook").await?.data.unwrap();
+        let certificate = |name: &str| CertificateDer::from_pem_slice(&data[name].0);
+        let mut roots = RootCertStore::empty();
+        let trusted = ["previous.crt", "tls.crt", "next.crt"].map(certificate);
+        roots.add_parsable_certificates(trusted.into_iter().flatten());
+        let key = PrivateKeyDer::from_pem_slice(&data["tls.key"].0)?;
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let server = ServerConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate("tls.crt")?], key)?;
+        let client = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        Ok((Arc::new(server).into(), Arc::new(client).into()))
     }
 }
