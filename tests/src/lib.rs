@@ -18,7 +18,9 @@ mod web;
 pub use otlp::KyvernoExport;
 pub use pki::Pki;
 pub use postgres::Postgres;
-pub use programs::{Output, binary, control_plane, controller_manager, kubectl, run, tool};
+pub use programs::{
+    Output, binary, binary_after, control_plane, controller_manager, kubectl, run, tool,
+};
 pub use purser_dev_cluster::{ControlPlane, Options, Port, Process};
 pub use running::Running;
 pub use rustix::process::Signal;

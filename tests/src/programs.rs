@@ -37,6 +37,16 @@ pub fn binary(name: &str) -> Command {
     command
 }
 
+/// [`binary`], started by a shell that has run `script` in the same process.
+pub fn binary_after(script: &str, name: &str) -> Command {
+    let (binary, mut shell) = (binary(name), Command::new("/bin/sh"));
+    shell.arg("-c").arg(format!(r#"{script}; exec "$0" "$@""#)).arg(binary.get_program());
+    for (removed, _) in binary.get_envs() {
+        shell.env_remove(removed);
+    }
+    shell
+}
+
 /// Someone else's program, installed at first use if conda-forge has it.
 pub fn tool(name: &str) -> Command {
     let found = match name {

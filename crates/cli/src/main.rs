@@ -66,7 +66,7 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         let lines: Vec<_> = error_chain(error.as_ref()).lines().map(output::printable).collect();
-        eprintln!("error: {}", lines.join("\n"));
+        process::note(format_args!("error: {}", lines.join("\n")));
         ExitCode::from(EXIT_ERROR)
     })
 }

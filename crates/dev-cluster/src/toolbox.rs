@@ -6,6 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use purser_service::process::note;
+
 use crate::error::{Error, cannot};
 
 const INSTALLERS: [&str; 4] = ["micromamba", "mamba", "conda", "pixi"];
@@ -68,7 +70,7 @@ impl Toolbox {
             fs::remove_dir_all(home).map_err(preparing())?;
         }
         let packages = self.packages.join(" ");
-        eprintln!("Installing {packages} from {CHANNEL} into {} (once)", home.display());
+        note(format_args!("Installing {packages} from {CHANNEL} into {} (once)", home.display()));
         for mut step in self.steps(installer, home) {
             let status = step.stdin(Stdio::null()).stdout(std::io::stderr()).status();
             if !status.map_err(cannot(format!("run {}", installer.display())))?.success() {

@@ -1,6 +1,7 @@
 //! What happens once per process: flags, logs, the runtime, signals and the exit code.
 
-use std::io::{self, IsTerminal};
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -94,11 +95,18 @@ pub fn init_logs(format: LogFormat, default_filter: &str) {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(filter))
         .with_ansi(io::stderr().is_terminal())
+        // A failed write would be reported by `eprintln!`, which then panics.
+        .log_internal_errors(false)
         .with_writer(io::stderr);
     match format {
         LogFormat::Text => logs.init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
+}
+
+/// Like `eprintln!`, which would panic when the disk is full or the reader of a pipe has left.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
 }
 
 /// Runs `work`, and cancels its token on SIGTERM, SIGINT or SIGHUP. It then has `deadline` to end.

@@ -4,7 +4,7 @@ use std::fs;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, ReportRequest, WatchPolicyStatsRequest};
-use purser_tests::{Running, Signal, binary, eventually, http_get, run, tool};
+use purser_tests::{Running, Signal, binary, binary_after, eventually, http_get, run, tool};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
@@ -24,6 +24,17 @@ async fn flags_come_from_the_environment_and_logs_can_be_json() {
     let lines: Vec<Value> =
         service.process.log().lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     assert!(lines.iter().any(|line| line["message"] == "listening"), "{lines:?}");
+}
+
+#[tokio::test]
+async fn a_full_disk_under_standard_error_stops_nothing() {
+    let on_a_full_disk = |name| binary_after("exec 2>/dev/full", name);
+    let mut service = Running::spawn(on_a_full_disk("stats-aggregator"), &[]);
+    service.ready().await;
+    let export = ["stats", "export", "-", "--stats-aggregator", &service.grpc_url()];
+    assert_ne!(run(on_a_full_disk("purser"), &export, "").await.success(), "");
+    assert!(service.terminate().await.success());
+    assert_eq!(run(on_a_full_disk("purser"), &export, "").await.code, Some(2));
 }
 
 #[tokio::test]

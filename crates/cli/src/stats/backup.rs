@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use futures::stream;
 use purser_proto::stats::v1::backup_service_client::BackupServiceClient;
 use purser_proto::stats::v1::{ExportStoreRequest, ImportStoreRequest};
+use purser_service::process::note;
 use tempfile::NamedTempFile;
 use tonic::Code;
 
@@ -47,7 +48,7 @@ pub(super) async fn import(remote: &Remote, file: &Path, replace: bool) -> anyho
         }
         Err(status) => return Err(remote.explain(&status)),
     };
-    eprintln!("Imported {policies} policies.");
+    note(format_args!("Imported {policies} policies."));
     Ok(())
 }
 
@@ -62,7 +63,7 @@ async fn download(remote: &Remote, output: &mut impl Write) -> anyhow::Result<()
         progress.show(written, part.total_bytes);
         if written == part.total_bytes {
             output.flush().context("cannot write the backup")?;
-            eprintln!("Exported {} policies.", part.policies);
+            note(format_args!("Exported {} policies.", part.policies));
             return Ok(());
         }
     }
@@ -98,9 +99,9 @@ impl Progress {
         let percent = 100 * done / total.max(1);
         let line = format!("{}: {percent}% of {} KiB", self.verb, total.div_ceil(1024));
         if io::stderr().is_terminal() {
-            eprint!("\r{line}{}", if done == total { "\n" } else { "" });
+            let _ = write!(io::stderr(), "\r{line}{}", if done == total { "\n" } else { "" });
         } else if std::mem::replace(&mut self.tenths, percent / 10) < percent / 10 {
-            eprintln!("{line}");
+            note(line);
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use purser_dev_cluster::{ControlPlane, Error, KUBERNETES, Options};
+use purser_service::process::note;
 
 pub enum Target {
     Throwaway,
@@ -37,7 +38,7 @@ impl Target {
     pub async fn start(self) -> anyhow::Result<Cluster> {
         Ok(match self {
             Self::Throwaway => {
-                eprintln!("Starting a throwaway etcd and kube-apiserver...");
+                note("Starting a throwaway etcd and kube-apiserver...");
                 let plane = ControlPlane::start(&Options::default()).await?;
                 crate::crds::install(plane.client()).await?;
                 Cluster::Throwaway(Box::new(plane.into()))

@@ -9,6 +9,7 @@ use purser_dev_cluster::Port;
 use purser_proto::gateway::v1::ListServicesRequest;
 use purser_proto::gateway::v1::gateway_service_client::GatewayServiceClient;
 use purser_service::Shutdown;
+use purser_service::process::note;
 use tonic::transport::{Channel, Endpoint};
 
 use super::cluster::Cluster;
@@ -67,7 +68,7 @@ impl Addresses {
             }
         };
         if tokio::time::timeout(patience, ready).await.is_err() {
-            eprintln!("Not every service is ready yet; `purser status` says why.");
+            note("Not every service is ready yet; `purser status` says why.");
         }
     }
 

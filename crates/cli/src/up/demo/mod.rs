@@ -7,6 +7,7 @@ mod traffic;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use purser_service::process::note;
 use purser_stats_client::StatsClient;
 
 use self::objects::Objects;
@@ -52,10 +53,10 @@ impl Demo {
         if let Some(objects) = self.objects
             && !matches!(tokio::time::timeout(CLEAN_UP_TIMEOUT, objects.remove()).await, Ok(Ok(())))
         {
-            eprintln!(
+            note(format_args!(
                 "The demo's objects are still there: kubectl delete namespace,csr -l {}",
                 objects::LABEL
-            );
+            ));
         }
     }
 }
