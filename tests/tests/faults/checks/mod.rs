@@ -1,0 +1,76 @@
+//! Holds the system against the run's own record.
+
+mod levels;
+mod restarts;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use purser_tests::site::Site;
+
+use self::levels::Levels;
+use self::restarts::Restarts;
+use crate::fleet::Replicas;
+use crate::load::Load;
+use crate::load::pods::LIMIT;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Check {
+    StatsCountedOnce,
+    QuotasEqualRecount,
+    ClusterQuotaNeverPassed,
+    RequestsIssued,
+    NoRestart,
+    UsageLevel,
+}
+
+pub struct Checker {
+    pub restarts: Arc<Restarts>,
+    pub levels: Levels,
+}
+
+impl Checker {
+    pub fn start(replicas: &Replicas) -> Self {
+        Self { restarts: Restarts::watch(replicas), levels: Levels::of(replicas) }
+    }
+
+    /// What is wrong, once the load has stopped. Controllers have `patience` to catch up; an
+    /// acknowledged stat gets none.
+    pub async fn findings(
+        &self,
+        site: &Site,
+        load: &Load,
+        patience: Duration,
+    ) -> Vec<(Check, String)> {
+        let stats = [load.postgres.miscounts().await, load.sqlite.miscounts().await].concat();
+        let (quotas, requests) = tokio::join!(
+            lasting(patience, async || load.pods.miscounts(site).await),
+            lasting(patience, async || load.certificates.unissued().await),
+        );
+        let peak = Some(load.pods.peak.until_now(site).await).filter(|peak| *peak > LIMIT);
+        let passed =
+            peak.map(|peak| format!("{peak} pods existed at once, under a limit of {LIMIT}"));
+        let all = [
+            (Check::StatsCountedOnce, stats),
+            (Check::QuotasEqualRecount, quotas),
+            (Check::ClusterQuotaNeverPassed, Vec::from_iter(passed)),
+            (Check::RequestsIssued, requests),
+            (Check::NoRestart, self.restarts.until_now().await),
+            (Check::UsageLevel, self.levels.rises()),
+        ];
+        all.into_iter()
+            .flat_map(|(check, found)| found.into_iter().map(move |it| (check, it)))
+            .collect()
+    }
+}
+
+async fn lasting(patience: Duration, find: impl AsyncFn() -> Vec<String>) -> Vec<String> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let found = find().await;
+        if found.is_empty() || Instant::now() >= deadline {
+            return found;
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}

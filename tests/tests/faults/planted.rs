@@ -1,0 +1,142 @@
+//! Each check names a fault that is planted in the real system, behind the record's back.
+
+use std::time::Duration;
+
+use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
+use purser_proto::stats::v1::{PolicyStat, RemovePolicyStatsRequest, ReportRequest};
+use purser_tests::site::{QUOTAS, REGISTRATION, path};
+use purser_tests::{Signal, eventually};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use serde_json::json;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+
+use crate::PATIENCE;
+use crate::checks::{Check, Checker};
+use crate::fleet::{Fleet, caller};
+use crate::load::pods::{LIMIT, TEAM};
+use crate::load::{Load, stats};
+
+struct Bed {
+    fleet: Fleet,
+    load: Load,
+    checker: Checker,
+    /// Most cannot be undone, so they add up.
+    planted: Vec<Check>,
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn each_check_catches_a_fault_of_its_kind() {
+    let mut random = StdRng::seed_from_u64(1);
+    let fleet = Fleet::start("planted", &[], &mut random).await;
+    let (load, checker) = (Load::prepare(&fleet).await, Checker::start(&fleet.replicas));
+    let flows = async {
+        tokio::join!(load.flows_through_the_cluster(), load.flows_through_the_stores());
+    };
+    load.during(&mut random, flows).await;
+    (0..8).for_each(|_| checker.levels.sample());
+    assert_eq!(checker.findings(&fleet.site, &load, PATIENCE).await, []);
+
+    let mut bed = Bed { fleet, load, checker, planted: Vec::new() };
+    bed.leak_memory_and_descriptors().await;
+    bed.double_and_lose_stats().await;
+    bed.pass_the_limit_for_a_moment().await;
+    bed.write_wrong_statuses().await;
+    bed.approve_with_no_signer().await;
+    bed.kill_one_process_and_hang_another().await;
+}
+
+impl Bed {
+    /// The check must say all of `words`, and no check may fail whose fault is yet to be planted.
+    async fn expect(&mut self, check: Check, words: &[&str]) {
+        self.planted.push(check);
+        let patience = match check {
+            Check::UsageLevel | Check::StatsCountedOnce | Check::ClusterQuotaNeverPassed => {
+                PATIENCE
+            }
+            // The controllers are paused, so there is nothing to wait for.
+            Check::QuotasEqualRecount | Check::RequestsIssued | Check::NoRestart => Duration::ZERO,
+        };
+        let findings = self.checker.findings(&self.fleet.site, &self.load, patience).await;
+        for words in words {
+            let is_named = findings.iter().any(|(by, text)| *by == check && text.contains(words));
+            assert!(is_named, "{check:?} does not say {words:?}: {findings:#?}");
+        }
+        assert!(findings.iter().all(|(by, _)| self.planted.contains(by)), "{findings:#?}");
+    }
+
+    async fn leak_memory_and_descriptors(&mut self) {
+        let Fleet { replicas, pki, .. } = &self.fleet;
+        let reporter = caller(pki, "report");
+        let mut client = StatsServiceClient::new(replicas.on_sqlite.channel(&reporter));
+        for batch in 0..3 {
+            let stat =
+                |index| PolicyStat { policy: format!("{batch}{index:0500}"), ..Default::default() };
+            let stats = (0..3000).map(stat).collect();
+            client.report(ReportRequest { stats, ..Default::default() }).await.unwrap();
+        }
+        let mut held = Vec::new();
+        for _ in 0..60 {
+            let mut health = HealthClient::new(replicas.gateways[0].channel(&reporter));
+            health.check(HealthCheckRequest::default()).await.unwrap();
+            held.push(health);
+        }
+        (0..4).for_each(|_| self.checker.levels.sample());
+        let words = ["MiB of stats-aggregator-sqlite", "descriptors of metrics-gateway-0"];
+        self.expect(Check::UsageLevel, &words).await;
+    }
+
+    async fn double_and_lose_stats(&mut self) {
+        let Fleet { replicas, pki, .. } = &self.fleet;
+        let again = ReportRequest { sender: "another".into(), ..stats::batch(0, 1) };
+        let reporter = replicas.aggregators[0].channel(&caller(pki, "report"));
+        StatsServiceClient::new(reporter).report(again).await.unwrap();
+        let removal = RemovePolicyStatsRequest { policy: stats::policy(0), ..Default::default() };
+        let remover = replicas.on_sqlite.channel(&caller(pki, "remove"));
+        StatsServiceClient::new(remover).remove_policy_stats(removal).await.unwrap();
+        let words =
+            ["policy-0 on stats-aggregator-1 has Total", "stats-aggregator-sqlite has nothing"];
+        self.expect(Check::StatsCountedOnce, &words).await;
+    }
+
+    /// The pods are gone again by the time of the check.
+    async fn pass_the_limit_for_a_moment(&mut self) {
+        let (site, namespaces) = (&self.fleet.site, &self.load.pods.namespaces);
+        let off =
+            json!({"metadata": {"annotations": {"purser.dev/disabled": "true"}}, "webhooks": []});
+        site.patch(REGISTRATION, off).await.unwrap();
+        site.delete_pods(namespaces).await;
+        for _ in 0..=LIMIT {
+            eventually("a pod", async || site.create_pod(&namespaces[0], "").await).await;
+        }
+        site.delete_pods(namespaces).await;
+        let words = format!("{} pods existed at once", LIMIT + 1);
+        self.expect(Check::ClusterQuotaNeverPassed, &[&words]).await;
+    }
+
+    async fn write_wrong_statuses(&mut self) {
+        let Fleet { replicas, site, .. } = &self.fleet;
+        replicas.quota_syncs.iter().for_each(|replica| replica.hit(Signal::STOP));
+        let own = path(&self.load.pods.namespaces[1], "resourcequotas/own/status");
+        site.patch(&own, json!({"status": {"used": {"requests.cpu": "1m"}}})).await.unwrap();
+        let shared = format!("{QUOTAS}/{TEAM}/status");
+        site.patch(&shared, json!({"status": {"used": {"pods": "1"}}})).await.unwrap();
+        let words = ["the ResourceQuota of team-1 says", "the ClusterQuota says"];
+        self.expect(Check::QuotasEqualRecount, &words).await;
+    }
+
+    async fn approve_with_no_signer(&mut self) {
+        self.fleet.replicas.signers.iter().for_each(|replica| replica.hit(Signal::STOP));
+        let name = self.load.certificates.ask(false).await;
+        self.expect(Check::RequestsIssued, &[&format!("{name} has no good certificate")]).await;
+    }
+
+    async fn kill_one_process_and_hang_another(&mut self) {
+        let [hung, killed] = &self.fleet.replicas.gateways;
+        hung.running.lock().process.signal(Signal::STOP);
+        killed.running.lock().process.kill();
+        let words = ["metrics-gateway-0 failed /livez", "metrics-gateway-1 exited by itself"];
+        self.expect(Check::NoRestart, &words).await;
+    }
+}

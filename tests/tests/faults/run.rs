@@ -1,0 +1,126 @@
+//! The run: rounds of every fault in a seeded order, each followed by every check.
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant};
+
+use purser_tests::site::{Site, path};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use serde_json::Value;
+
+use crate::checks::Checker;
+use crate::fleet::{Fleet, QUICK_ELECTION};
+use crate::inject::{cluster, stores};
+use crate::load::Load;
+use crate::load::pods::LIMIT;
+use crate::{PATIENCE, grows_by, until};
+
+/// What `tests/faults` passes on from its flags.
+fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn every_promise_holds_through_every_fault() {
+    let (seed, minutes) = (setting("FAULTS_SEED", 1), setting("FAULTS_MINUTES", 0));
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut fleet = Fleet::start("run", QUICK_ELECTION, &mut random).await;
+    let (load, checker) = (Load::prepare(&fleet).await, Checker::start(&fleet.replicas));
+    let (began, first_certificate) = (Instant::now(), webhook_certificate(&fleet.site).await);
+
+    let rounds = async {
+        for rounds in 1.. {
+            round(&mut fleet, &load, &mut random, began).await;
+            let findings = checker.findings(&fleet.site, &load, PATIENCE).await;
+            assert!(findings.is_empty(), "seed {seed}, round {rounds}: {findings:#?}");
+            say(began, format_args!("round {rounds} passed every check"));
+            if began.elapsed() >= Duration::from_mins(minutes) {
+                break;
+            }
+        }
+    };
+    tokio::select! {
+        () = Box::pin(rounds) => {}
+        () = checker.restarts.first() => {
+            panic!("seed {seed}: NoRestart: {:#?}", checker.restarts.until_now().await)
+        }
+        never = checker.levels.keep_sampling() => never,
+    }
+
+    // Without these, a check would have had nothing to catch.
+    assert_eq!(load.pods.peak.until_now(&fleet.site).await, LIMIT);
+    assert!(load.postgres.duplicates.get() > 0 && load.sqlite.duplicates.get() > 0);
+    let is_rotated = async || webhook_certificate(&fleet.site).await != first_certificate;
+    until("the webhook's certificate to rotate", is_rotated).await;
+    println!("\nSeed {seed}, {:.1} minutes", began.elapsed().as_secs_f64() / 60.0);
+    print_counts(&load, &checker);
+}
+
+/// The two sets of faults go on side by side, so that faults also meet each other.
+async fn round(fleet: &mut Fleet, load: &Load, random: &mut StdRng, began: Instant) {
+    let Fleet { replicas, site, database, pki, .. } = fleet;
+    let (mut in_cluster, mut in_stores) = (cluster::Fault::ALL, stores::Fault::ALL);
+    in_cluster.shuffle(random);
+    in_stores.shuffle(random);
+    let in_cluster = async {
+        for fault in in_cluster {
+            say(began, fault);
+            Box::pin(fault.inject(replicas, site, load)).await;
+            load.flows_through_the_cluster().await;
+        }
+    };
+    let in_stores = async {
+        for fault in in_stores {
+            say(began, fault);
+            Box::pin(fault.inject(replicas, database, pki, load)).await;
+            load.flows_through_the_stores().await;
+        }
+    };
+    let faults = async {
+        let refused = || load.pods.refused_at_the_limit.get();
+        tokio::join!(
+            grows_by(1, "the limit to be reached", refused),
+            load.flows_through_the_stores()
+        );
+        tokio::join!(in_cluster, in_stores);
+        load.flows_through_the_stores().await;
+    };
+    load.during(random, Box::pin(faults)).await;
+}
+
+async fn webhook_certificate(site: &Site) -> Value {
+    let secret = site.get(&path("purser", "secrets/purser-quota-webhook")).await;
+    secret.unwrap()["data"]["tls.crt"].take()
+}
+
+fn say(began: Instant, what: impl Debug) {
+    println!("{:>5} s  {what:?}", began.elapsed().as_secs());
+}
+
+fn print_counts(Load { postgres, sqlite, pods, certificates, scrapes }: &Load, checker: &Checker) {
+    for (name, store) in [("PostgreSQL", postgres), ("SQLite", sqlite)] {
+        let [batches, failed, duplicates] =
+            [&store.batches, &store.failed_calls, &store.duplicates].map(|count| count.get());
+        let stats = store.stats();
+        println!(
+            "  {name}: {stats} stats in {batches} batches, {failed} failed calls, {duplicates} duplicates"
+        );
+    }
+    let [created, refused, failed] =
+        [&pods.created, &pods.refused_at_the_limit, &pods.failed_calls].map(|count| count.get());
+    println!(
+        "  pods: {created} created, {refused} refused at the limit of {LIMIT}, {failed} failed calls"
+    );
+    println!(
+        "  certificates: {} from {} CAs",
+        certificates.issued.get(),
+        certificates.cas.lock().len()
+    );
+    println!(
+        "  whole scrapes: {}; liveness probes: {}",
+        scrapes.whole.get(),
+        checker.restarts.probes.get()
+    );
+    checker.levels.print();
+}
