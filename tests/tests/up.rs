@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use purser_tests::chart::{SERVICES, checkout};
 use purser_tests::{
     Process, Signal, binary, control_plane, eventually, http_get, kubectl, run, sample, tool,
 };
@@ -193,4 +194,53 @@ async fn an_existing_cluster_is_only_watched_and_the_demo_cleans_up() {
     assert_eq!(get(&["get", "quota", "-A", "-o=jsonpath={.items[*].status}"]).await, "{}");
     assert_eq!(get(&["get", "csr", "-o=name"]).await, "");
     assert!(get(&["get", "namespace", "-l", "purser.dev/demo"]).await.contains("Terminating"));
+}
+
+/// Runs a `purser` that lies outside the checkout, in an empty folder.
+async fn assert_runs_the_demo(program: &Path) {
+    let version = run(Command::new(program), &["--version"], "").await.success();
+    assert!(version.contains("(commit ") && !version.contains("unknown"), "{version}");
+    let mut up = Up::start(Command::new(program), &["--demo"]).await;
+    let status = up.shell(&format!("{} status", program.display())).await;
+    assert!(SERVICES.iter().all(|service| status.contains(service)), "{status}");
+    up.interrupt().await;
+}
+
+#[tokio::test]
+async fn the_release_archive_holds_everything_and_runs_outside_the_checkout() {
+    let folder = TempDir::new().unwrap();
+    let built = PathBuf::from(binary("purser").get_program());
+    let mut build = Command::new(checkout("deploy/build-release"));
+    build.env("HELM", tool("helm").get_program()).arg("--output").arg(folder.path());
+    build.arg("--binaries").arg(built.parent().unwrap());
+    let archive = run(build, &[], "").await.success();
+
+    let mut unpack = Command::new("sh");
+    unpack.current_dir(&folder);
+    let script = r#"sha256sum --check "$0.sha256" && tar -xzf "$0" --strip-components=1"#;
+    run(unpack, &["-c", script, archive.trim()], "").await.success();
+    for service in SERVICES {
+        let program = Command::new(folder.path().join("bin").join(service));
+        assert!(run(program, &["--version"], "").await.success().starts_with(service));
+    }
+    for script in ["purser.bash", "_purser", "purser.fish"] {
+        let text = fs::read_to_string(folder.path().join("completions").join(script)).unwrap();
+        assert!(text.contains("purser-namespace"), "{script}");
+    }
+    let chart = folder.path().join(format!("purser-{}.tgz", env!("CARGO_PKG_VERSION")));
+    let render = ["template", "purser", "--kube-version=1.34.0", chart.to_str().unwrap()];
+    assert!(run(tool("helm"), &render, "").await.success().contains("clusterquotas.purser.dev"));
+    assert_runs_the_demo(&folder.path().join("bin/purser")).await;
+}
+
+#[tokio::test]
+#[ignore = "compiles the last commit afresh: .ci/full runs it"]
+async fn cargo_installs_it_from_git() {
+    let root = TempDir::new().unwrap();
+    let url = format!("file://{}", checkout("").canonicalize().unwrap().display());
+    let mut install = Command::new(env!("CARGO"));
+    install.current_dir(&root).env_remove("PURSER_COMMIT");
+    install.args(["install", "--locked", "--debug", "--root=.", "--git", &url, "purser"]);
+    assert!(install.status().unwrap().success());
+    assert_runs_the_demo(&root.path().join("bin/purser")).await;
 }

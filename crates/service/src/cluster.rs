@@ -41,7 +41,7 @@ impl Cluster {
         let mut cluster = if let Some(path) = kubeconfig {
             Self::from_kubeconfig(path).await?
         } else if let Some(merged) = Kubeconfig::from_env().transpose() {
-            Self::from_parsed("the kubeconfig that KUBECONFIG names", merged).await?
+            Self::from_parsed("the kubeconfig that KUBECONFIG names", merged, None).await?
         } else if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
             && Path::new(POD_NAMESPACE_FILE).exists()
         {
@@ -58,8 +58,18 @@ impl Cluster {
     }
 
     pub async fn from_kubeconfig(path: &Path) -> Result<Self, Error> {
-        let origin = format!("the kubeconfig {}", path.display());
-        Self::from_parsed(&origin, Kubeconfig::read_from(path)).await
+        Self::as_kubectl(Some(path), None).await
+    }
+
+    /// For a person's commands: with no `path` it uses `KUBECONFIG`, then `~/.kube/config`.
+    pub async fn as_kubectl(path: Option<&Path>, context: Option<String>) -> Result<Self, Error> {
+        let (origin, parsed) = match path {
+            Some(path) => {
+                (format!("the kubeconfig {}", path.display()), Kubeconfig::read_from(path))
+            }
+            None => ("your kubeconfig".into(), Kubeconfig::read()),
+        };
+        Self::from_parsed(&origin, parsed, context).await
     }
 
     /// A client with connections of its own, to the usual address or else to one API server's
@@ -80,11 +90,11 @@ impl Cluster {
     async fn from_parsed(
         origin: &str,
         parsed: Result<Kubeconfig, KubeconfigError>,
+        context: Option<String>,
     ) -> Result<Self, Error> {
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let config = match parsed {
-            Ok(parsed) => {
-                Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default()).await
-            }
+            Ok(parsed) => Config::from_custom_kubeconfig(parsed, &options).await,
             Err(error) => Err(error),
         };
         Self::connect(origin, config.map_err(without_file_contents))

@@ -11,7 +11,6 @@ use tonic::body::Body;
 use tonic::transport::{self, Endpoint};
 use tower::Service;
 
-use crate::files::Reloading;
 use crate::{Error, Peer};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,7 +27,8 @@ pub struct Channel {
     open: Arc<dyn Fn() -> transport::Channel + Send + Sync>,
 }
 
-pub(crate) type Token = Option<Arc<Reloading<HeaderValue>>>;
+/// Gives the `authorization` header for each call.
+pub(crate) type Token = Option<Arc<dyn Fn() -> HeaderValue + Send + Sync>>;
 
 impl Channel {
     /// We do the TLS ourselves, since tonic's is fixed once built and could not follow a rotation.
@@ -78,7 +78,7 @@ impl Service<Request<Body>> for Channel {
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
-        let header = self.token.as_ref().map(|file| file.get());
+        let header = self.token.as_ref().map(|token| token());
         request.headers_mut().extend(header.map(|header| (AUTHORIZATION, header)));
         self.inner.call(request)
     }

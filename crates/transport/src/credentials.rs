@@ -8,6 +8,7 @@ use http::HeaderValue;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use rustls::sign::SingleCertAndKey;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -82,9 +83,7 @@ impl Credentials {
         let ca = self.ca.clone().ok_or_else(|| Error::NoCa(peer.clone()))?;
         let paths =
             [ca].into_iter().chain(self.certificate.clone().into_iter().flatten()).collect();
-        let name =
-            ServerName::try_from(peer.host.clone()).map_err(|_| Error::Address(peer.clone()))?;
-        Ok((Reloading::open(paths, client_config)?, name))
+        Ok((Reloading::open(paths, client_config)?, server_name(peer)?))
     }
 
     fn token(&self, peer: &Peer) -> Result<Token, Error> {
@@ -92,8 +91,35 @@ impl Credentials {
         if !peer.tls && !peer.is_loopback() {
             return Err(Error::TokenInTheClear(peer.clone()));
         }
-        Ok(Some(Arc::new(Reloading::open(vec![path], |files| token_in(&files[0]))?)))
+        let file = Reloading::open(vec![path], |files| token_in(&files[0]))?;
+        Ok(Some(Arc::new(move || file.get())))
     }
+}
+
+impl Channel {
+    /// Reaches an `https://` peer over the streams that `open` makes, such as port-forwards.
+    #[doc(hidden)]
+    pub fn tunnelled<S, Opening>(
+        peer: &Peer,
+        ca: TextFile,
+        token: &TextFile,
+        open: impl Fn() -> Opening + Send + Sync + 'static,
+    ) -> Result<Self, Error>
+    where
+        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        Opening: Future<Output = io::Result<S>> + Send + 'static,
+    {
+        let (tls, name) = (TlsConnector::from(client_config(&[ca])?), server_name(peer)?);
+        let token = token_in(token)?;
+        Self::over(peer, Some(Arc::new(move || token.clone())), move || {
+            let (opening, tls, name) = (open(), tls.clone(), name.clone());
+            async move { Ok(Box::new(tls.connect(name, opening.await?).await?) as Box<dyn Stream>) }
+        })
+    }
+}
+
+fn server_name(peer: &Peer) -> Result<ServerName<'static>, Error> {
+    ServerName::try_from(peer.host.clone()).map_err(|_| Error::Address(peer.clone()))
 }
 
 fn token_in(file: &TextFile) -> Result<HeaderValue, FileError> {

@@ -45,6 +45,11 @@ impl TextFile {
         &self.path
     }
 
+    /// Text from elsewhere than a file; errors name `origin`.
+    pub fn from_text(origin: &str, text: String) -> Self {
+        Self { path: origin.into(), text }
+    }
+
     pub fn error(&self, problem: impl ToString) -> FileError {
         FileError { path: self.path.clone(), problem: problem.to_string() }
     }

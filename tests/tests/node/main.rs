@@ -19,6 +19,7 @@ mod cluster_quota;
 mod compose;
 mod harness;
 mod install;
+mod laptop;
 mod quota;
 mod tls;
 mod upgrade;

@@ -1,10 +1,15 @@
 //! Calls a service, and says what to do if it does not answer.
 
+mod installed;
+
 use std::time::Duration;
 
 use anyhow::anyhow;
 use purser_service::{Channel, Peer, PeerFlags, error_chain};
 use tonic::{Code, Response, Status};
+
+pub use self::installed::INSTALL_FLAGS;
+use self::installed::{Account, InstallArgs};
 
 const PATIENCE: Duration = Duration::from_secs(35);
 
@@ -12,6 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(35);
 pub struct ConnectArgs {
     #[command(flatten)]
     peer: PeerFlags,
+
+    #[command(flatten)]
+    install: InstallArgs,
 }
 
 pub struct Remote {
@@ -24,10 +32,30 @@ pub struct Remote {
 impl ConnectArgs {
     /// `service` is both the service's name and the flag that gave `peer`.
     pub async fn to(&self, service: &'static str, peer: &Peer) -> anyhow::Result<Remote> {
+        self.open(service, peer, Account::Reader).await
+    }
+
+    /// As [`to`](Self::to), for calls that need the right to remove.
+    pub async fn to_remove(&self, service: &'static str, peer: &Peer) -> anyhow::Result<Remote> {
+        self.open(service, peer, Account::Remover).await
+    }
+
+    async fn open(
+        &self,
+        service: &'static str,
+        peer: &Peer,
+        account: Account,
+    ) -> anyhow::Result<Remote> {
+        if self.install.is_given() {
+            return self.install.reach(service, account).await;
+        }
         Ok(Remote {
             service,
             place: peer.to_string(),
-            remedy: format!("Start it with `purser up`, or give its address with --{service}."),
+            remedy: format!(
+                "Start it with `purser up`, or give its address with --{service}. For an install \
+                 in a cluster, give --kubeconfig or --purser-namespace."
+            ),
             channel: self.peer.credentials().channel(peer)?,
         })
     }

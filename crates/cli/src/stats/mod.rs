@@ -17,7 +17,7 @@ use purser_service::Peer;
 
 use self::tables::{View, Window};
 use crate::output::{self, Format, OutputArgs};
-use crate::remote::{ConnectArgs, Remote};
+use crate::remote::{ConnectArgs, INSTALL_FLAGS, Remote};
 
 const SERVICE: &str = "stats-aggregator";
 
@@ -28,6 +28,7 @@ pub struct Args {
 
     /// The aggregator's gRPC address
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7070", global = true)]
+    #[arg(conflicts_with_all = INSTALL_FLAGS)]
     stats_aggregator: Peer,
 
     /// Only policies of this engine
@@ -98,7 +99,13 @@ enum Sort {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let remote = &args.connect.to(SERVICE, &args.stats_aggregator).await?;
+    let (connect, peer) = (&args.connect, &args.stats_aggregator);
+    let remote = &match args.action {
+        Some(Action::Remove { .. } | Action::Import { .. }) => {
+            connect.to_remove(SERVICE, peer).await?
+        }
+        _ => connect.to(SERVICE, peer).await?,
+    };
     match &args.action {
         None => args.list(remote).await?,
         Some(Action::Get { policy }) => args.get(remote, policy.clone()).await?,

@@ -36,7 +36,7 @@ kind: Lease
 
 {{- define "purser.clusterIp" }}
 {{- $fullname := include "purser.fullname" .root }}
-{{- $annotations := dict }}
+{{- $annotations := dict "purser.dev/ca-configmap" (printf "%s-ca" $fullname) }}
 {{- if .root.Values.auth.kubernetes }}
 {{- $_ := set $annotations "purser.dev/reader-account" (printf "%s-reader" $fullname) }}
 {{- $_ := set $annotations "purser.dev/remover-account" (printf "%s-remover" $fullname) }}

@@ -15,7 +15,7 @@ automountServiceAccountToken: false
 {{- include "purser.grant" (dict "root" $ "component" $right "rules" (list $rule) "subjects" (concat $accounts (get $access $right))) }}
 {{- end }}
 
-{{- $cli := dict "accounts" (list $reader.name) }}
+{{- $cli := dict "accounts" (list $reader.name) "ca" (printf "%s-ca" $fullname) }}
 {{- include "purser.grant" (dict "root" . "component" "cli-read" "rules" (include "purser.cliRules" $cli | fromYamlArray) "subjects" $access.cliRead) }}
 {{- $_ := set $cli "accounts" (list $reader.name $remover.name) }}
 {{- include "purser.grant" (dict "root" . "component" "cli-remove" "rules" (include "purser.cliRules" $cli | fromYamlArray) "subjects" $access.cliRemove) }}
@@ -26,6 +26,7 @@ automountServiceAccountToken: false
 
 {{- define "purser.cliRules" }}
 - {apiGroups: [""], resources: [services, pods], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get], resourceNames: [{{ quote .ca }}]}
 - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
 - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create], resourceNames: {{ toJson .accounts }}}
 {{- end }}
