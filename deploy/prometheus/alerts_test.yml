@@ -38,7 +38,14 @@ tests:
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="1"}', values: 0+90x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="2"}', values: 0+100x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="+Inf"}', values: 0+100x120}
-      - {series: 'purser_policy_results_total{policy="p",result="error"}', values: 0+1x120}
+      - {series: 'purser_policy_errors_total{policy="p"}', values: 0+1x120}
+      - {series: 'purser_policy_failed_open_total{policy="p"}', values: 0+1x120}
+      - {series: 'purser_webhook_errors_total{webhook="w"}', values: 0+1x120}
+      - {series: 'purser_webhook_failed_open_total{webhook="w"}', values: 0+1x120}
+      - {series: 'purser_policy_source_up{source="apiserver"}', values: 0x120}
+      - {series: 'purser_health_lease_check_failing{component="quota-sync",replica="p",check="quotas"}', values: 1x120}
+      - {series: 'purser_component_certificate_start_timestamp_seconds{component="csr-signer"}', values: -950000x120}
+      - {series: 'purser_component_certificate_expiration_timestamp_seconds{component="csr-signer"}', values: 50000x120}
       - {series: 'purser_quota_used{quota="q",resource="pods"}', values: 9x120}
       - {series: 'purser_quota_hard{quota="q",resource="pods"}', values: 10x120}
       - {series: 'purser_cluster_quota_ready{quota="q"}', values: 0x120}
@@ -68,6 +75,11 @@ tests:
           - {labels: '{alertname="PurserObjectStale"}', value: 1}
           - {labels: '{alertname="PurserPolicySlow"}', value: 1}
           - {labels: '{alertname="PurserPolicyErrors"}', value: 1}
+          - {labels: '{alertname="PurserPolicyFailingOpen"}', value: 1}
+          - {labels: '{alertname="PurserWebhookFailing"}', value: 1}
+          - {labels: '{alertname="PurserStatsSourceDown"}', value: 1}
+          - {labels: '{alertname="PurserReplicaNotReady"}', value: 1}
+          - {labels: '{alertname="PurserCertificateExpiring"}', value: 1}
           - {labels: '{alertname="PurserQuotaAlmostFull"}', value: 1}
           - {labels: '{alertname="PurserClusterQuotaNotReady"}', value: 1}
           - {labels: '{alertname="PurserQuotaDrift"}', value: 1}
@@ -99,7 +111,10 @@ tests:
       - {series: 'cluster_operator_condition_transitions{name="dns",condition="Available"}', values: 40x50 0x70}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="1"}', values: 0+100x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="+Inf"}', values: 0+100x120}
-      - {series: 'purser_policy_results_total{policy="p",result="error"}', values: 3x120}
+      - {series: 'purser_policy_errors_total{policy="p"}', values: 3x120}
+      - {series: 'purser_policy_source_up{source="apiserver"}', values: 1x120}
+      - {series: 'purser_component_certificate_start_timestamp_seconds{component="csr-signer"}', values: -700000x120}
+      - {series: 'purser_component_certificate_expiration_timestamp_seconds{component="csr-signer"}', values: 300000x120}
       - {series: 'purser_quota_used{quota="ban",resource="pods"}', values: 0x120}
       - {series: 'purser_quota_hard{quota="ban",resource="pods"}', values: 0x120}
       - {series: 'purser_csr_oldest_pending_age_seconds{signer="s"}', values: 0x120}

@@ -43,7 +43,7 @@ fn tables(listed: &ListServicesResponse) -> String {
         listed.services.iter().map(service_row),
     )];
     if !listed.leases.is_empty() {
-        let headings = ["LEASE OF", "REPLICA", ">AGE", "STATE"];
+        let headings = ["LEASE OF", "REPLICA", ">AGE", "STATE", "FAILING"];
         tables.push(output::table(headings, listed.leases.iter().map(lease_row)));
     }
     if !listed.leases_error.is_empty() {
@@ -64,8 +64,8 @@ fn service_row(service: &ServiceState) -> [String; 7] {
         .map(String::from)
 }
 
-fn lease_row(lease: &HealthLease) -> [String; 4] {
+fn lease_row(lease: &HealthLease) -> [String; 5] {
     let age = format!("{}s", lease.age.unwrap_or_default().seconds);
     let state = if lease.fresh { "fresh" } else { "stale" };
-    [&lease.service, &lease.replica, &age, state].map(String::from)
+    [&lease.service, &lease.replica, &age, state, &lease.problems().join("; ")].map(String::from)
 }

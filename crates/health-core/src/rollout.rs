@@ -17,10 +17,14 @@ pub fn is_rolling(deployment: &Value) -> bool {
     let says_so = |condition: &Value| {
         condition["type"] == "Progressing" && UNDER_WAY.contains(&text(&condition["reason"]))
     };
+    // Refused pods are missing with or without a rollout.
+    let is_refused =
+        |condition: &Value| condition["type"] == "ReplicaFailure" && condition["status"] == "True";
+    let conditions = list(&status["conditions"]);
     count("observedGeneration") < generation
         || count("replicas") > wanted
-        || count("updatedReplicas") < wanted
-        || list(&status["conditions"]).iter().any(says_so)
+        || (count("updatedReplicas") < wanted && !conditions.iter().any(is_refused))
+        || conditions.iter().any(says_so)
 }
 
 /// Whether it is being deleted or is scaled to zero.
@@ -57,6 +61,14 @@ mod tests {
         assert!(is_rolling(&of_two(2, 3, 2, DONE)), "an old pod remains");
         assert!(is_rolling(&of_two(2, 2, 1, DONE)), "maxSurge is 0");
         assert!(is_rolling(&of_two(2, 2, 2, "ReplicaSetUpdated")), "the last pod is starting");
+    }
+
+    #[test]
+    fn lost_pods_whose_replacements_are_refused_are_no_rollout() {
+        let mut deployment = of_two(2, 0, 0, "NewReplicaSetAvailable");
+        let refused = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"});
+        deployment["status"]["conditions"].as_array_mut().unwrap().push(refused);
+        assert!(!is_rolling(&deployment));
     }
 
     #[test]

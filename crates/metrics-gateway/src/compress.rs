@@ -2,14 +2,16 @@
 
 use std::io::{self, Write};
 
-use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+use crate::outbox::Outbox;
+
 /// Builds the text, in pieces, and compresses it off the async threads, which go on answering probes.
 pub(crate) async fn respond(
+    outbox: &Outbox,
     request: &HeaderMap,
     content_type: &'static str,
     pieces: impl FnOnce() -> io::Result<Vec<String>> + Send + 'static,
@@ -17,7 +19,8 @@ pub(crate) async fn respond(
     let gzip = accepts_gzip(request);
     let build = move || if gzip { compress(pieces()?) } else { pieces().map(plain) };
     match tokio::task::spawn_blocking(build).await.unwrap_or_else(|panic| Err(panic.into())) {
-        Ok(body) => {
+        Ok(pieces) => {
+            let body = outbox.send(pieces);
             let always = [(header::CONTENT_TYPE, content_type), (header::VARY, "accept-encoding")];
             (always, gzip.then_some([(header::CONTENT_ENCODING, "gzip")]), body).into_response()
         }
@@ -25,14 +28,14 @@ pub(crate) async fn respond(
     }
 }
 
-fn plain(pieces: Vec<String>) -> Body {
-    Body::from_stream(futures::stream::iter(pieces.into_iter().map(io::Result::Ok)))
+fn plain(pieces: Vec<String>) -> Vec<Vec<u8>> {
+    pieces.into_iter().map(String::into_bytes).collect()
 }
 
-fn compress(pieces: Vec<String>) -> io::Result<Body> {
+fn compress(pieces: Vec<String>) -> io::Result<Vec<Vec<u8>>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     pieces.into_iter().try_for_each(|piece| encoder.write_all(piece.as_bytes()))?;
-    encoder.finish().map(Body::from)
+    Ok(vec![encoder.finish()?])
 }
 
 fn accepts_gzip(request: &HeaderMap) -> bool {

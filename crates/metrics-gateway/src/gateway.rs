@@ -9,6 +9,7 @@ use purser_service::{Service, StatusHandle};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::cluster::ClusterView;
+use crate::outbox::Outbox;
 use crate::sources::Source;
 
 /// Each holds a whole answer in memory and makes every source work.
@@ -20,6 +21,7 @@ pub(crate) struct Gateway {
     pub(crate) max_series: usize,
     pub(crate) status: StatusHandle,
     pub(crate) metrics: Metrics,
+    pub(crate) outbox: Outbox,
     turns: Arc<Semaphore>,
     refused: IntCounter,
 }
@@ -37,6 +39,7 @@ impl Gateway {
             max_series,
             status: service.status.clone(),
             metrics: service.metrics.clone(),
+            outbox: Outbox::new(service.refusals("unread_answers")),
             turns: Arc::new(Semaphore::new(MAX_SCRAPES)),
             refused: service.refusals("scrapes"),
         }

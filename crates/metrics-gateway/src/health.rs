@@ -32,6 +32,14 @@ pub(crate) fn of_services(statuses: &[(&str, GetStatusResponse)]) -> Vec<Family>
     let mut info = Family::gauge("purser_component_info", "The version that answered.");
     let mut checks = Family::gauge("purser_component_check", "Whether a readiness check passes.");
     let mut facts = FACTS.map(|(name, help, _)| Family::gauge(name, help));
+    let mut starts = Family::gauge(
+        "purser_component_certificate_start_timestamp_seconds",
+        "When the certificate that it serves gRPC with became valid.",
+    );
+    let mut ends = Family::gauge(
+        "purser_component_certificate_expiration_timestamp_seconds",
+        "When the certificate that it serves gRPC with expires.",
+    );
     for (name, status) in statuses {
         let labels = Labels::new([("component", name)]);
         info.sample(&labels.clone().with("version", &status.version), 1);
@@ -41,21 +49,34 @@ pub(crate) fn of_services(statuses: &[(&str, GetStatusResponse)]) -> Vec<Family>
         for (family, (_, _, holds)) in facts.iter_mut().zip(FACTS) {
             family.sample(&labels, u8::from(holds(status)));
         }
+        if let Some((start, end)) =
+            status.certificate_start_time.zip(status.certificate_expire_time)
+        {
+            starts.sample(&labels, start.seconds);
+            ends.sample(&labels, end.seconds);
+        }
     }
-    [info, checks].into_iter().chain(facts).collect()
+    [info, checks, starts, ends].into_iter().chain(facts).collect()
 }
 
-pub(crate) fn of_leases(leases: &[HealthLease]) -> [Family; 2] {
+pub(crate) fn of_leases(leases: &[HealthLease]) -> [Family; 3] {
     let mut ages = Family::gauge(
         "purser_health_lease_age_seconds",
         "Time since the replica last stamped its Lease.",
     );
     let mut deadlines =
         Family::gauge("purser_health_lease_deadline_seconds", "The replica's idle deadline.");
+    let mut failing = Family::gauge(
+        "purser_health_lease_check_failing",
+        "A readiness check that the replica fails, as its Lease says.",
+    );
     for lease in leases {
         let labels = Labels::new([("component", &lease.service), ("replica", &lease.replica)]);
         ages.sample(&labels, format_args!("{:.3}", lease.age.map_or(0.0, seconds)));
         deadlines.sample(&labels, lease.deadline.map_or(0.0, seconds));
+        for check in &lease.failing_checks {
+            failing.sample(&labels.clone().with("check", &check.name), 1);
+        }
     }
-    [ages, deadlines]
+    [ages, deadlines, failing]
 }

@@ -6,6 +6,7 @@ mod compress;
 mod exposition;
 mod gateway;
 mod health;
+mod outbox;
 mod page;
 mod scrape;
 mod sources;
@@ -45,7 +46,7 @@ pub struct Flags {
     csr_signer: Option<Peer>,
 
     /// The most series that a service or the cluster adds to a scrape; the rest are counted
-    #[arg(long, value_name = "COUNT", default_value = "250000")]
+    #[arg(long, value_name = "COUNT", default_value = "500000")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1000..))]
     max_series_per_source: usize,
 

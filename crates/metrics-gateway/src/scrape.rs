@@ -32,7 +32,7 @@ async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Resp
     };
     let deadline = Instant::now() + patience(&headers);
     let answers = join_all(gateway.sources.iter().map(|source| source.collect(deadline))).await;
-    compress::respond(&headers, prometheus::TEXT_FORMAT, move || {
+    compress::respond(&gateway.clone().outbox, &headers, prometheus::TEXT_FORMAT, move || {
         let mut pieces = exposition::pieces(families(&gateway, answers));
         pieces.push(gateway.metrics.render().map_err(io::Error::other)?);
         Ok(pieces)

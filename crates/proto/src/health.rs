@@ -1,6 +1,7 @@
 //! A service's status in words.
 
-use crate::status::v1::GetStatusResponse;
+use crate::gateway::v1::HealthLease;
+use crate::status::v1::{Check, GetStatusResponse};
 
 impl GetStatusResponse {
     /// `ready`, `not ready` or `not live`.
@@ -26,8 +27,19 @@ impl GetStatusResponse {
     pub fn problems(&self) -> Vec<String> {
         let failing = self.checks.iter().filter(|check| !check.passing);
         let lookup = Some(&self.deployment_error).filter(|error| !error.is_empty());
-        (failing.map(|check| format!("{}: {}", check.name, check.reason)))
+        failing.map(problem)
             .chain(lookup.map(|error| format!("deployment: {error}")))
             .collect()
     }
+}
+
+impl HealthLease {
+    /// Each failing check, with its reason.
+    pub fn problems(&self) -> Vec<String> {
+        self.failing_checks.iter().map(problem).collect()
+    }
+}
+
+fn problem(check: &Check) -> String {
+    format!("{}: {}", check.name, check.reason)
 }

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use tokio::sync::watch;
 
+/// Fails while the service drains.
+pub(crate) const SHUTDOWN_CHECK: &str = "shutdown";
+
 /// Each check's name, and why it fails if it does.
 pub(crate) type Checks = BTreeMap<&'static str, Option<String>>;
 

@@ -18,6 +18,7 @@ use crate::health::Health;
 use crate::http_listener::{self, HttpListener};
 use crate::listener::Listener;
 use crate::metrics::Metrics;
+use crate::readiness::SHUTDOWN_CHECK;
 use crate::tls::{Acceptor, ServingCertificate};
 use crate::{Cluster, Credentials, Error, Readiness, ServiceFlags, Shutdown, StatusHandle, http};
 
@@ -72,7 +73,7 @@ impl Service {
 
         let readiness = Readiness::default();
         let health = Health::new(name, flags, cluster.as_ref(), grpc.address.port());
-        let status = StatusHandle::new(name, readiness.clone(), health.clone());
+        let status = StatusHandle::new(name, readiness.clone(), health.clone(), grpc_acceptor.clone());
         let service = Self {
             name,
             cluster,
@@ -161,7 +162,7 @@ impl Service {
     pub async fn serve(self) -> Result<(), Error> {
         let Self { name, metrics, readiness, shutdown, grpc, http, pages, metrics_page, .. } = self;
         tracing::info!(service = name, grpc = %grpc.listener.address, http = %http.address(), "listening");
-        let running = readiness.check("shutdown");
+        let running = readiness.check(SHUTDOWN_CHECK);
         running.pass();
 
         // Probes and scrapes are answered for as long as gRPC drains.
@@ -179,6 +180,6 @@ impl Service {
             pages = pages.layer(from_fn_with_state(guard, auth::layers::pages));
         }
         let http = http.serve(pages.merge(self.probes), &grpc_done);
-        tokio::join!(grpc, draining, http, self.health.run(&grpc_done)).0
+        tokio::join!(grpc, draining, http, self.health.run(&readiness, &grpc_done)).0
     }
 }

@@ -10,20 +10,22 @@ use tonic::{Request, Response, Status};
 
 use crate::health::Health;
 use crate::readiness::{Readiness, all_pass};
+use crate::tls::Acceptor;
 
 /// What a service says about itself.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct StatusHandle {
     name: &'static str,
     started: SystemTime,
     readiness: Readiness,
     health: Health,
+    acceptor: Acceptor,
     leader: Arc<watch::Sender<Option<bool>>>,
 }
 
 impl StatusHandle {
-    pub(crate) fn new(name: &'static str, readiness: Readiness, health: Health) -> Self {
-        Self { name, started: SystemTime::now(), readiness, health, leader: Arc::default() }
+    pub(crate) fn new(name: &'static str, readiness: Readiness, health: Health, acceptor: Acceptor) -> Self {
+        Self { name, started: SystemTime::now(), readiness, health, acceptor, leader: Arc::default() }
     }
 
     pub fn set_leader(&self, leader: bool) {
@@ -33,6 +35,7 @@ impl StatusHandle {
     pub fn get(&self) -> GetStatusResponse {
         let checks = self.readiness.checks();
         let lifecycle = self.health.lifecycle().borrow().clone();
+        let life = self.acceptor.certificate_life();
         GetStatusResponse {
             service: self.name.into(),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -55,6 +58,8 @@ impl StatusHandle {
             rolling_update: lifecycle.rolling_update,
             going_down: lifecycle.going_down,
             deployment_error: lifecycle.error.unwrap_or_default(),
+            certificate_start_time: life.as_ref().map(|life| life.start.into()),
+            certificate_expire_time: life.map(|life| life.end.into()),
         }
     }
 }

@@ -65,6 +65,7 @@ async fn mistakes_in_values_are_named() {
         (json!({"statsAggregator": {"replicas": 2}}), "replicas"),
         (json!({"csrSigner": {"kubeletServing": {"approve": true}}}), "dnsNames, cidrs or grants"),
         (json!({"csrSigner": {"signingDuration": "365d"}}), "signingDuration"),
+        (json!({"tls": {"lifetime": "119h"}}), "tls.schedule"),
         (json!({"access": {"read": [{"namespace": "monitoring"}]}}), "name"),
         (json!({"auth": {"kubernetes": false}, "access": {"read": [{"name": "a"}]}}), "needs auth"),
     ] {

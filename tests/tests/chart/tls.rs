@@ -66,18 +66,18 @@ async fn with_cert_manager_the_job_only_publishes_the_ca() {
     let objects = render(values.clone()).await;
     assert_eq!(of_kind(&objects, "Secret"), [named(&objects, "Secret", "purser-quota-webhook")]);
     let signer = &named(&objects, "Certificate", "purser-csr-signer")["spec"];
-    assert_eq!(signer["secretName"], "purser-csr-signer-tls");
+    assert_eq!(signer["secretName"], "purser-csr-signer-cert");
     assert_eq!(signer["subject"]["organizations"], json!(["purser:report"]));
     named(&objects, "Issuer", signer["issuerRef"]["name"].as_str().unwrap());
 
     let cluster = control_plane().await;
     install(&cluster, "purser", "purser", json!({})).await;
-    set_secret(&cluster, "purser-csr-signer-tls", json!({"tls.crt": ""})).await;
+    set_secret(&cluster, "purser-csr-signer-cert", json!({"tls.crt": ""})).await;
     let error = run_job(&cluster, values.clone()).await.failure();
-    assert!(error.contains("cannot use ca.crt of the Secret purser-csr-signer-tls"), "{error}");
+    assert!(error.contains("cannot use ca.crt of the Secret purser-csr-signer-cert"), "{error}");
 
     let ca = std::fs::read_to_string(cluster.ca_cert_file()).unwrap();
-    set_secret(&cluster, "purser-csr-signer-tls", json!({"ca.crt": ca})).await;
+    set_secret(&cluster, "purser-csr-signer-cert", json!({"ca.crt": ca})).await;
     run_job(&cluster, values).await.success();
     assert_eq!(data(&cluster, "configmap/purser-ca").await, json!({"ca.crt": ca}));
 }

@@ -156,7 +156,7 @@ async fn an_expired_ca_stalls_until_it_is_replaced(cluster: &Cluster) {
     let expired = Ca::make("expired", None, |ca| ca.not_after = date_time_ymd(2020, 1, 1));
     let signer = cluster.signer(Some(&expired.write(folder, "expiring")), &[]).await;
     let metric = async |name| {
-        signer.metric(&format!("purser_csr_signer_ca_{name}{{signer=\"{CLIENT}\"}}")).await
+        signer.metric(&format!("purser_csr_replica_ca_{name}{{signer=\"{CLIENT}\"}}")).await
     };
 
     cluster.approved("stalled", &Draft::client()).await;

@@ -3,7 +3,7 @@ use purser_tests::{run, tool};
 use crate::support::repository_file;
 
 #[tokio::test]
-async fn every_alert_has_a_remedy_and_a_test_that_passes() {
+async fn every_alert_has_a_remedy_a_runbook_and_a_test_that_passes() {
     let [rules, tests] = ["alerts.yml", "alerts_test.yml"]
         .map(|name| repository_file("deploy/prometheus").join(name));
     run(tool("promtool"), &["check", "rules", rules.to_str().unwrap()], "").await.success();
@@ -12,9 +12,12 @@ async fn every_alert_has_a_remedy_and_a_test_that_passes() {
     let [rules, tests] = [rules, tests].map(|path| std::fs::read_to_string(path).unwrap());
     let alerts: Vec<_> = rules.split("- alert: ").skip(1).collect();
     assert!(!alerts.is_empty());
+    let runbooks = std::fs::read_to_string(repository_file("docs/runbooks.md")).unwrap();
+    assert_eq!(runbooks.matches("\n### Purser").count(), alerts.len());
     for alert in alerts {
         let name = alert.lines().next().unwrap();
         assert!(alert.contains(" remedy: "), "{name} has no remedy");
+        assert!(runbooks.contains(&format!("### {name}\n")), "{name} has no runbook");
         assert!(tests.contains(&format!("alertname=\"{name}\"")), "no test makes {name} fire");
     }
 }

@@ -198,3 +198,26 @@ async fn a_wedged_worker_fails_liveness_and_a_backlog_does_not(cluster: &Cluster
     eventually("liveness", async || http_get(&livez).await).await;
     shutdown.cancel();
 }
+
+#[tokio::test]
+async fn a_replica_that_nothing_leads_to_says_on_its_lease_why_it_is_not_ready() {
+    let cluster = Cluster::start().await;
+    let flags = Flags::parse_from(["test", &cluster.admin_flag(), "--namespace=purser"]);
+    let service = Service::bind("test", &flags.service, Shutdown::new()).await.unwrap();
+    let check = service.readiness.check("caches");
+    check.fail("pods is forbidden");
+    tokio::spawn(service.serve());
+    let gateway = cluster.gateway(&[]).await;
+
+    let series = "purser_health_lease_check_failing{component='test',";
+    eventually("the failing check", async || {
+        let found = lines(&gateway.metrics().await, series);
+        if found.iter().any(|line| line.ends_with("check='caches'} 1")) { Ok(()) } else { Err(found) }
+    })
+    .await;
+    let shown = run(binary("purser"), &["status", "--metrics-gateway", &gateway.grpc_url()], "");
+    assert!(shown.await.stdout.contains("caches: pods is forbidden"));
+
+    check.pass();
+    expect(&gateway, series, &[]).await;
+}

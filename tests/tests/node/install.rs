@@ -67,7 +67,7 @@ fn a_default_install_only_watches_and_an_uninstall_leaves_only_data() {
 
 #[test]
 #[ignore = "needs root: run tests/node"]
-fn the_plain_manifests_install_through_an_overlay() {
+fn the_plain_manifests_install_and_upgrade_through_an_overlay() {
     on_a_node(async |node| {
         let images: Vec<_> = (SERVICES.into_iter().chain(["purser"]))
             .map(|program| {
@@ -77,15 +77,20 @@ fn the_plain_manifests_install_through_an_overlay() {
             .collect();
         // kustomize takes no absolute path.
         let base = format!("../..{}", checkout("deploy/kustomize").display());
-        let overlay = json!({"resources": [base], "images": images});
-        fs::write(format!("{FOLDER}/kustomization.yaml"), overlay.to_string()).unwrap();
+        let apply = async |release: &str| {
+            let in_every_pod = json!({"release": release});
+            let overlay =
+                json!({"resources": [base], "images": images, "commonAnnotations": in_every_pod});
+            fs::write(format!("{FOLDER}/kustomization.yaml"), overlay.to_string()).unwrap();
+            node.kubectl(&format!("apply -k {FOLDER}")).await.success();
+            node.await_field("jobs -n purser", "/items", json!([])).await;
+        };
 
         let purser = Release { node, name: "purser", namespace: "purser" };
-        let apply = format!("apply -k {FOLDER}");
-        node.kubectl(&apply).await.success();
+        apply("first").await;
         await_every_source(&purser).await;
         let ca = node.get("secret purser-ca -n purser").await;
-        node.kubectl(&apply).await.success();
+        apply("second").await;
         assert_eq!(node.get("secret purser-ca -n purser").await["data"], ca["data"]);
         purser.assert_nothing_was_forbidden();
     });

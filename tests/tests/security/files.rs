@@ -125,6 +125,13 @@ async fn services_and_the_cli_follow_a_new_ca_without_a_restart() {
         .await;
     };
     all_ready(&pki).await;
+    let metrics = gateway.metrics().await;
+    let [start, end] = ["start", "expiration"].map(|bound| {
+        let name = format!("purser_component_certificate_{bound}_timestamp_seconds");
+        purser_tests::sample(&metrics, &format!("{name}{{component=\"stats-aggregator\"}}"))
+    });
+    let now = Some(jiff::Timestamp::now().as_second() as f64);
+    assert!(start.is_some() && start < now && now < end, "{metrics}");
 
     pki.rotate();
     let _ = pki.issue("reader", "purser:read", 4000);

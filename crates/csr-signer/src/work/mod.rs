@@ -59,12 +59,12 @@ impl<'a> Worker<'a> {
             recheck_all_serving: AtomicBool::new(false),
             signers_changed: Notify::new(),
             ca_expiry: metrics.gauges(
-                "purser_csr_signer_ca_expiration_timestamp_seconds",
+                "purser_csr_replica_ca_expiration_timestamp_seconds",
                 "When the CA that this replica holds for a signer expires.",
                 &["signer"],
             )?,
             ca_ready: metrics.gauges(
-                "purser_csr_signer_ca_ready",
+                "purser_csr_replica_ca_ready",
                 "Whether this replica could sign for a signer now.",
                 &["signer"],
             )?,

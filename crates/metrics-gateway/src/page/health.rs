@@ -44,6 +44,9 @@ fn tile(service: &ServiceState, leases: &[HealthLease]) -> Markup {
                 }
                 @if !own.is_empty() { " · " (beating) "/" (own.len()) " beating" }
             }
+            @for lease in own.iter().filter(|lease| !lease.failing_checks.is_empty()) {
+                p.problem { (lease.replica) ": " (lease.problems().join("; ")) }
+            }
         }
     }
 }

@@ -56,7 +56,8 @@ async fn page(
         ask(&gateway, Kind::Quota, quotas::fetch),
         ask(&gateway, Kind::Certs, certificates::fetch),
     );
-    let body = compress::respond(&headers, "text/html; charset=utf-8", move || {
+    let outbox = &gateway.clone().outbox;
+    let body = compress::respond(outbox, &headers, "text/html; charset=utf-8", move || {
         let (summary, now) = (gateway.cluster.as_ref().map(|it| it.summary()), cluster::now());
         let content = html! {
             (health::services(&services))

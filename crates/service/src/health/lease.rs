@@ -1,5 +1,6 @@
 //! The replica's own Lease. Nobody else writes it, so it cannot collide with an election.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -7,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, ResourceExt};
+use serde_json::json;
 
 use super::replica::Replica;
 
@@ -14,7 +16,11 @@ use super::replica::Replica;
 pub const LEASE_LABEL: &str = "purser.dev/health";
 /// The annotation that holds the time of the last heartbeat.
 pub const LEASE_ANNOTATION: &str = "purser.dev/last-request-time";
+/// The annotation that holds the failing readiness checks, as JSON: each name with its reason.
+pub const FAILING_ANNOTATION: &str = "purser.dev/failing-checks";
 const MAX_NAME_BYTES: usize = 253;
+
+pub(super) type Failing = BTreeMap<&'static str, String>;
 
 pub(super) struct OwnLease<'a> {
     replica: &'a Replica,
@@ -32,13 +38,14 @@ impl<'a> OwnLease<'a> {
     }
 
     /// Writes `time`, and says whether it is there when the Lease is read again.
-    pub(super) async fn stamp(&mut self, time: SystemTime) -> kube::Result<bool> {
+    pub(super) async fn stamp(&mut self, time: SystemTime, failing: &Failing) -> kube::Result<bool> {
         let time = Timestamp::try_from(time).unwrap_or_default();
         let stamp = format!("{time:.3}");
         self.find_owner().await;
         let existing = self.api.get_opt(&self.name).await?;
         let exists = existing.is_some();
-        let lease = self.stamped(existing.unwrap_or_default(), time, &stamp);
+        let mut lease = self.stamped(existing.unwrap_or_default(), time, &stamp);
+        lease.annotations_mut().insert(FAILING_ANNOTATION.into(), json!(failing).to_string());
         if exists {
             self.api.replace(&self.name, &PostParams::default(), &lease).await?;
         } else {

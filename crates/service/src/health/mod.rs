@@ -20,12 +20,14 @@ use tokio::time::{sleep, timeout, timeout_at};
 
 pub use self::heartbeat::Pulse;
 use self::heartbeat::{Beat, Heartbeat};
-use self::lease::OwnLease;
-pub use self::lease::{LEASE_ANNOTATION, LEASE_LABEL};
+use self::lease::{Failing, OwnLease};
+pub use self::lease::{FAILING_ANNOTATION, LEASE_ANNOTATION, LEASE_LABEL};
 pub use self::replica::Lifecycle;
 use self::replica::Replica;
+use crate::readiness::{Checks, SHUTDOWN_CHECK};
 use crate::{Check, Cluster, Readiness, ServiceFlags, Shutdown, error_chain};
 
+const LEASE_CHECK: &str = "lease";
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const DELETE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -77,7 +79,7 @@ impl Health {
 
     /// Makes readiness depend on the Lease, for a service that is useless without the API server.
     pub fn require_fresh_lease(&self, readiness: &Readiness) {
-        self.0.lease_check.get_or_init(|| readiness.check("lease"));
+        self.0.lease_check.get_or_init(|| readiness.check(LEASE_CHECK));
     }
 
     /// Five heartbeat intervals.
@@ -120,7 +122,7 @@ impl Health {
     }
 
     /// Beats until `stop`, then deletes the Lease.
-    pub(crate) async fn run(&self, stop: &Shutdown) {
+    pub(crate) async fn run(&self, readiness: &Readiness, stop: &Shutdown) {
         let Shared { service, heartbeat, replica, .. } = &*self.0;
         let Some(replica) = replica else {
             stop.run_until_cancelled(heartbeat.run()).await;
@@ -130,7 +132,7 @@ impl Health {
         tokio::select! {
             () = stop.cancelled() => {}
             never = heartbeat.run() => match never {},
-            never = self.keep_stamping(&mut lease) => match never {},
+            never = self.keep_stamping(&mut lease, readiness) => match never {},
             never = self.keep_judging_lease() => match never {},
             never = self.keep_looking_up() => match never {},
         }
@@ -139,22 +141,29 @@ impl Health {
         }
     }
 
-    async fn keep_stamping(&self, lease: &mut OwnLease<'_>) -> Infallible {
-        let mut beats = self.0.heartbeat.last.subscribe();
+    /// Stamps at each heartbeat, and when other checks fail than before.
+    async fn keep_stamping(&self, lease: &mut OwnLease<'_>, readiness: &Readiness) -> Infallible {
+        let (mut beats, mut checks) = (self.0.heartbeat.last.subscribe(), readiness.subscribe());
         loop {
-            let latest = *beats.borrow_and_update();
+            let (latest, stamped) = (*beats.borrow_and_update(), failing(&checks.borrow()));
             if let Some(beat) = latest
-                && !self.stamp(lease, beat).await
+                && !self.stamp(lease, beat, &stamped).await
             {
                 let _ = timeout(RETRY_PAUSE, beats.changed()).await;
-            } else {
-                let _ = beats.changed().await;
+                continue;
+            }
+            let other_checks_fail = async {
+                let _ = checks.wait_for(|now| !failing(now).keys().eq(stamped.keys())).await;
+            };
+            tokio::select! {
+                _ = beats.changed() => {}
+                () = other_checks_fail => {}
             }
         }
     }
 
-    async fn stamp(&self, lease: &mut OwnLease<'_>, beat: Beat) -> bool {
-        let error = match call(CALL_TIMEOUT, lease.stamp(beat.wall_time)).await {
+    async fn stamp(&self, lease: &mut OwnLease<'_>, beat: Beat, failing: &Failing) -> bool {
+        let error = match call(CALL_TIMEOUT, lease.stamp(beat.wall_time, failing)).await {
             Ok(true) => None,
             Ok(false) => Some("something else rewrites it".into()),
             Err(error) => Some(error),
@@ -198,6 +207,13 @@ impl fmt::Debug for Health {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Health").field("service", &self.0.service).finish_non_exhaustive()
     }
+}
+
+/// The Lease's own check is left out, since a Lease that can be stamped passes it. So is the drain,
+/// since a write that raced the Lease's deletion could bring it back.
+fn failing(checks: &Checks) -> Failing {
+    let others = checks.iter().filter(|(name, _)| ![LEASE_CHECK, SHUTDOWN_CHECK].contains(name));
+    others.filter_map(|(name, reason)| Some((*name, reason.clone()?))).collect()
 }
 
 async fn call<T>(

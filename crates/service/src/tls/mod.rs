@@ -3,9 +3,10 @@
 mod accepted;
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::RwLock;
 use purser_transport::files::{FileError, Reloading, TextFile};
@@ -16,6 +17,8 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::TlsAcceptor;
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
 
 pub(crate) use self::accepted::{Accepted, Transport};
 use crate::listener::Connection;
@@ -46,8 +49,14 @@ impl ResolvesServerCert for ServingCertificate {
 #[derive(Clone)]
 pub(crate) enum Acceptor {
     Plain,
-    Files(Arc<Reloading<Arc<ServerConfig>>>),
+    Files(Arc<Reloading<Loaded>>),
     Fixed(Arc<ServerConfig>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Loaded {
+    config: Arc<ServerConfig>,
+    life: Option<Range<SystemTime>>,
 }
 
 impl Acceptor {
@@ -57,12 +66,14 @@ impl Acceptor {
         protocol: &'static str,
     ) -> Result<Self, FileError> {
         let parse = move |files: &[TextFile]| {
-            let certificate =
-                Arc::new(SingleCertAndKey::from(pem::certified_key_in(&files[0], &files[1])?));
+            let certificate = pem::certified_key_in(&files[0], &files[1])?;
+            let life = life_of(&certificate);
             let clients = files
                 .get(2)
                 .map_or_else(|| Ok(WebPkiClientVerifier::no_client_auth()), client_verifier)?;
-            server_config(certificate, clients, protocol).map_err(|error| files[0].error(error))
+            let certificate = Arc::new(SingleCertAndKey::from(certificate));
+            let config = server_config(certificate, clients, protocol);
+            Ok(Loaded { config: config.map_err(|error| files[0].error(error))?, life })
         };
         Ok(Self::Files(Reloading::open(paths, parse)?.into()))
     }
@@ -79,11 +90,17 @@ impl Acceptor {
         !matches!(self, Self::Plain)
     }
 
+    /// When the certificate from the files is valid.
+    pub(crate) fn certificate_life(&self) -> Option<Range<SystemTime>> {
+        let Self::Files(files) = self else { return None };
+        files.get().life
+    }
+
     /// Tells TLS from plain text by the first byte; the caller decides whether to serve the latter.
     pub(crate) async fn accept(&self, connection: Connection) -> io::Result<Accepted> {
         let accepting = async {
             let config = match (self, connection.peek().await?) {
-                (Self::Files(files), Some(TLS_FIRST_BYTE)) => files.get(),
+                (Self::Files(files), Some(TLS_FIRST_BYTE)) => files.get().config,
                 (Self::Fixed(config), Some(TLS_FIRST_BYTE)) => config.clone(),
                 _ => return Ok(Accepted::plain(connection)),
             };
@@ -91,6 +108,12 @@ impl Acceptor {
         };
         tokio::time::timeout(HANDSHAKE_TIMEOUT, accepting).await?
     }
+}
+
+fn life_of(key: &CertifiedKey) -> Option<Range<SystemTime>> {
+    let certificate = Certificate::from_der(key.cert.first()?).ok()?;
+    let validity = certificate.tbs_certificate().validity();
+    Some(validity.not_before.to_system_time()..validity.not_after.to_system_time())
 }
 
 /// A certificate is optional, since a caller may bring a token instead.

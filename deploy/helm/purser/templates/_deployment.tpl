@@ -113,7 +113,7 @@ volumeMounts:
 volumes:
   - name: tls
     secret:
-      secretName: {{ include "purser.name" . }}-tls
+      secretName: {{ include "purser.tlsSecret" . }}
       # Naming the keys makes the pod wait until the Secret has been filled.
       items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}, {key: ca.crt, path: ca.crt}]
   {{- with $all.auth.tokenSecret }}

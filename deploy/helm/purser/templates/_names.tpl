@@ -67,3 +67,8 @@ csr-signer: {key: csrSigner, grpc: 7072, http: 9072, groups: ["purser:report"]}
 metrics-gateway: {key: metricsGateway, grpc: 7073, http: 9099, groups: ["purser:read"]}
 {{- end }}
 {{- end -}}
+
+{{/* A service's certificate. cert-manager's Secrets have other names, since Helm cannot adopt them. */}}
+{{- define "purser.tlsSecret" -}}
+{{- include "purser.name" . }}-{{ ternary "cert" "tls" .root.Values.tls.certManager.enabled -}}
+{{- end -}}

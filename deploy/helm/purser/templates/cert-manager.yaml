@@ -16,7 +16,7 @@ kind: Certificate
 spec:
   isCA: true
   commonName: {{ $issuer.name }}
-  secretName: {{ $issuer.name }}
+  secretName: {{ $issuer.name }}-cert
   duration: 87600h
   {{- /* With the same key, certificates from before and after a renewal trust each other. */}}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
@@ -26,7 +26,7 @@ apiVersion: cert-manager.io/v1
 kind: Issuer
 {{ include "purser.metadata" (dict "root" . "component" "tls" "name" $issuer.name) }}
 spec:
-  ca: {secretName: {{ $issuer.name }}}
+  ca: {secretName: {{ $issuer.name }}-cert}
 {{- end }}
 
 {{- range $component, $facts := include "purser.services" . | fromYaml }}
@@ -36,7 +36,7 @@ apiVersion: cert-manager.io/v1
 kind: Certificate
 {{ include "purser.metadata" (dict "root" $ "component" $component) }}
 spec:
-  secretName: {{ $name }}-tls
+  secretName: {{ include "purser.tlsSecret" (dict "root" $ "component" $component) }}
   commonName: {{ $name }}
   {{- with $facts.groups }}
   subject:

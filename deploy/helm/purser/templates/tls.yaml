@@ -7,7 +7,7 @@ leaves them alone, an uninstall removes them, and the Job needs no right to crea
 {{- $fullname := include "purser.fullname" . }}
 {{- $ca := printf "%s-ca" $fullname }}
 {{- $secrets := list }}
-{{- range $name, $_ := $services }}{{ $secrets = append $secrets (printf "%s-%s-tls" $fullname $name) }}{{ end }}
+{{- range $name, $_ := $services }}{{ $secrets = append $secrets (include "purser.tlsSecret" (dict "root" $ "component" $name)) }}{{ end }}
 {{- $args := list }}
 {{- $verbs := list "get" }}
 
@@ -15,6 +15,11 @@ leaves them alone, an uninstall removes them, and the Job needs no right to crea
 {{- $secrets = list (first $secrets) }}
 {{- $args = list "tls" "publish" (printf "--secret=%s" (first $secrets)) }}
 {{- else }}
+{{- /* The last third of a life must hold a run of the CronJob, and then some. */}}
+{{- $days := div (now | mustDateModify .Values.tls.lifetime | unixEpoch | int64 | add (sub 60 (now | unixEpoch | int64))) 86400 }}
+{{- if and (lt $days 5) (regexMatch "^[0-9]+ [0-9]+ " .Values.tls.schedule) }}
+{{- fail "a tls.lifetime under 120h needs a tls.schedule that runs more often than daily" }}
+{{- end }}
 {{- $secrets = prepend $secrets $ca }}
 {{- $verbs = append $verbs "update" }}
 {{- $args = list "tls" "issue" (printf "--ca-secret=%s" $ca) (printf "--lifetime=%s" .Values.tls.lifetime) (printf "--cluster-domain=%s" .Values.clusterDomain) }}
