@@ -52,18 +52,16 @@ pub fn json(name: &str, message: &impl Message) -> anyhow::Result<serde_json::Va
     Ok(json)
 }
 
-/// A figure whose precision says that it is unavailable becomes null, and not 0.
+/// A count that is unavailable is written out too, as null.
 fn blank_unavailable(json: &mut Value) {
     match json {
         Value::Array(items) => items.iter_mut().for_each(blank_unavailable),
         Value::Object(fields) => {
-            let precisions = fields.get("precision").cloned().unwrap_or_default();
-            for (name, value) in fields {
-                if precisions[name] == "PRECISION_UNAVAILABLE" {
-                    *value = Value::Null;
-                }
-                blank_unavailable(value);
+            if let Some(Value::Object(precisions)) = fields.get("precision").cloned() {
+                let counts = precisions.keys().filter(|name| !["time", "mean"].contains(&&***name));
+                counts.for_each(|name| _ = fields.entry(name).or_insert(Value::Null));
             }
+            fields.values_mut().for_each(blank_unavailable);
         }
         _ => {}
     }

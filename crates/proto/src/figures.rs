@@ -13,20 +13,20 @@ impl Figures {
     pub fn counts(&self) -> [(&'static str, u64, Precision); 7] {
         let precision = self.precisions();
         [
-            ("evaluations", self.evaluations, precision.evaluations()),
-            ("rules_applied", self.rules_applied, precision.rules_applied()),
-            ("blocked", self.blocked, precision.blocked()),
-            ("warned", self.warned, precision.warned()),
-            ("audited", self.audited, precision.audited()),
-            ("errors", self.errors, precision.errors()),
-            ("failed_open", self.failed_open, precision.failed_open()),
+            ("evaluations", self.evaluations(), precision.evaluations()),
+            ("rules_applied", self.rules_applied(), precision.rules_applied()),
+            ("blocked", self.blocked(), precision.blocked()),
+            ("warned", self.warned(), precision.warned()),
+            ("audited", self.audited(), precision.audited()),
+            ("errors", self.errors(), precision.errors()),
+            ("failed_open", self.failed_open(), precision.failed_open()),
         ]
     }
 
     /// The time of all phases for one evaluation, in seconds; `None` where that is unavailable.
     pub fn mean_seconds(&self) -> Option<f64> {
         let time: f64 = self.phases().filter_map(|(_, latency)| latency.sum).map(seconds).sum();
-        (time > 0.0 && self.evaluations > 0).then(|| time / self.evaluations as f64)
+        (time > 0.0 && self.evaluations() > 0).then(|| time / self.evaluations() as f64)
     }
 
     /// The phases that ran, by name.
@@ -44,6 +44,16 @@ impl Latency {
     /// An engine's buckets only bound a quantile; our own histogram is within 5%.
     pub fn quantile_precision(&self) -> Precision {
         if self.buckets.is_some() { Precision::AtMost } else { Precision::Exact }
+    }
+}
+
+impl v1::SourceStatus {
+    /// A sentence for people, unless it is up.
+    pub fn warning(&self) -> Option<String> {
+        let Self { source, cluster, problem, .. } = self;
+        let of = if cluster.is_empty() { String::new() } else { format!(" of {cluster}") };
+        (!self.up)
+            .then(|| format!("The source {source}{of} is down, so figures lack it: {problem}"))
     }
 }
 

@@ -27,9 +27,7 @@ impl GetStatusResponse {
     pub fn problems(&self) -> Vec<String> {
         let failing = self.checks.iter().filter(|check| !check.passing);
         let lookup = Some(&self.deployment_error).filter(|error| !error.is_empty());
-        failing.map(problem)
-            .chain(lookup.map(|error| format!("deployment: {error}")))
-            .collect()
+        failing.map(problem).chain(lookup.map(|error| format!("deployment: {error}"))).collect()
     }
 }
 

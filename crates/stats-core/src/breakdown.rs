@@ -78,11 +78,13 @@ impl BlockedNamespaces {
     }
 
     /// Each namespace with the least and the most that it was blocked, most blocked first.
-    pub fn ranked(&self) -> Vec<(&str, u64, u64)> {
-        let bounds = self
-            .counts
-            .iter()
-            .map(|(name, count)| (&**name, *count, count.saturating_add(self.uncounted)));
+    /// `blocked` is the most that there were in all.
+    pub fn ranked(&self, blocked: u64) -> Vec<(&str, u64, u64)> {
+        let unplaced =
+            self.counts.values().fold(blocked, |left, count| left.saturating_sub(*count));
+        let slack = self.uncounted.min(unplaced);
+        let bounds =
+            self.counts.iter().map(|(name, count)| (&**name, *count, count.saturating_add(slack)));
         let mut ranked: Vec<_> = bounds.collect();
         ranked.sort_by_key(|(_, count, _)| Reverse(*count));
         ranked
@@ -147,11 +149,11 @@ mod tests {
                 }
                 summary.merge(&of_part);
             }
-            prop_assert!(summary.ranked().len() <= MAX_NAMESPACES);
-            for (namespace, least, most) in summary.ranked() {
+            let total: u64 = truth.values().sum();
+            prop_assert!(summary.ranked(total).len() <= MAX_NAMESPACES);
+            for (namespace, least, most) in summary.ranked(total) {
                 prop_assert!((least..=most).contains(&truth[namespace]));
             }
-            let total: u64 = truth.values().sum();
             for (namespace, count) in &truth {
                 prop_assert!(summary.contains(namespace) || count * 33 <= total);
             }

@@ -102,7 +102,7 @@ pub async fn stored_evaluations(server: &Running) -> u64 {
     loop {
         let page = client.list_policy_stats(request.clone()).await.unwrap().into_inner();
         let totals = page.policies.into_iter().map(|stats| stats.admission.unwrap().total.unwrap());
-        evaluations += totals.map(|total| total.evaluations).sum::<u64>();
+        evaluations += totals.map(|total| total.evaluations()).sum::<u64>();
         if page.next_page_token.is_empty() {
             return evaluations;
         }

@@ -1,6 +1,7 @@
 //! The aggregator's sources and PostgreSQL.
 
-use purser_tests::{Running, binary, control_plane, eventually, run};
+use purser_proto::otlp::metrics_service_client::MetricsServiceClient;
+use purser_tests::{KyvernoExport, Running, binary, control_plane, eventually, run};
 use serde_json::json;
 
 use crate::{args_of, get, install, named, of_kind, render};
@@ -22,6 +23,8 @@ async fn the_sources_work_with_the_flags_and_rights_that_they_are_given() {
     args.retain(|arg| ["--scrape", "--watch", "--gatekeeper"].iter().any(|it| arg.starts_with(it)));
     args.extend(["--kubeconfig", kubeconfig.to_str().unwrap()]);
     let aggregator = Running::start("stats-aggregator", &args).await;
+    let push = KyvernoExport::new(1).into_request();
+    MetricsServiceClient::new(aggregator.channel()).export(push).await.unwrap();
     for source in ["apiserver", "kyverno-otlp", "gatekeeper-events"] {
         let up = format!("purser_stats_source_up{{source=\"{source}\"}}");
         eventually(&up, async || {

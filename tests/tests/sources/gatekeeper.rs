@@ -56,7 +56,9 @@ async fn denials_count_by_constraint_and_one_replica_at_a_time_reads_them() {
     ];
     apply(&cluster, &events).await;
     let counts = async |replica: &Running| {
-        total(replica, "gatekeeper", OWNER).await.map(|it| [it.blocked, it.warned, it.audited])
+        total(replica, "gatekeeper", OWNER)
+            .await
+            .map(|it| [it.blocked(), it.warned(), it.audited()])
     };
     becomes(Ok([4, 2, 5]), async || counts(&second).await).await;
     becomes(true, async || rounds(&second, SOURCE, "standby").await > 1.0).await;

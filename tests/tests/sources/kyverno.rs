@@ -5,7 +5,7 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use purser_proto::seconds;
 use purser_proto::stats::v1::Precision;
-use purser_tests::{ControlPlane, Port, Running, control_plane, sample};
+use purser_tests::{ControlPlane, Port, Running, control_plane, http_get, sample};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -50,20 +50,20 @@ async fn pushes_from_replicas_that_look_alike_count_once_through_restarts() {
     }
 
     let classic = stats(&aggregator, "kyverno", "labels").await.unwrap();
-    assert_eq!(classic.background_scan.unwrap().total.unwrap().evaluations, 6 * 4);
+    assert_eq!(classic.background_scan.unwrap().total.unwrap().evaluations(), 6 * 4);
     let admission = classic.admission.unwrap();
     assert_eq!(admission.most_blocked_namespaces[0].blocked_at_least, 6 * 2);
     assert_eq!((&*admission.rules[0].rule, admission.rules[0].blocked), ("check", 6 * 2));
-    assert_eq!(admission.last_five_minutes.unwrap().blocked, 6 * 2);
+    assert_eq!(admission.last_five_minutes.unwrap().blocked(), 6 * 2);
     let figures = admission.total.unwrap();
-    assert_eq!((figures.evaluations, figures.rules_applied, figures.blocked), (48, 48, 12));
+    assert_eq!((figures.evaluations(), figures.rules_applied(), figures.blocked()), (48, 48, 12));
     assert_eq!(figures.precisions().blocked(), Precision::AtMost);
     let times = figures.validation.unwrap();
     assert_eq!((times.count, times.sum.map(seconds), times.max), (48, Some(0.096), None));
     assert_eq!(times.p99.map(seconds), Some(0.005), "the bucket's end, and no guess within it");
 
     let figures = total(&aggregator, "kyverno-vpol", "labels").await.unwrap();
-    assert_eq!((figures.blocked, figures.precisions().blocked()), (18, Precision::Exact));
+    assert_eq!((figures.blocked(), figures.precisions().blocked()), (18, Precision::Exact));
     let mutating = total(&aggregator, "kyverno-mpol", "team-a/defaults").await.unwrap();
     assert_eq!((mutating.mutation.unwrap().count, mutating.validation), (6, None));
     assert_eq!(stats(&aggregator, "kyverno-gpol", "quota").await.unwrap().admission, None);
@@ -90,8 +90,31 @@ async fn a_large_push_is_taken_but_for_its_malformed_points_and_its_overflow_is_
     let rejected = r#"purser_stats_points_total{outcome="rejected",source="kyverno-otlp"}"#;
     assert_eq!(aggregator.metric(rejected).await, Some(2.0));
     assert_eq!(blocked(&aggregator, "kyverno", "p").await, Ok(2500), "the histogram has them all");
-    let overflow = total(&aggregator, "kyverno", "(overflow)").await.unwrap().evaluations;
+    let overflow = total(&aggregator, "kyverno", "(overflow)").await.unwrap().evaluations();
     assert!((501..=502).contains(&overflow), "{overflow}");
+}
+
+#[tokio::test]
+async fn a_kyverno_that_has_never_pushed_is_down_everywhere_and_has_no_zeros() {
+    let cluster = control_plane().await;
+    install_policies(&cluster).await;
+    let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
+    let flags = [&kubeconfig, "--watch-kyverno-policies", QUICKLY];
+    let aggregator = Running::start(AGGREGATOR, &flags).await;
+    let (gateway, up) =
+        (gateway(&aggregator).await, r#"purser_policy_source_up{source="kyverno-otlp"}"#);
+    becomes(Some(0.0), async || gateway.metric(up).await).await;
+    assert_eq!(blocked(&aggregator, "kyverno-vpol", "cel").await, Err(Code::NotFound));
+    let page = http_get(&gateway.http_url("/")).await.unwrap();
+    for shown in [page, purser_stats(&aggregator, &[]).await.success()] {
+        assert!(shown.contains("The source kyverno-otlp is down"), "{shown}");
+        assert!(!shown.contains("Nothing has been blocked"), "{shown}");
+    }
+
+    let mut kyverno = Kyverno::start(&["--push", &aggregator.grpc.to_string()], &[]);
+    kyverno.evaluate(&[classic("labels", 1, json!({}))]).await;
+    becomes(Some(1.0), async || gateway.metric(up).await).await;
+    becomes(Ok(0), async || blocked(&aggregator, "kyverno-vpol", "cel").await).await;
 }
 
 #[tokio::test]

@@ -141,7 +141,7 @@ async fn twenty_policies_over_six_thousand_namespaces_export_few_series() {
     assert!((20..1500).contains(&series), "{series} series");
 
     let admission = stats(&aggregator, "kyverno", "policy-19").await.unwrap().admission.unwrap();
-    assert_eq!(admission.total.unwrap().blocked, (0..6000).map(count).sum::<u64>());
+    assert_eq!(admission.total.unwrap().blocked(), (0..6000).map(count).sum::<u64>());
     assert!(admission.most_blocked_namespaces.len() <= 32);
     for (place, n) in [4007, 2007, 7].into_iter().enumerate() {
         let found = &admission.most_blocked_namespaces[place];

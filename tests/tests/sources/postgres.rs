@@ -117,7 +117,7 @@ async fn totals_are_exact_while_replicas_and_the_database_are_killed_in_turn() {
     futures::future::try_join_all(clients).await.unwrap();
 
     let expected = total(&replicas[0], "", "p").await.unwrap();
-    assert_eq!(expected.blocked, load.batches.load(Relaxed) * BATCH);
+    assert_eq!(expected.blocked(), load.batches.load(Relaxed) * BATCH);
     for replica in &replicas {
         assert_eq!(total(replica, "", "p").await.as_ref(), Ok(&expected));
         assert_eq!(blocked(replica, "kyverno", "pushed").await, Ok(load.pushed.load(Relaxed)));

@@ -30,7 +30,7 @@ pub async fn total(aggregator: &Running, engine: &str, policy: &str) -> Result<F
 }
 
 pub async fn blocked(aggregator: &Running, engine: &str, policy: &str) -> Result<u64, Code> {
-    Ok(total(aggregator, engine, policy).await?.blocked)
+    Ok(total(aggregator, engine, policy).await?.blocked())
 }
 
 /// Waits until `read` gives `expected`.

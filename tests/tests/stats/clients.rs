@@ -24,7 +24,7 @@ async fn the_client_delivers_each_stat_once_through_crashes() {
     }
     client.shutdown(AMPLE).await.unwrap();
     assert_eq!((client.delivered(), client.dropped()), (60_000, 0));
-    assert_eq!(aggregator.total("p").await.evaluations, 60_000);
+    assert_eq!(aggregator.total("p").await.evaluations(), 60_000);
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn shutdown_flushes_and_each_client_is_its_own_sender() {
         client.record(Stat::new("p"));
         assert_eq!((client.delivered(), client.dropped()), (1, 3));
     }
-    assert_eq!(aggregator.total("p").await.evaluations, 2);
+    assert_eq!(aggregator.total("p").await.evaluations(), 2);
 }
 
 #[tokio::test]

@@ -67,7 +67,7 @@ async fn totals_are_exact_after_repeated_kill_9_under_load() {
             let (total, batches) =
                 (aggregator.total(&format!("p{policy}")).await, acknowledged.load(Relaxed));
             assert_eq!(
-                (total.evaluations, total.validation.unwrap().sum),
+                (total.evaluations(), total.validation.unwrap().sum),
                 (batches, millis(batches * (policy + 1)))
             );
         }

@@ -22,7 +22,7 @@ async fn a_flood_of_large_batches_is_partly_refused_in_bounded_memory() {
     for refusal in refused.into_iter().map(Result::unwrap_err) {
         assert_eq!(refusal.code(), Code::ResourceExhausted, "{refusal}");
     }
-    assert_eq!(aggregator.total(&policy).await.evaluations, 7_000 * stored.len() as u64);
+    assert_eq!(aggregator.total(&policy).await.evaluations(), 7_000 * stored.len() as u64);
     let peak = peak_memory_mib(aggregator.service.process.id());
     assert!(peak < 200.0, "{peak} MiB");
     assert_eq!(aggregator.send(large).await.unwrap().counted, 7_000);

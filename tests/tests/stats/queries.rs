@@ -100,7 +100,7 @@ async fn one_name_in_two_engines_is_two_policies() {
     };
     let stats =
         aggregator.client().get_policy_stats(of_b).await.unwrap().into_inner().stats.unwrap();
-    assert_eq!(stats.admission.unwrap().total.unwrap().evaluations, 2);
+    assert_eq!(stats.admission.unwrap().total.unwrap().evaluations(), 2);
 }
 
 #[tokio::test]
@@ -114,7 +114,7 @@ async fn a_watch_sees_the_present_then_reports_and_removals_and_ends_at_shutdown
         let stats = event.stats.unwrap();
         Ok((
             stats.policy,
-            stats.admission.map(|activity| activity.total.unwrap().evaluations),
+            stats.admission.map(|activity| activity.total.unwrap().evaluations()),
             event.removed,
         ))
     };

@@ -24,7 +24,7 @@ async fn phases_are_kept_apart_with_true_means_and_close_quantiles() {
 
     let activity = aggregator.get("p").await.unwrap().admission.unwrap();
     let total = activity.total.unwrap();
-    assert_eq!((total.evaluations, total.rules_applied, total.blocked), (1001, 2000, 1));
+    assert_eq!((total.evaluations(), total.rules_applied(), total.blocked()), (1001, 2000, 1));
     assert_eq!(total.generation, None);
     assert_eq!(
         total.mutation.as_ref().map(|latency| (latency.count, latency.mean)),
@@ -64,10 +64,10 @@ async fn scans_results_rules_and_namespaces_are_broken_out() {
         .await;
 
     let stats = aggregator.get("p").await.unwrap();
-    assert_eq!(stats.background_scan.unwrap().total.unwrap().evaluations, 1);
+    assert_eq!(stats.background_scan.unwrap().total.unwrap().evaluations(), 1);
     let admission = stats.admission.unwrap();
     let total = admission.total.unwrap();
-    assert_eq!((total.evaluations, total.validation.unwrap().max), (3, millis(2)));
+    assert_eq!((total.evaluations(), total.validation.unwrap().max), (3, millis(2)));
     assert_eq!((total.results[0].result(), total.results[0].evaluations), (v1::Result::Fail, 3));
     assert_eq!(
         (&*admission.rules[0].rule, admission.rules[0].blocked, admission.rules[0].time),
@@ -101,7 +101,7 @@ async fn a_batch_counts_once_in_any_order_and_an_old_one_is_refused() {
 
     let racing = futures::future::join_all((0..20).map(|_| send("c", 1))).await;
     assert_eq!(racing.into_iter().filter(|reply| !reply.as_ref().unwrap().duplicate).count(), 1);
-    assert_eq!(aggregator.total("p").await.evaluations, 8);
+    assert_eq!(aggregator.total("p").await.evaluations(), 8);
 }
 
 #[tokio::test]
@@ -154,16 +154,16 @@ async fn a_stream_answers_in_order_and_stores_nothing_after_a_bad_batch() {
         replies,
         (1..=50).map(|sequence| (sequence, false)).chain([(7, true)]).collect::<Vec<_>>()
     );
-    assert_eq!(aggregator.total("p").await.evaluations, 50);
+    assert_eq!(aggregator.total("p").await.evaluations(), 50);
 }
 
 #[tokio::test]
 async fn policies_past_the_cap_add_up_in_a_visible_entry() {
     let aggregator = Aggregator::start(&["--max-policies=2"]).await;
     aggregator.record(["a", "b", "c", "d", "a"].map(|policy| stat(policy, 1))).await;
-    assert_eq!(aggregator.total("a").await.evaluations, 2);
+    assert_eq!(aggregator.total("a").await.evaluations(), 2);
     assert_eq!(aggregator.get("c").await.unwrap_err().code(), Code::NotFound);
     assert!(aggregator.get("(overflow)").await.unwrap().overflow);
-    assert_eq!(aggregator.total("(overflow)").await.evaluations, 2);
+    assert_eq!(aggregator.total("(overflow)").await.evaluations(), 2);
     assert_eq!(aggregator.service.metric("purser_stats_overflowed_total").await, Some(2.0));
 }

@@ -131,6 +131,7 @@ impl Args {
                 seen.insert((stats.policy.clone(), stats.engine.clone(), stats.cluster.clone()))
             };
             all.policies.extend(page.policies.into_iter().filter(unseen));
+            all.sources.extend(page.sources);
             all.total_size = page.total_size;
             if page.next_page_token.is_empty() || all.policies.len() >= wanted {
                 break;

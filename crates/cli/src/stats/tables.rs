@@ -5,7 +5,7 @@ use prost_types::Duration;
 use purser_proto::seconds;
 use purser_proto::stats::v1::{
     Activity, BlockedNamespace, Figures, Latency, ListPolicyStatsResponse, PolicyStats, Precision,
-    WatchPolicyStatsResponse,
+    SourceStatus, WatchPolicyStatsResponse,
 };
 
 use crate::output::{self, printable, table};
@@ -31,6 +31,11 @@ pub struct View {
 
 impl View {
     pub fn list(self, listed: &ListPolicyStatsResponse) -> String {
+        let warnings = listed.sources.iter().filter_map(SourceStatus::warning);
+        warnings.fold(self.policies(listed), |shown, it| format!("{shown}\n\n{}", printable(&it)))
+    }
+
+    fn policies(self, listed: &ListPolicyStatsResponse) -> String {
         if listed.policies.is_empty() {
             return "No policies found.".into();
         }
@@ -96,8 +101,8 @@ impl View {
         [
             stats.policy.clone(),
             origin(stats),
-            cell(|figures| figures.precisions().evaluations().mark_count(figures.evaluations)),
-            cell(|figures| figures.precisions().blocked().mark_count(figures.blocked)),
+            cell(|figures| figures.precisions().evaluations().mark_count(figures.evaluations())),
+            cell(|figures| figures.precisions().blocked().mark_count(figures.blocked())),
             cell(|figures| match figures.mean_seconds() {
                 Some(mean) => figures.precisions().mean().mark(output::latency(mean)),
                 None => untimed(figures),

@@ -118,7 +118,8 @@ pub async fn run(
     let in_cluster = [kubeconfig
         .as_ref()
         .map_or("--no-cluster".into(), |path| format!("--kubeconfig={}", path.display()))];
-    let store = [format!("--store={store}")];
+    let mut store = vec![format!("--store={store}")];
+    store.extend(cluster.is_throwaway().then(|| "--scrape-apiserver".into()));
     let sources: &[_] = if kubeconfig.is_some() { &[stats, quota, certs] } else { &[stats] };
     let sources: Vec<_> = sources.iter().map(|source| source.as_peer()).collect();
 

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{
-    Figures, ListPolicyStatsRequest, Order, PolicyStats, Precision, Window,
+    Figures, ListPolicyStatsRequest, Order, PolicyFilter, PolicyStats, Precision, SourceStatus,
+    Window,
 };
 use purser_proto::{latency_text, seconds};
 use purser_service::Channel;
@@ -26,6 +27,8 @@ pub(super) enum Period {
 pub(super) struct Rankings {
     slowest: Vec<Ranked>,
     most_blocking: Vec<Ranked>,
+    /// What the figures lack.
+    warnings: Vec<String>,
 }
 
 struct Ranked {
@@ -36,13 +39,29 @@ struct Ranked {
 }
 
 pub(super) async fn fetch(channel: Channel, period: Period) -> Result<Rankings, Status> {
-    let (mut slowest, mut most_blocking) = tokio::try_join!(
+    let (mut slowest, mut most_blocking, warnings) = tokio::try_join!(
         top(channel.clone(), Order::Slowest, period),
-        top(channel, Order::MostBlocking, period),
+        top(channel.clone(), Order::MostBlocking, period),
+        warnings(channel),
     )?;
     slowest.retain(|ranked| ranked.figures.phases().next().is_some());
-    most_blocking.retain(|ranked| ranked.figures.blocked > 0);
-    Ok(Rankings { slowest, most_blocking })
+    most_blocking.retain(|ranked| ranked.figures.blocked() > 0);
+    Ok(Rankings { slowest, most_blocking, warnings })
+}
+
+async fn warnings(channel: Channel) -> Result<Vec<String>, Status> {
+    let filter = PolicyFilter { name_contains: "(overflow)".into(), ..Default::default() };
+    let request =
+        ListPolicyStatsRequest { filter: Some(filter), totals_only: true, ..Default::default() };
+    let page = StatsServiceClient::new(channel).list_policy_stats(request).await?.into_inner();
+    let of_engines = page.policies.into_iter().filter(|it| it.overflow && !it.engine.is_empty());
+    let overflows = of_engines.filter_map(|PolicyStats { engine, admission, .. }| {
+        let lost = count(admission?.total?.evaluations?);
+        Some(format!(
+            "The metrics of {engine} overflowed, and name no policy for up to {lost} evaluations."
+        ))
+    });
+    Ok(page.sources.iter().filter_map(SourceStatus::warning).chain(overflows).collect())
 }
 
 async fn top(channel: Channel, order: Order, period: Period) -> Result<Vec<Ranked>, Status> {
@@ -90,7 +109,11 @@ pub(super) fn cards(rankings: &Fetched<Rankings>, period: Period) -> Markup {
         }
         section.card #blocking {
             div.title { h2 { "Most blocking policies" } (periods) }
-            (rankings.show(|it| table(&it.most_blocking, ["Blocked", "Share"], refusals, "Nothing has been blocked.")))
+            (rankings.show(|it| html! {
+                @for warning in it.warnings.iter().take(ROWS) { p.problem { (warning) } }
+                @let if_empty = if it.warnings.is_empty() { "Nothing has been blocked." } else { "No refusal is known." };
+                (table(&it.most_blocking, ["Blocked", "Share"], refusals, if_empty))
+            }))
         }
     }
 }
@@ -109,13 +132,13 @@ fn times(figures: &Figures) -> [Option<String>; 2] {
 fn refusals(figures: &Figures) -> [Option<String>; 2] {
     let (blocked, evaluations) =
         (figures.precisions().blocked(), figures.precisions().evaluations());
-    let share = per_evaluation(figures.blocked as f64 * 100.0, figures);
+    let share = per_evaluation(figures.blocked() as f64 * 100.0, figures);
     let share = share.filter(|_| evaluations == Precision::Exact).map(|it| format!("{it:.1}%"));
-    [Some(blocked.mark(count(figures.blocked))), share.map(|share| blocked.mark(share))]
+    [Some(blocked.mark(count(figures.blocked()))), share.map(|share| blocked.mark(share))]
 }
 
 fn per_evaluation(amount: f64, figures: &Figures) -> Option<f64> {
-    (figures.evaluations > 0).then(|| amount / figures.evaluations as f64)
+    (figures.evaluations() > 0).then(|| amount / figures.evaluations() as f64)
 }
 
 fn table(

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{
-    Activity, Figures, Histogram, Latency, ListPolicyStatsRequest, PolicyStats,
+    Activity, Figures, Histogram, Latency, ListPolicyStatsRequest, PolicyStats, SourceStatus,
 };
 use purser_service::Channel;
 use tonic::Status;
@@ -30,6 +30,7 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     loop {
         let page = client.list_policy_stats(request.clone()).await?.into_inner();
         page.policies.iter().for_each(|policy| families.add(policy));
+        page.sources.iter().for_each(|source| families.add_source(source));
         if page.next_page_token.is_empty() {
             return Ok(families.into_vec());
         }
@@ -57,6 +58,7 @@ struct Families {
     scan_results: Family,
     scan_seconds: Family,
     engine_overflow: Family,
+    sources: Family,
     webhooks: Webhooks,
 }
 
@@ -92,6 +94,10 @@ impl Families {
                 "purser_policy_engine_overflow_total",
                 "Evaluations that the engine's own metrics could not keep apart.",
             ),
+            sources: Family::gauge(
+                "purser_policy_source_up",
+                "Whether an engine is being read in full. If not, its policies' counters stand still.",
+            ),
             webhooks: Webhooks::new(),
         }
     }
@@ -110,7 +116,7 @@ impl Families {
                     .add(&with_origin(Labels::new([("webhook", &policy.policy)])), figures);
             }
             Some(figures) if policy.overflow && !policy.engine.is_empty() => {
-                self.engine_overflow.sample(&with_origin(Labels::default()), figures.evaluations);
+                self.engine_overflow.sample(&with_origin(Labels::default()), figures.evaluations());
             }
             Some(figures) => self.add_admission(&labels, figures),
             None => {}
@@ -118,6 +124,12 @@ impl Families {
         if let Some(figures) = total(&policy.background_scan) {
             self.add_scans(&labels, figures);
         }
+    }
+
+    fn add_source(&mut self, SourceStatus { source, cluster, up, .. }: &SourceStatus) {
+        let labels = Labels::new([("source", source)]);
+        let labels = if cluster.is_empty() { labels } else { labels.with("cluster", cluster) };
+        self.sources.sample(&labels, u8::from(*up));
     }
 
     fn add_admission(&mut self, labels: &Labels, figures: &Figures) {
@@ -136,7 +148,7 @@ impl Families {
     }
 
     fn add_scans(&mut self, labels: &Labels, figures: &Figures) {
-        self.scans.sample(labels, figures.evaluations);
+        self.scans.sample(labels, figures.evaluations());
         add_results(&mut self.scan_results, labels, figures);
         if figures.precisions().time().is_available() {
             let time = figures.phases().fold(0.0, |sum, (_, latency)| sum + seconds(latency));
@@ -146,7 +158,8 @@ impl Families {
 
     fn into_vec(self) -> Vec<Family> {
         let admission = [self.results, self.duration, self.precision];
-        let rest = [self.scans, self.scan_results, self.scan_seconds, self.engine_overflow];
+        let rest =
+            [self.scans, self.scan_results, self.scan_seconds, self.engine_overflow, self.sources];
         self.counts.into_iter().chain(admission).chain(rest).chain(self.webhooks.0).collect()
     }
 }

@@ -16,7 +16,7 @@ const RESULTS: [(v1::Result, Count); 5] = [
 
 pub(super) fn figures(summary: Summary<'_>, since: Micros) -> v1::Figures {
     let is_known = |count| summary.precision(count) != Precision::Unavailable;
-    let known = |count| if is_known(count) { summary.count(count) } else { 0 };
+    let known = |count| is_known(count).then(|| summary.count(count));
     let results =
         RESULTS.into_iter().filter(|_| is_known(Count::Evaluations)).map(|(result, count)| {
             v1::ResultCount { result: result.into(), evaluations: summary.count(count) }

@@ -39,6 +39,12 @@ pub(super) async fn page(
     let after = position(&request.page_token)?;
     let mut ranks = ranked(store, request).await?;
     let mut page = ListPolicyStatsResponse { total_size: ranks.len() as u32, ..Default::default() };
+    if after.is_none() {
+        let cluster = request.filter.as_ref().and_then(|filter| filter.cluster.as_deref());
+        let mut statuses = store.statuses().await?;
+        statuses.retain(|status| cluster.is_none_or(|cluster| *status.cluster == *cluster));
+        page.sources = statuses.into_iter().map(render::source_status).collect();
+    }
     ranks.retain(|rank| after.as_ref().is_none_or(|after| rank > after));
     ranks.sort_unstable();
 

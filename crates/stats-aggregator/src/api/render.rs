@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use purser_proto::stats::v1;
-use purser_stats_core::{Cause, Engine, Figures, PolicyKey, Summary, Window};
+use purser_stats_core::{Cause, Count, Engine, Figures, PolicyKey, SourceStatus, Summary, Window};
 
 use super::error::ApiError;
 use super::figures::{duration, figures, timestamp};
@@ -41,6 +41,16 @@ pub(super) fn name_only(key: &PolicyKey) -> v1::PolicyStats {
     }
 }
 
+pub(super) fn source_status(status: SourceStatus) -> v1::SourceStatus {
+    v1::SourceStatus {
+        source: status.source.name().into(),
+        cluster: status.cluster.into(),
+        up: status.problem.is_none(),
+        problem: status.problem.unwrap_or_default(),
+        last_whole_time: status.last_whole.map(timestamp),
+    }
+}
+
 fn policy_stats(record: &Record, detail: Detail) -> v1::PolicyStats {
     v1::PolicyStats {
         last_report_time: Some(timestamp(record.policy.last_report)),
@@ -53,12 +63,13 @@ fn policy_stats(record: &Record, detail: Detail) -> v1::PolicyStats {
 fn activity(record: &Record, cause: Cause, detail: Detail) -> Option<v1::Activity> {
     let total = record.part((cause, Window::Total))?;
     let (key, first_report) = (&record.policy.key, record.policy.first_report);
-    let observed_since = Summary::new(key, &total.figures, &total.figures).observed_since();
-    let start = observed_since.map_or(first_report, |since| since.min(first_report));
+    let in_total = Summary::new(key, &total.figures, &total.figures);
+    let start = in_total.observed_since().map_or(first_report, |since| since.min(first_report));
     let (quiet, now) = (Figures::default(), record.read_at);
     let of = |window: Window| {
         let within = record.part((cause, window)).map_or(&quiet, |tally| &tally.figures);
-        Some(figures(Summary::new(key, within, &total.figures), window.start(now).max(start)))
+        let summary = Summary::new(key, within, &total.figures).behind(record.is_behind);
+        Some(figures(summary, window.start(now).max(start)))
     };
     if detail == Detail::TotalsOnly {
         return Some(v1::Activity { total: of(Window::Total), ..v1::Activity::default() });
@@ -69,7 +80,7 @@ fn activity(record: &Record, cause: Cause, detail: Detail) -> Option<v1::Activit
         blocked: figures.blocked,
         time: duration(figures.nanos),
     });
-    let namespaces = total.namespaces.ranked().into_iter().map(
+    let namespaces = total.namespaces.ranked(in_total.count(Count::Blocked)).into_iter().map(
         |(namespace, blocked_at_least, blocked_at_most)| v1::BlockedNamespace {
             namespace: namespace.into(),
             blocked_at_least,

@@ -40,13 +40,13 @@ struct Fields<'a> {
     flags: u64,
 }
 
-/// `cluster` is for resources that name none.
+/// `cluster` is for resources that name none. Returns whether any resource is of that cluster.
 pub(super) fn collect(
     request: &[u8],
     cluster: &str,
     collector: &mut Collector<'_>,
-) -> Result<(), Garbled> {
-    let mut point = Fields::default();
+) -> Result<bool, Garbled> {
+    let (mut point, mut is_ours) = (Fields::default(), false);
     for_each(request, 1, |resource_metrics| {
         let (mut attributes, mut readable) = (Vec::new(), Ok(()));
         for_each(resource_metrics, 1, |resource| {
@@ -56,13 +56,16 @@ pub(super) fn collect(
             })
         })?;
         let named = attributes.iter().find(|(key, _)| *key == CLUSTER_ATTRIBUTE);
-        collector.begin_resource(named.map_or(cluster, |(_, name)| name), &attributes);
+        let named = named.map_or(cluster, |(_, name)| name);
+        is_ours |= named == cluster;
+        collector.begin_resource(named, &attributes);
         for_each(resource_metrics, 2, |scope_metrics| {
             for_each(scope_metrics, 2, |metric| {
                 collect_metric(metric, readable, &mut point, collector)
             })
         })
-    })
+    })?;
+    Ok(is_ours)
 }
 
 /// A fault of the resource is one of each of its points.

@@ -91,10 +91,14 @@ impl OtlpApi {
         let turn = self.decodes.clone().acquire_owned().await;
         let cluster = self.feed.cluster().clone();
         let collect = move |collector: &mut Collector<'_>| {
-            received.collect(&cluster, collector).map(|()| turn)
+            received.collect(&cluster, collector).map(|is_ours| (is_ours, turn))
         };
         let committed = self.feed.commit(collect).await;
-        let (_, rejections) = committed.map_err(|error| Refusal::Failed(error.to_string()))??;
+        let ((is_ours, _), rejections) =
+            committed.map_err(|error| Refusal::Failed(error.to_string()))??;
+        if is_ours {
+            self.feed.note_push().await;
+        }
         let partial_success = (rejections.points > 0).then_some(ExportMetricsPartialSuccess {
             rejected_data_points: rejections.points as i64,
             error_message: rejections.first,
@@ -127,7 +131,7 @@ impl OtlpApi {
 }
 
 impl Received {
-    fn collect(self, cluster: &str, collector: &mut Collector<'_>) -> Result<(), Refusal> {
+    fn collect(self, cluster: &str, collector: &mut Collector<'_>) -> Result<bool, Refusal> {
         let (prefix, mut message) = self.bytes.split_at(PREFIX_BYTES);
         let decompressed;
         if prefix[0] != 0 {

@@ -20,12 +20,16 @@ use super::{Feed, Round, host_and_port};
 const MAX_SERVERS: usize = 16;
 /// Where the servers are hidden, each attempt would hold up the round until its timeout.
 const RETRY_UNREACHABLE_AFTER: Duration = Duration::from_secs(300);
+/// Through a load balancer, chance alone would seldom miss a server for this many rounds.
+const SHORT_ROUNDS_BY_CHANCE: u32 = 20;
 const START_HEADER: &str = "Process-Start-Time-Unix";
 
 pub(super) struct ApiServers {
     cluster: Cluster,
     usual: Client,
     direct: BTreeMap<String, Server>,
+    /// Rounds in a row that missed a server.
+    short_rounds: u32,
 }
 
 struct Server {
@@ -36,7 +40,8 @@ struct Server {
 
 impl ApiServers {
     pub(super) fn new(cluster: Cluster) -> Result<Self, purser_service::Error> {
-        Ok(Self { usual: cluster.separate_client(None)?, cluster, direct: BTreeMap::new() })
+        let usual = cluster.separate_client(None)?;
+        Ok(Self { usual, cluster, direct: BTreeMap::new(), short_rounds: 0 })
     }
 
     pub(super) async fn read(&mut self, feed: &Feed) -> Round {
@@ -57,7 +62,13 @@ impl ApiServers {
                 break;
             }
         }
-        Round { expected, reached: processes.len(), problem }
+        let reached = processes.len();
+        self.short_rounds =
+            if reached < expected { self.short_rounds.saturating_add(1) } else { 0 };
+        if self.short_rounds > SHORT_ROUNDS_BY_CHANCE {
+            problem.get_or_insert(format!("only {reached} of {expected} API servers are reached"));
+        }
+        Round { expected, reached, problem }
     }
 
     /// Keeps the last list if the new one cannot be had.

@@ -1,14 +1,19 @@
 //! Carries one source's points into the store, and counts them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
+use purser_service::Shutdown;
 use purser_service::metrics::Metrics;
-use purser_stats_core::{Collector, KyvernoPolicies, Lease, Rejections, Source};
+use purser_stats_core::{Collector, KyvernoPolicies, Lease, Rejections, Source, Statuses};
 use tokio::sync::watch;
 
 use crate::store::{Store, StoreError};
+
+/// Half of an exporter's usual patience.
+const CENSUS_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(super) struct Meters {
@@ -60,6 +65,10 @@ pub(crate) struct Feed {
     /// Held by whoever reads a source that every replica could.
     pub(super) lease: Option<Lease>,
     pub(super) policies: watch::Sender<Arc<KyvernoPolicies>>,
+    /// Cancelled once `policies` has been looked for, or if it never will be.
+    pub(super) census_tried: Shutdown,
+    /// When this replica last stored that a push had come.
+    pub(super) push_noted: Arc<Mutex<Option<Instant>>>,
     pub(super) meters: Meters,
 }
 
@@ -68,12 +77,37 @@ impl Feed {
         &self.cluster
     }
 
+    /// Stores how a reading went, for every replica to tell. The store logs its own failures.
+    pub(super) async fn record(&self, problem: Option<String>) {
+        let (source, cluster, term) = (self.source, self.cluster.clone(), self.term);
+        let record = move |statuses: &mut Statuses, now| {
+            statuses.record(&cluster, source, problem.as_deref(), term, now);
+        };
+        let _ = self.store.change_statuses(record).await;
+    }
+
+    /// Stores that our cluster's Kyverno pushes, often enough for that never to lapse.
+    pub(crate) async fn note_push(&self) {
+        let is_due = {
+            let mut noted = self.push_noted.lock();
+            noted.take_if(|noted| noted.elapsed() > self.term / 8);
+            let is_due = noted.is_none();
+            noted.get_or_insert_with(Instant::now);
+            is_due
+        };
+        if is_due {
+            self.record(None).await;
+        }
+    }
+
     /// Runs `collect` off the async threads, and commits what it gathered unless it fails.
     pub(crate) async fn commit<T: Send + 'static, E: Send + 'static>(
         &self,
         collect: impl FnOnce(&mut Collector<'_>) -> Result<T, E> + Send + 'static,
     ) -> Result<Result<(T, Rejections), E>, StoreError> {
         let (source, cluster, term) = (self.source, self.cluster.clone(), self.term);
+        // The first push after a start carries all that happened meanwhile, and needs the settings.
+        let _ = tokio::time::timeout(CENSUS_WAIT, self.census_tried.cancelled()).await;
         let policies = self.policies.borrow().clone();
         let collected = tokio::task::spawn_blocking(move || {
             let mut collector = Collector::new(source, &cluster, term, &policies);

@@ -51,13 +51,17 @@ fn violation(event: Event) -> Option<Violation> {
         return None;
     }
     let count = event.series.and_then(|series| series.count).max(event.count);
+    let (reason, resource) = (event.reason?, annotation("resource_name").or(event.metadata.uid)?);
+    let (constraint_kind, constraint_name) =
+        (annotation("constraint_kind")?, annotation("constraint_name")?);
+    let kind = annotation("resource_kind").unwrap_or_default();
     Some(Violation {
-        uid: event.metadata.uid?,
+        subject: format!("{reason}/{constraint_kind}/{constraint_name}/{kind}/{resource}"),
         created: event.metadata.creation_timestamp?.0.as_nanosecond().try_into().ok()?,
         count: count.unwrap_or(1).max(1).unsigned_abs(),
-        reason: event.reason?,
-        constraint_kind: annotation("constraint_kind")?,
-        constraint_name: annotation("constraint_name")?,
+        reason,
+        constraint_kind,
+        constraint_name,
         resource_namespace: annotation("resource_namespace").unwrap_or_default(),
     })
 }

@@ -67,8 +67,13 @@ impl Sources {
             term: PUSH_TERM,
             lease: None,
             policies: Default::default(),
+            census_tried: Shutdown::new(),
+            push_noted: Default::default(),
             meters: Meters::new(&service.metrics)?,
         };
+        if !(flags.scrape_kyverno || flags.watch_kyverno_policies) {
+            pushes.census_tried.cancel();
+        }
         let wanted = [
             (flags.scrape_apiserver, "--scrape-apiserver", Source::ApiServer),
             (flags.scrape_kyverno, "--scrape-kyverno", Source::KyvernoScrape),
@@ -103,6 +108,11 @@ impl Sources {
     /// Returns after shutdown.
     pub(crate) async fn run(self) {
         let Self { pushes, tasks, interval, shutdown } = self;
+        let (cluster, read) =
+            (pushes.cluster.clone(), Vec::from_iter(tasks.iter().map(|task| task.feed.source)));
+        let turned_off = pushes.store.change_statuses(move |it, _| it.keep_only(&cluster, &read));
+        // If this fails, a source that was turned off shows as down for a day.
+        let _ = shutdown.run_until_cancelled(turned_off).await;
         let tasks =
             JoinSet::from_iter(tasks.into_iter().map(|task| task.run(interval, shutdown.clone())));
         let forget = async {
@@ -126,7 +136,7 @@ fn task(
     let mut feed = Feed { source, term, lease: Some(lease), ..pushes.clone() };
     if matches!(source, Source::ApiServer | Source::GatekeeperEvents) {
         // Only Kyverno's policies are of use to pushes.
-        feed.policies = Default::default();
+        (feed.policies, feed.census_tried) = Default::default();
     }
     Ok(Task {
         reader: reader(source, flags, cluster)?,

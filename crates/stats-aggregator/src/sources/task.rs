@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use purser_service::Shutdown;
-use purser_stats_core::{KyvernoPolicies, Lease};
+use purser_stats_core::{KyvernoPolicies, Lease, Source, Statuses};
 use tokio::time::MissedTickBehavior;
 
 use super::apiserver::ApiServers;
@@ -59,6 +59,7 @@ impl Task {
         if let Ok(census) = &census {
             self.feed.policies.send_replace(census.clone());
         }
+        self.feed.census_tried.cancel();
         match self.feed.store.take_lease(self.lease).await {
             Ok(true) => {}
             Ok(false) => return None,
@@ -67,9 +68,12 @@ impl Task {
         let mut round = match &mut self.reader {
             Reader::ApiServers(servers) => servers.read(&self.feed).await,
             Reader::KyvernoPods(pods) => pods.read(&self.feed).await,
-            Reader::KyvernoPushes => Round::WHOLE,
+            Reader::KyvernoPushes => listen(&self.feed).await,
             Reader::GatekeeperEvents(events) => events.read(&self.feed).await,
         };
+        if !matches!(self.reader, Reader::KyvernoPushes) {
+            self.feed.record(round.problem.clone()).await;
+        }
         let tended = self.tend(census, round.reached > 0).await;
         round.problem = round.problem.or(tended.err());
         Some(round)
@@ -109,5 +113,23 @@ impl Task {
         }
         meters.rounds.with_label_values(&[source, "standby"]).inc();
         self.roster.forget();
+    }
+}
+
+/// Pushes record their own arrival, on whichever replica. This records only their silence.
+async fn listen(feed: &Feed) -> Round {
+    const SILENCE: &str = "no push has come lately; check Kyverno's collector, port and token";
+    let (cluster, term) = (feed.cluster.clone(), feed.term);
+    let is_heard = feed.store.change_statuses(move |statuses: &mut Statuses, now| {
+        let is_heard = statuses.is_up(&cluster, Source::KyvernoPush, now);
+        if !is_heard {
+            statuses.record(&cluster, Source::KyvernoPush, Some(SILENCE), term, now);
+        }
+        is_heard
+    });
+    match is_heard.await {
+        Ok(true) => Round::WHOLE,
+        Ok(false) => Round::failed(SILENCE.into()),
+        Err(error) => Round::failed(error.to_string()),
     }
 }

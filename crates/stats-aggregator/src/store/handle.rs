@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use purser_stats_core::{Admission, Batch, Lease, Micros, Policy, PolicyKey, Reading};
+use purser_stats_core::{
+    Admission, Batch, Lease, Micros, Policy, PolicyKey, Reading, SourceStatus, Statuses,
+};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::database::{Access, Fault};
@@ -89,6 +91,17 @@ impl Store {
             return Ok(true);
         }
         self.run(Access::Write, move |ledger, now| ledger.take_lease(lease, now)).await
+    }
+
+    pub(crate) async fn statuses(&self) -> Result<Vec<SourceStatus>, StoreError> {
+        self.run(Access::Read, |ledger, now| Ok(ledger.statuses()?.list(now))).await
+    }
+
+    pub(crate) async fn change_statuses<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Statuses, Micros) -> T + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.run(Access::Write, |ledger, now| ledger.change_statuses(|it| change(it, now))).await
     }
 
     /// Every policy, in no particular order.

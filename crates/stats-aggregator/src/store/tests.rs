@@ -147,7 +147,7 @@ fn reading(denials: u32) -> Reading {
     let policies = Default::default();
     let mut collector = Collector::new(Source::GatekeeperEvents, "", Duration::ZERO, &policies);
     collector.add_violation(&Violation {
-        uid: "uid".into(),
+        subject: "subject".into(),
         created: NOON as u64 * 1000,
         count: denials,
         reason: "FailedAdmission".into(),

@@ -14,6 +14,7 @@ pub struct Summary<'a> {
     ever_reported: bool,
     /// Our own overflow entry holds many policies, so nothing in it is seen twice.
     adds_up: bool,
+    is_behind: bool,
 }
 
 /// The times of a phase that ran.
@@ -35,7 +36,14 @@ impl<'a> Summary<'a> {
             },
             ever_reported: total.evaluations() > 0,
             adds_up: key.is_overflow() && key.engine.is_empty(),
+            is_behind: false,
         }
+    }
+
+    /// While its source is down, what is happening now is missing.
+    #[must_use]
+    pub fn behind(self, is_behind: bool) -> Self {
+        Self { is_behind, ..self }
     }
 
     pub fn count(self, count: Count) -> u64 {
@@ -101,14 +109,10 @@ impl<'a> Summary<'a> {
     }
 
     fn qualify(self, precision: Precision, as_reported: Precision) -> Precision {
+        let has_holes = self.observed.is_some_and(|it| it.incomplete || it.has_backlog);
         match precision {
             Precision::Unavailable if self.ever_reported => as_reported,
-            _ if self
-                .observed
-                .is_some_and(|observed| observed.incomplete || observed.has_backlog) =>
-            {
-                precision.lacking_some()
-            }
+            _ if has_holes || self.is_behind => precision.lacking_some(),
             _ => precision,
         }
     }

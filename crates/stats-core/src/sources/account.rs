@@ -87,11 +87,15 @@ impl Reading {
             let old = stored.as_deref().map(Baseline::from_bytes).transpose()?.unwrap_or_default();
             let mut new = old.advance(stream, &self.values, |series, rise| {
                 let meaning = &self.meanings[series.meaning as usize];
-                if standings[series.meaning as usize] == Standing::Shadowed {
-                    account.shadowed += 1;
-                    return;
+                let since = old.read_at.max(series.start);
+                match standings[series.meaning as usize] {
+                    Standing::Shadowed => return account.shadowed += 1,
+                    Standing::Holds { other_counted_by, .. } if since < other_counted_by => {
+                        account.shadowed += 1;
+                        return account.mark_incomplete(meaning);
+                    }
+                    Standing::Holds { .. } => account.add(meaning, series, rise, since, now),
                 }
-                account.add(meaning, series, rise, old.read_at.max(series.start), now);
                 if meaning.policy.is_overflow() {
                     account.lose(meaning, rise[0], timed.contains(&meaning.engine));
                 }
@@ -165,10 +169,10 @@ impl Reading {
                 Some((claims, _)) if !meaning.policy.is_overflow() => {
                     claims.claim(meaning, self.source, self.term, now)
                 }
-                _ => Standing::Holds,
+                _ => Standing::UNRIVALLED,
             };
-            if standing == Standing::TakesOver {
-                account.tally(meaning).figures.observed.get_or_insert_default().incomplete = true;
+            if matches!(standing, Standing::Holds { has_gap: true, .. }) {
+                account.mark_incomplete(meaning);
             }
             standing
         });
@@ -186,6 +190,10 @@ impl Reading {
 impl<'a> Account<'a> {
     fn tally(&mut self, meaning: &'a Meaning) -> &mut Tally {
         self.rises.entry((&meaning.policy, meaning.cause)).or_default()
+    }
+
+    fn mark_incomplete(&mut self, meaning: &'a Meaning) {
+        self.tally(meaning).figures.observed.get_or_insert_default().incomplete = true;
     }
 
     /// `rise` happened at some time after `since`, if that is known.

@@ -60,7 +60,9 @@ impl Baseline {
     ) -> Self {
         let process_start = stream.resets.and_then(|resets| resets.process_start);
         let restarted = (self.process_start.zip(process_start))
-            .is_some_and(|(before, now)| now.abs_diff(before) > START_JITTER);
+            .is_some_and(|(before, now)| now.abs_diff(before) > START_JITTER)
+            // A reset zeroes every series, also those that have since climbed back.
+            || stream.resets.is_some() && self.has_fallen(stream, values);
         let keeps_missing = !stream.resets.is_some_and(|resets| resets.is_whole);
 
         let mut next = Self { read_at: self.read_at, process_start, ..Self::default() };
@@ -72,15 +74,12 @@ impl Baseline {
             }
             let new = series.values_in(values);
             let old = stored.next_if(|(id, _)| *id == series.id).map_or(&[][..], |(_, old)| old);
-            let fell = new.iter().zip(old).any(|(new, old)| new < old);
-            if fell && stream.resets.is_none() {
+            if is_lower(new, old) {
                 next.push(series.id, old);
                 continue;
             }
             new.clone_into(&mut rise);
-            if !fell {
-                rise.iter_mut().zip(old).for_each(|(rise, old)| *rise -= old);
-            }
+            rise.iter_mut().zip(old).for_each(|(rise, old)| *rise -= old);
             if rise.iter().any(|rise| *rise > 0) {
                 on_rise(series, &rise);
             }
@@ -88,6 +87,13 @@ impl Baseline {
         }
         stored.filter(|_| keeps_missing).for_each(|(id, old)| next.push(id, old));
         next
+    }
+
+    fn has_fallen(&self, stream: &Stream, values: &[u64]) -> bool {
+        self.entries().any(|(id, old)| {
+            let place = stream.series.binary_search_by_key(&id, |series| series.id);
+            place.is_ok_and(|place| is_lower(stream.series[place].values_in(values), old))
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -105,6 +111,10 @@ impl Baseline {
         self.series.push((id.to_le_bytes(), values.len() as u8));
         self.values.extend(values);
     }
+}
+
+fn is_lower(new: &[u64], old: &[u64]) -> bool {
+    new.iter().zip(old).any(|(new, old)| new < old)
 }
 
 impl Series {

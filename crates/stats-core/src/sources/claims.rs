@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Source;
+use super::collector::KEPT;
 use super::note::id_of;
 use super::point::Meaning;
 use crate::window::MINUTE;
 use crate::{Micros, Stored};
 
-const KEPT_AFTER_LAPSE: Micros = 60 * MINUTE;
+/// Past this many, a lapsed claim is kept for an hour, and not for as long as baselines are.
+const MANY_CLAIMS: usize = 100_000;
 
 /// One cluster's. A claim covers one cause and phase of a policy, since Kyverno's controllers
 /// share the work that way and each can be set to push or not.
@@ -23,16 +25,27 @@ impl Stored for Claims {}
 struct Claim {
     holder: Source,
     until: Micros,
+    /// The holder has counted nothing later than this.
+    counted_by: Micros,
+    /// The same of the holder before it.
+    other_counted_by: Option<Micros>,
     /// The other source has been turned away.
     contested: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Standing {
-    Holds,
-    /// It now holds, and some of what it saw while it waited may have been seen by nobody else.
-    TakesOver,
+    Holds {
+        /// The other source may have counted whatever happened before this.
+        other_counted_by: Option<Micros>,
+        /// It has just taken over, and some of what it saw while it waited may be lost.
+        has_gap: bool,
+    },
     Shadowed,
+}
+
+impl Standing {
+    pub(super) const UNRIVALLED: Self = Self::Holds { other_counted_by: None, has_gap: false };
 }
 
 impl Claims {
@@ -45,25 +58,32 @@ impl Claims {
     ) -> Standing {
         let (policy, part) = (&meaning.policy, [meaning.cause as u8, meaning.phase as u8]);
         let id = id_of(&[policy.name.as_bytes(), policy.engine.as_bytes(), &part]);
-        let fresh = Claim { holder: source, until: now.saturating_add(term), contested: false };
-        let claim = self.0.entry(id).or_insert_with(|| fresh.clone());
-        if claim.holder == source {
+        let fresh = Claim {
+            holder: source,
+            until: now.saturating_add(term),
             // Renewing in steps spares most readings a write.
-            if fresh.until.saturating_sub(claim.until) > term / 4 {
-                claim.until = fresh.until;
+            counted_by: now.saturating_add(term / 4),
+            other_counted_by: None,
+            contested: false,
+        };
+        let claim = self.0.entry(id).or_insert_with(|| fresh.clone());
+        let mut has_gap = false;
+        if claim.holder == source {
+            if now > claim.counted_by {
+                (claim.until, claim.counted_by) = (fresh.until, fresh.counted_by);
             }
-            Standing::Holds
         } else if claim.until > now {
             claim.contested = true;
-            Standing::Shadowed
-        } else if std::mem::replace(claim, fresh).contested {
-            Standing::TakesOver
+            return Standing::Shadowed;
         } else {
-            Standing::Holds
+            has_gap = claim.contested;
+            *claim = Claim { other_counted_by: Some(claim.counted_by), ..fresh };
         }
+        Standing::Holds { other_counted_by: claim.other_counted_by, has_gap }
     }
 
     pub(super) fn forget_lapsed(&mut self, now: Micros) {
-        self.0.retain(|_, claim| claim.until > now - KEPT_AFTER_LAPSE);
+        let kept = if self.0.len() > MANY_CLAIMS { 60 * MINUTE } else { KEPT };
+        self.0.retain(|_, claim| claim.until > now - kept);
     }
 }

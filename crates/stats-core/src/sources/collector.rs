@@ -20,6 +20,8 @@ pub(super) const KEPT: Micros = 35 * 24 * 60 * MINUTE;
 const DELTAS_KEPT: Micros = 15 * MINUTE;
 /// Some SDKs give each series a start of its own; those that are this close are stored together.
 const STARTS_TOGETHER_NANOS: u64 = 600_000_000_000;
+/// What names a process. A collector on the way may add and change any other attribute.
+const IDENTITY: [&str; 3] = ["service.name", "service.namespace", "service.instance.id"];
 const MAX_POINTS: u64 = 500_000;
 const MAX_MEANINGS: usize = 100_000;
 const TOO_MANY: Malformed =
@@ -76,7 +78,8 @@ impl<'a> Collector<'a> {
 
     /// Says whose the following points are.
     pub fn begin_resource(&mut self, cluster: &str, attributes: &[Label<'_>]) {
-        (self.cluster, self.producer) = (cluster.into(), id_of_labels(attributes));
+        let identity = attributes.iter().filter(|(name, _)| IDENTITY.contains(name));
+        (self.cluster, self.producer) = (cluster.into(), id_of_labels(identity));
         self.last_stream = None;
     }
 
@@ -114,7 +117,7 @@ impl<'a> Collector<'a> {
 
     pub fn add_violation(&mut self, violation: &Violation) {
         let labels = [
-            ("uid", violation.uid.as_str().into()),
+            ("subject", violation.subject.as_str().into()),
             ("resource_namespace", violation.resource_namespace.as_str().into()),
         ];
         let (period, value) =
@@ -283,8 +286,8 @@ fn id_of_series(point: &Point<'_>, bounds: &[u64]) -> u64 {
 }
 
 /// The same in any order.
-fn id_of_labels(labels: &[Label<'_>]) -> u64 {
-    let ids = labels.iter().map(|(name, value)| id_of(&[name.as_bytes(), value.as_bytes()]));
+fn id_of_labels<'a>(labels: impl IntoIterator<Item = &'a Label<'a>>) -> u64 {
+    let ids = labels.into_iter().map(|(name, value)| id_of(&[name.as_bytes(), value.as_bytes()]));
     ids.fold(0, u64::wrapping_add)
 }
 

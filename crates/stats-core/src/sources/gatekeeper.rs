@@ -12,7 +12,9 @@ pub const GATEKEEPER_REASONS: [&str; 3] =
 /// One Event. Its count rises when the same violation happens again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Violation {
-    pub uid: String,
+    /// Names the reason, the constraint and the resource. One request can break a constraint in
+    /// several ways, so Events with one subject that were created together count once.
+    pub subject: String,
     /// In nanoseconds since 1970.
     pub created: u64,
     pub count: u32,

@@ -17,6 +17,7 @@ mod lease;
 mod note;
 mod point;
 mod source;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -29,3 +30,4 @@ pub use self::lease::Lease;
 pub use self::note::{Note, NoteKey};
 pub use self::point::{Label, Malformed, Period, Point, Value};
 pub use self::source::Source;
+pub use self::status::{SourceStatus, Statuses};

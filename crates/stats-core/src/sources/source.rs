@@ -4,7 +4,7 @@ use super::point::Shape;
 use super::{Engine, apiserver, kyverno};
 
 /// A way of reading engines. The order of the variants is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Source {
     ApiServer,
     KyvernoPush,

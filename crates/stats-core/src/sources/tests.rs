@@ -244,8 +244,75 @@ fn a_policy_that_is_pushed_and_scraped_has_one_speaker_until_that_falls_silent()
     assert_eq!(books.count(Engine::Kyverno, "p", Count::RulesApplied), (7, Precision::Exact));
 
     books.now += 2 * MINUTE;
+    books.scrape(100.0, Some(7));
     books.scrape(100.0, Some(8));
     assert_eq!(books.count(Engine::Kyverno, "p", Count::RulesApplied), (8, Precision::AtLeast));
+}
+
+#[test]
+fn a_source_that_takes_over_leaves_out_what_the_other_may_have_counted() {
+    for had_a_baseline in [true, false] {
+        let mut books = Books::new();
+        books.push(&[counted(ENFORCED, 7)]);
+        if had_a_baseline {
+            books.scrape(100.0, Some(7));
+        }
+        books.push(&[counted(ENFORCED, 9)]);
+        books.now += 3 * 60 * MINUTE;
+        books.scrape(100.0, Some(9));
+        books.scrape(100.0, Some(10));
+        let applied = books.count(Engine::Kyverno, "p", Count::RulesApplied);
+        assert_eq!(applied, (10, Precision::AtLeast), "{had_a_baseline}");
+    }
+}
+
+#[test]
+fn only_its_identity_tells_a_pushing_process_from_another() {
+    let mut books = Books::new();
+    let labels = ENFORCED.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+    let labels: Vec<Label<'_>> = labels.map(|(name, value)| (name, value.into())).collect();
+    for (attribute, value, total) in
+        [("host.name", "a", 4), ("host.name", "b", 4), ("service.instance.id", "a", 8)]
+    {
+        books.read(Source::KyvernoPush, |collector| {
+            collector.begin_resource("", &[(attribute, value.into())]);
+            let (metric, _, period, value) = counted("", 4);
+            collector.add(&Point { metric, labels: &labels, period, value });
+        });
+        assert_eq!(books.blocked(), total, "{attribute}={value}");
+    }
+}
+
+#[test]
+fn one_series_that_fell_shows_that_all_of_a_pods_were_reset() {
+    let mut books = Books::new();
+    for counts in [[1000, 1], [3, 1]] {
+        let labels = ENFORCED.split_whitespace().map(|pair| pair.replace('=', "=\"") + "\",");
+        let labels = String::from_iter(labels);
+        let page = String::from_iter(counts.iter().enumerate().map(|(namespace, count)| {
+            format!("{RESULTS}_total{{{labels}resource_namespace=\"{namespace}\"}} {count}\n")
+        }));
+        books.read(Source::KyvernoScrape, |collector| collector.add_pod("pod", &page));
+    }
+    assert_eq!(books.blocked(), 1005);
+}
+
+#[test]
+fn the_events_of_one_request_count_as_one_refusal() {
+    let mut books = Books::new();
+    let event = |subject: &str| Violation {
+        subject: subject.into(),
+        created: STARTED,
+        count: 2,
+        reason: GATEKEEPER_REASONS[0].into(),
+        constraint_kind: "Kind".into(),
+        constraint_name: "p".into(),
+        resource_namespace: "a".into(),
+    };
+    books.read(Source::GatekeeperEvents, |collector| {
+        ["web", "web", "web", "db"].map(event).iter().for_each(|it| collector.add_violation(it));
+    });
+    assert_eq!(books.count(Engine::Gatekeeper, "Kind/p", Count::Blocked), (4, Precision::AtLeast));
 }
 
 #[test]
@@ -272,7 +339,10 @@ fn an_engines_overflow_is_shown_and_loosens_only_what_it_hides() {
     books.push(&[counted(&in_namespace, 2), counted(overflow, 7), timed(ENFORCED, &[9, 0])]);
     assert_eq!(books.count(Engine::Kyverno, "(overflow)", Count::Evaluations).0, 7);
     assert_eq!(books.count(Engine::Kyverno, "p", Count::Blocked), (9, Precision::AtMost));
-    assert_eq!(books.total(&Engine::Kyverno.key("", "", "p")).namespaces.ranked(), [("a", 2, 9)]);
+    assert_eq!(books.total(&Engine::Kyverno.key("", "", "p")).namespaces.ranked(9), [("a", 2, 9)]);
+
+    books.push(&[counted(overflow, 5_000_000), timed(ENFORCED, &[9, 0])]);
+    assert_eq!(books.total(&Engine::Kyverno.key("", "", "p")).namespaces.ranked(9), [("a", 2, 9)]);
 
     books.push(&[timed(overflow, &[1, 0])]);
     assert_eq!(books.count(Engine::Kyverno, "p", Count::RulesApplied), (9, Precision::AtLeast));

@@ -12,9 +12,9 @@ fn precision(of: [Precision; 4]) -> Option<Precisions> {
 #[test]
 fn a_policy_becomes_these_series() {
     let figures = Figures {
-        evaluations: 7,
-        rules_applied: 9,
-        blocked: 1,
+        evaluations: Some(7),
+        rules_applied: Some(9),
+        blocked: Some(1),
         results: vec![ResultCount { result: v1::Result::Fail.into(), evaluations: 1 }],
         validation: Some(Latency {
             count: 7,
@@ -56,12 +56,16 @@ fn what_is_read_from_engines_becomes_these_series() {
         ..PolicyStats::default()
     };
     let (unknown, counted) =
-        (Precision::Unavailable, Figures { evaluations: 7, ..Figures::default() });
+        (Precision::Unavailable, Figures { evaluations: Some(7), ..Figures::default() });
     let precision = precision([unknown, unknown, Precision::AtMost, unknown]);
-    let calls = Figures { blocked: 2, validation: Some(latency), ..counted.clone() };
+    let calls = Figures { blocked: Some(2), validation: Some(latency), ..counted.clone() };
 
     let mut families = Families::new();
-    families.add(&entry("p", "apiserver", Figures { blocked: 3, precision, ..Figures::default() }));
+    families.add(&entry(
+        "p",
+        "apiserver",
+        Figures { blocked: Some(3), precision, ..Figures::default() },
+    ));
     families.add(&PolicyStats { overflow: true, ..entry("(overflow)", "kyverno", counted) });
     families.add(&PolicyStats { webhook: true, ..entry("w", "validating-webhook", calls) });
     insta::assert_snapshot!(crate::exposition::render(families.into_vec()));

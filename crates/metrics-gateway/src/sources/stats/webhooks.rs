@@ -26,10 +26,10 @@ impl Webhooks {
 
     pub(super) fn add(&mut self, labels: &Labels, figures: &Figures) {
         let [calls, blocked, errors, failed_open, duration] = &mut self.0;
-        calls.sample(labels, figures.evaluations);
-        blocked.sample(labels, figures.blocked);
-        errors.sample(labels, figures.errors);
-        failed_open.sample(labels, figures.failed_open);
+        calls.sample(labels, figures.evaluations());
+        blocked.sample(labels, figures.blocked());
+        errors.sample(labels, figures.errors());
+        failed_open.sample(labels, figures.failed_open());
         if let Some((_, latency)) = figures.phases().next() {
             add_times(duration, labels, latency);
         }

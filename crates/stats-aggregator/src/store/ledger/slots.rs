@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use purser_stats_core::{
-    Corrupt, Figures, Micros, OpenMinute, Place, PolicyId, PolicyKey, Row, Stored, Tally, Window,
+    Corrupt, Engine, Figures, Micros, OpenMinute, Place, PolicyId, PolicyKey, Row, Statuses,
+    Stored, Tally, Window,
 };
 
 use super::Ledger;
@@ -57,10 +58,13 @@ impl Ledger {
             })
         });
         let mut stored = self.db.slots(&places.collect::<Vec<_>>())?.into_iter();
+        let is_observed = keys.iter().any(|key| Engine::named(&key.engine).is_some());
+        let statuses = if is_observed { self.statuses()? } else { Statuses::default() };
         let mut records = Vec::with_capacity(ids.len());
         for id in ids {
             let policy = self.directory.get(id).cloned().ok_or(Corrupt::PolicyNumber(id))?;
-            let mut record = Record { policy, read_at: now, parts: Vec::new() };
+            let is_behind = statuses.is_behind(&policy.key, now);
+            let mut record = Record { policy, read_at: now, is_behind, parts: Vec::new() };
             for &part in parts {
                 let tally = self.read_part(&mut stored, id, part, now)?;
                 record.parts.extend((!tally.figures.is_empty()).then_some((part, tally)));

@@ -1,6 +1,6 @@
 //! Commits what sources read, together with their baselines.
 
-use purser_stats_core::{Lease, Micros, Note, Reading, Row};
+use purser_stats_core::{Lease, Micros, Note, Reading, Row, Statuses, Stored};
 
 use super::Ledger;
 use crate::store::StoreError;
@@ -51,6 +51,24 @@ impl Ledger {
 
     pub(in crate::store) fn forget_expired(&mut self, now: Micros) -> Result<(), Fault> {
         self.db.delete(Deletion::NotesExpiredBy(now))
+    }
+
+    pub(in crate::store) fn statuses(&mut self) -> Result<Statuses, Fault> {
+        let stored = self.db.notes(&[Statuses::key()])?.pop().flatten();
+        Ok(stored.as_deref().map(Statuses::from_bytes).transpose()?.unwrap_or_default())
+    }
+
+    pub(in crate::store) fn change_statuses<T>(
+        &mut self,
+        change: impl FnOnce(&mut Statuses) -> T,
+    ) -> Result<T, Fault> {
+        let before = self.statuses()?;
+        let mut after = before.clone();
+        let value = change(&mut after);
+        if after != before {
+            self.db.put(&[row(&after.to_note())])?;
+        }
+        Ok(value)
     }
 
     fn holder_of(&mut self, lease: Lease) -> Result<Option<Vec<u8>>, Fault> {
