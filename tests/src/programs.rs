@@ -51,8 +51,10 @@ pub fn binary_after(script: &str, name: &str) -> Command {
 pub fn tool(name: &str) -> Command {
     let found = match name {
         "grpcurl" | "prometheus" => TEST_TOOLS.program(name),
-        "postgres" | "initdb" | "psql" if getuid().is_root() => POSTGRESQL_FOR_ROOT.program(name),
-        "postgres" | "initdb" | "psql" => POSTGRESQL.program(name),
+        "postgres" | "initdb" | "psql" | "pg_dump" if getuid().is_root() => {
+            POSTGRESQL_FOR_ROOT.program(name)
+        }
+        "postgres" | "initdb" | "psql" | "pg_dump" => POSTGRESQL.program(name),
         "helm" => DEPLOY_TOOLS.program(name),
         "kubelet" | "kube-proxy" | "coredns" | "docker-compose" => NODE_TOOLS.program(name),
         // The one that came with the server, since a machine's own may be years apart from it.
