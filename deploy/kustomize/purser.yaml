@@ -428,7 +428,7 @@ spec:
     - jsonPath: .spec.enforcement
       name: Enforcement
       type: string
-    - jsonPath: .status.namespaces
+    - jsonPath: .status.namespaceCount
       name: Namespaces
       type: integer
     - jsonPath: .status.summary
@@ -605,6 +605,22 @@ spec:
                 && (has(self.namespaceSelector.matchLabels) && size(self.namespaceSelector.matchLabels)
                 > 0 || has(self.namespaceSelector.matchExpressions) && size(self.namespaceSelector.matchExpressions)
                 > 0))
+            - message: with a scope of pods, each name must count pods or their resources
+              rule: '!(has(self.scopes) && self.scopes.exists(it, it != ''VolumeAttributesClass'')
+                || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions)
+                && self.scopeSelector.matchExpressions.exists(it, it.scopeName !=
+                ''VolumeAttributesClass'')) || self.hard.all(name, name.matches(''^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$''))'
+            - message: with the scope BestEffort, only pods can be counted
+              rule: '!(has(self.scopes) && self.scopes.exists(it, it == ''BestEffort'')
+                || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions)
+                && self.scopeSelector.matchExpressions.exists(it, it.scopeName ==
+                ''BestEffort'')) || self.hard.all(name, name.matches(''^((count/)?pods)$''))'
+            - message: with the scope VolumeAttributesClass, each name must count
+                claims or their storage
+              rule: '!(has(self.scopes) && self.scopes.exists(it, it == ''VolumeAttributesClass'')
+                || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions)
+                && self.scopeSelector.matchExpressions.exists(it, it.scopeName ==
+                ''VolumeAttributesClass'')) || self.hard.all(name, name.matches(''^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$''))'
           status:
             properties:
               conditions:
@@ -638,7 +654,7 @@ spec:
                   type: string
                 description: The limits that admission goes by.
                 type: object
-              namespaces:
+              namespaceCount:
                 description: How many namespaces are counted.
                 type: integer
               summary:
@@ -1139,7 +1155,7 @@ rules:
   - apiGroups:
     - rbac.authorization.k8s.io
     resourceNames:
-    - purser:purser-quota-sync
+    - purser:purser-quota-shares
     resources:
     - clusterroles
     verbs:
@@ -1390,6 +1406,14 @@ rules:
     - list
   - apiGroups:
     - ""
+    resourceNames:
+    - purser-ca
+    resources:
+    - configmaps
+    verbs:
+    - get
+  - apiGroups:
+    - ""
     resources:
     - pods/portforward
     verbs:
@@ -1423,6 +1447,14 @@ rules:
     - pods
     verbs:
     - list
+  - apiGroups:
+    - ""
+    resourceNames:
+    - purser-ca
+    resources:
+    - configmaps
+    verbs:
+    - get
   - apiGroups:
     - ""
     resources:
@@ -1960,6 +1992,7 @@ metadata:
     app.kubernetes.io/part-of: purser
     app.kubernetes.io/version: 0.1.0
   annotations:
+    purser.dev/ca-configmap: purser-ca
     purser.dev/reader-account: purser-reader
     purser.dev/remover-account: purser-remover
 spec:
@@ -1983,6 +2016,7 @@ metadata:
     app.kubernetes.io/part-of: purser
     app.kubernetes.io/version: 0.1.0
   annotations:
+    purser.dev/ca-configmap: purser-ca
     purser.dev/reader-account: purser-reader
     purser.dev/remover-account: purser-remover
 spec:
@@ -2006,6 +2040,7 @@ metadata:
     app.kubernetes.io/part-of: purser
     app.kubernetes.io/version: 0.1.0
   annotations:
+    purser.dev/ca-configmap: purser-ca
     purser.dev/reader-account: purser-reader
     purser.dev/remover-account: purser-remover
 spec:
@@ -2030,6 +2065,7 @@ metadata:
     app.kubernetes.io/part-of: purser
     app.kubernetes.io/version: 0.1.0
   annotations:
+    purser.dev/ca-configmap: purser-ca
     purser.dev/reader-account: purser-reader
     purser.dev/remover-account: purser-remover
 spec:
@@ -2373,7 +2409,7 @@ spec:
             - --resource-quotas=observe
             - --webhook-listen=0.0.0.0:9443
             - --webhook-service=purser-quota-sync
-            - --webhook-owner=purser:purser-quota-sync
+            - --webhook-owner=purser:purser-quota-shares
           env:
             - name: POD_NAME
               valueFrom:

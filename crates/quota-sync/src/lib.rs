@@ -59,7 +59,9 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
 
     let watch = async {
         if let Some(ready) = ready {
-            shutdown.run_until_cancelled(watches::run(&state, ready)).await;
+            shutdown
+                .run_until_cancelled(watches::run(&state, ready, cluster_quotas.is_some()))
+                .await;
         }
     };
     let lead = state.controller.elector.lead(|| async {

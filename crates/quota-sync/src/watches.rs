@@ -17,13 +17,15 @@ use crate::protobuf::ProtobufSource;
 use crate::reader::{Cause, Reader, fault, follow_as};
 use crate::state::State;
 
-pub(crate) async fn run(state: &Arc<State>, ready: Check) -> Infallible {
+/// With a webhook, a replica that was ready stays so: every replica would lose the quotas together,
+/// and a Service with no replica fails the creates that ClusterQuotas cover.
+pub(crate) async fn run(state: &Arc<State>, ready: Check, has_webhook: bool) -> Infallible {
     let (changed, sink) = (Notify::new(), state.clone());
     let to_book = move |from: &Subscription, update| apply(&sink, from, update);
     tokio::select! {
         never = follow_quotas(state, &changed) => never,
         never = supervise_kinds(state, state.subscriptions.subscribe(), to_book) => never,
-        never = keep_time(state, &ready, &changed) => never,
+        never = keep_time(state, &ready, has_webhook, &changed) => never,
     }
 }
 
@@ -139,11 +141,16 @@ pub(crate) fn log_state(kind: &str, state: &KindState) {
     }
 }
 
-async fn keep_time(state: &State, ready: &Check, changed: &Notify) -> Infallible {
+async fn keep_time(
+    state: &State,
+    ready: &Check,
+    stays_ready: bool,
+    changed: &Notify,
+) -> Infallible {
     let mut started = false;
     loop {
         let drifted = state.change(|book, now| {
-            started = show_readiness(book, ready, started);
+            started = started && stays_ready || show_readiness(book, ready, started);
             state.metrics.show_stalls(book);
             book.tick(now)
         });

@@ -73,7 +73,8 @@ impl Service {
 
         let readiness = Readiness::default();
         let health = Health::new(name, flags, cluster.as_ref(), grpc.address.port());
-        let status = StatusHandle::new(name, readiness.clone(), health.clone(), grpc_acceptor.clone());
+        let status =
+            StatusHandle::new(name, readiness.clone(), health.clone(), grpc_acceptor.clone());
         let service = Self {
             name,
             cluster,

@@ -24,8 +24,20 @@ pub struct StatusHandle {
 }
 
 impl StatusHandle {
-    pub(crate) fn new(name: &'static str, readiness: Readiness, health: Health, acceptor: Acceptor) -> Self {
-        Self { name, started: SystemTime::now(), readiness, health, acceptor, leader: Arc::default() }
+    pub(crate) fn new(
+        name: &'static str,
+        readiness: Readiness,
+        health: Health,
+        acceptor: Acceptor,
+    ) -> Self {
+        Self {
+            name,
+            started: SystemTime::now(),
+            readiness,
+            health,
+            acceptor,
+            leader: Arc::default(),
+        }
     }
 
     pub fn set_leader(&self, leader: bool) {

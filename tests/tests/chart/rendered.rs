@@ -84,6 +84,16 @@ async fn an_off_that_yaml_read_as_false_means_off_and_an_empty_mode_the_default(
 }
 
 #[tokio::test]
+async fn the_webhooks_owner_goes_when_cluster_quotas_are_turned_off() {
+    let on = render(json!({})).await;
+    let args = args_of(named(&on, "Deployment", "purser-quota-sync"));
+    let owner = args.iter().find_map(|arg| arg.strip_prefix("--webhook-owner=")).unwrap();
+    named(&on, "ClusterRole", owner);
+    let off = render(json!({"quotaSync": {"clusterQuotas": {"enabled": false}}})).await;
+    assert!(off.iter().all(|object| object["metadata"]["name"] != owner));
+}
+
+#[tokio::test]
 async fn a_network_policy_admits_only_those_who_were_named() {
     let values = json!({
         "access": {"report": [{"namespace": "engines", "name": "engine"}]},

@@ -72,6 +72,8 @@ async fn with_cert_manager_the_job_only_publishes_the_ca() {
 
     let cluster = control_plane().await;
     install(&cluster, "purser", "purser", json!({})).await;
+    let role = named(&objects, "Role", "purser-tls").to_string();
+    run(kubectl(cluster.kubeconfig()), &["replace", "-f-"], &role).await.success();
     set_secret(&cluster, "purser-csr-signer-cert", json!({"tls.crt": ""})).await;
     let error = run_job(&cluster, values.clone()).await.failure();
     assert!(error.contains("cannot use ca.crt of the Secret purser-csr-signer-cert"), "{error}");

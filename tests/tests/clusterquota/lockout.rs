@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use purser_tests::site::{QUOTAS, REGISTRATION, Site, assert_refused, path};
-use purser_tests::{Port, binary, controller_manager, eventually};
+use purser_tests::{Port, Running, binary, controller_manager, eventually};
 use serde_json::{Value, json};
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/purser/deployments/any-name";
@@ -29,6 +29,8 @@ async fn the_registration_covers_no_more_than_it_must() {
     site.add_quota("all", json!({"allNamespaces": true, "hard": {"pods": 0}})).await;
     let condition = site.expect_reason("all", "WebhookUnreachable").await;
     assert!(condition["message"].as_str().unwrap().contains("connection refused"), "{condition}");
+    let unchecked = site.create_pod("default", "").await;
+    assert!(unchecked.is_ok(), "only the probe is registered until it arrives: {unchecked:?}");
     assert!(deaf.service.terminate().await.success());
     assert_refused(site.get(REGISTRATION).await, 404, "not found");
     site.expect_reason("all", "Stopped").await;
@@ -37,6 +39,7 @@ async fn the_registration_covers_no_more_than_it_must() {
     site.expect_reason("all", "Enforcing").await;
     assert_refused(site.create_pod("default", "").await, 403, "exceeded quota: all");
     the_emergency_command_holds_until_it_is_undone(&site).await;
+    a_second_installation_leaves_the_registration_and_the_status_alone(&site).await;
 
     replica.service.process.kill();
     assert_refused(site.create_pod("default", "").await, 500, "failed calling webhook");
@@ -48,6 +51,25 @@ async fn the_registration_covers_no_more_than_it_must() {
     replica.service.restart().await;
     site.delete(&format!("{QUOTAS}/all")).await;
     expect_unregistered(&site).await;
+}
+
+async fn a_second_installation_leaves_the_registration_and_the_status_alone(site: &Site) {
+    let (registration, port) = (site.get(REGISTRATION).await.unwrap(), Port::reserve().unwrap());
+    let flags = [
+        format!("--kubeconfig={}", site.plane.kubeconfig().display()),
+        format!("--webhook-listen={port}"),
+        format!("--webhook-url=https://{port}"),
+        "--namespace=kube-public".into(),
+    ];
+    let mut second = Running::start("quota-sync", &flags.each_ref().map(String::as_str)).await;
+    eventually("it to stand back", async || {
+        let log = second.process.log();
+        if log.contains("another installation") { Ok(()) } else { Err(log) }
+    })
+    .await;
+    assert!(second.terminate().await.success());
+    assert_eq!(site.get(REGISTRATION).await.unwrap(), registration);
+    site.expect_reason("all", "Enforcing").await;
 }
 
 async fn the_emergency_command_holds_until_it_is_undone(site: &Site) {

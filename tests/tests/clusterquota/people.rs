@@ -94,6 +94,9 @@ async fn mistakes_are_refused_at_apply_time(site: &Site) {
         (json!({"hard": {"count/*": 1}}), "that a ResourceQuota counts"),
         (json!({"hard": {}}), "spec.hard"),
         (json!({"scopes": ["BestEffort", "NotBestEffort"]}), "its opposite"),
+        (json!({"scopes": ["NotTerminating"], "hard": {"services": 5}}), "must count pods"),
+        (json!({"scopes": ["BestEffort"], "hard": {"cpu": 5}}), "only pods"),
+        (json!({"scopes": ["VolumeAttributesClass"], "hard": {"pods": 5}}), "must count claims"),
         (json!({"enforcement": "Audit"}), "Unsupported value"),
     ] {
         assert_refused(apply(mistake).await, 422, words);

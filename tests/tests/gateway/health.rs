@@ -212,11 +212,16 @@ async fn a_replica_that_nothing_leads_to_says_on_its_lease_why_it_is_not_ready()
     let series = "purser_health_lease_check_failing{component='test',";
     eventually("the failing check", async || {
         let found = lines(&gateway.metrics().await, series);
-        if found.iter().any(|line| line.ends_with("check='caches'} 1")) { Ok(()) } else { Err(found) }
+        if found.iter().any(|line| line.ends_with("check='caches'} 1")) {
+            Ok(())
+        } else {
+            Err(found)
+        }
     })
     .await;
-    let shown = run(binary("purser"), &["status", "--metrics-gateway", &gateway.grpc_url()], "");
-    assert!(shown.await.stdout.contains("caches: pods is forbidden"));
+    let shown =
+        run(binary("purser"), &["status", "--metrics-gateway", &gateway.grpc_url()], "").await;
+    assert!(shown.stdout.contains("caches: pods is forbidden"));
 
     check.pass();
     expect(&gateway, series, &[]).await;

@@ -1,12 +1,18 @@
 //! A ClusterQuota behind a real Service, through a rolling update and an uninstall.
 
 use std::cell::Cell;
+use std::path::Path;
 
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::PostParams;
+use purser_service::Cluster;
 use purser_tests::eventually;
 use serde_json::json;
 
 use crate::harness::images::TOOLBOX;
-use crate::harness::{Node, on_a_node};
+use crate::harness::{KUBECONFIG, Node, on_a_node};
 
 const REGISTRATION: &str = "validatingwebhookconfiguration purser-cluster-quotas";
 
@@ -22,6 +28,24 @@ async fn keep_creating(node: &Node, done: &Cell<bool>) -> usize {
         created += 1;
     }
     created
+}
+
+async fn a_burst_stops_exactly_at_ten(node: &Node) {
+    let client = Cluster::from_kubeconfig(Path::new(KUBECONFIG)).await.unwrap().client;
+    node.await_field("clusterquota team", "/status/used/pods", "0").await;
+    let create = async |number: usize| {
+        let spec =
+            json!({"schedulerName": "none", "containers": [{"name": "app", "image": TOOLBOX}]});
+        let pod = json!({"metadata": {"name": format!("burst-{number}")}, "spec": spec});
+        let pods = Api::<Pod>::namespaced(client.clone(), &format!("team-{}", number % 2));
+        pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.err()
+    };
+    let refusals: Vec<_> = join_all((0..80).map(create)).await.into_iter().flatten().collect();
+    assert_eq!(refusals.len(), 70, "{refusals:?}");
+    assert!(refusals.iter().all(|it| it.to_string().contains("exceeded quota")), "{refusals:?}");
+    for namespace in ["team-0", "team-1"] {
+        node.kubectl(&format!("delete pods --all -n {namespace}")).await.success();
+    }
 }
 
 #[test]
@@ -69,6 +93,9 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
         let (created, ()) = tokio::join!(keep_creating(node, &done), roll);
         assert!(created >= 5, "only {created} creates met the rollout");
         assert_eq!(node.get(REGISTRATION).await, registration);
+
+        set_limit(10).await;
+        a_burst_stops_exactly_at_ten(node).await;
 
         set_limit(3).await;
         for namespace in ["team-0", "team-1"] {

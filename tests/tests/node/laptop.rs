@@ -52,8 +52,9 @@ fn a_kubeconfig_reaches_an_install_with_the_rights_of_its_user() {
         ask("removers", &import).await.success();
         assert!(ask("strangers", "status").await.failure().contains("access.cliRead"));
 
-        let lost = purser_as("nobody", &format!("status --kubeconfig={FOLDER}/admin.kubeconfig"));
-        assert!(lost.await.failure().contains("--purser-namespace tools --release ours"));
+        let lost =
+            purser_as("nobody", &format!("status --kubeconfig={FOLDER}/admin.kubeconfig")).await;
+        assert!(lost.failure().contains("--purser-namespace tools --release ours"));
 
         let strange_ca = std::fs::read_to_string(format!("{FOLDER}/ca.crt")).unwrap();
         let metadata = json!({"name": "ours-purser-ca", "namespace": "tools"});

@@ -88,7 +88,7 @@ fn usage_row((quota, resource): (&ClusterQuota, &ClusterResource)) -> [String; 7
     ];
     [
         quota.name.clone(),
-        quota.namespaces.to_string(),
+        quota.namespace_count.to_string(),
         resource.name.clone(),
         unit.show(used),
         unit.show(Some(&hard)),

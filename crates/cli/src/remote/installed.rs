@@ -90,7 +90,11 @@ impl InstallArgs {
         // Only a hint: whoever owns a namespace can put these labels on a Service.
         let elsewhere = Api::<Service>::all(client.clone()).list(&labelled.limit(5)).await;
         let hints = elsewhere.iter().flatten().filter_map(|it| {
-            Some(format!("\n  --purser-namespace {} --release {}", it.namespace()?, release_of(it)?))
+            Some(format!(
+                "\n  --purser-namespace {} --release {}",
+                it.namespace()?,
+                release_of(it)?
+            ))
         });
         match hints.collect::<String>().as_str() {
             "" => bail!("no such {name} is installed in {namespace}; see --purser-namespace"),
@@ -174,7 +178,8 @@ impl Installed<'_> {
         Ok(Channel::tunnelled(&peer, ca, token, move || {
             let (pods, pod) = (pods.clone(), pod.clone());
             async move {
-                let mut forward = pods.portforward(&pod, &[port]).await.map_err(io::Error::other)?;
+                let mut forward =
+                    pods.portforward(&pod, &[port]).await.map_err(io::Error::other)?;
                 forward.take_stream(port).ok_or_else(|| io::Error::other("no port was forwarded"))
             }
         })?)

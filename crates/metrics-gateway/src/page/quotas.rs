@@ -79,9 +79,11 @@ fn cluster_limits(quota: ClusterQuota) -> impl Iterator<Item = Limit> {
         Enforcement::Warn => ", warns only".into(),
         _ => String::new(),
     };
-    let plural = if quota.namespaces == 1 { "" } else { "s" };
-    let label =
-        format!("ClusterQuota {} over {} namespace{plural}{state}", quota.name, quota.namespaces);
+    let plural = if quota.namespace_count == 1 { "" } else { "s" };
+    let label = format!(
+        "ClusterQuota {} over {} namespace{plural}{state}",
+        quota.name, quota.namespace_count
+    );
     quota.resources.into_iter().map(move |ClusterResource { name, hard, used, .. }| Limit {
         quota: label.clone(),
         resource: Resource { name, hard, used, ..Resource::default() },

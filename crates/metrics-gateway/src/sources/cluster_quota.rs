@@ -49,7 +49,7 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
         let labels = Labels::new([("quota", &quota.name)]);
         let enforcement = if quota.enforcement() == Enforcement::Warn { "Warn" } else { "Deny" };
         ready.sample(&labels.clone().with("enforcement", enforcement), u8::from(quota.ready));
-        namespaces.sample(&labels, quota.namespaces);
+        namespaces.sample(&labels, quota.namespace_count);
         for resource in &quota.resources {
             let labels = labels.clone().with("resource", &resource.name);
             for (family, amount) in

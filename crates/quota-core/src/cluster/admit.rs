@@ -166,9 +166,9 @@ impl Ledger {
         (!limited.is_empty()).then_some(Refusal::Exceeded { requested, used, limited })
     }
 
-    /// A request that a later check refuses holds its room for 40 s. So a namespace may hold, in
-    /// reservations, only half of the room that the others leave it. Its first is exempt, or the
-    /// last slot could never be used. An honest burst is let in as fast as it is counted.
+    /// A request that a later check refuses holds its room for 40 s. So a namespace books no more
+    /// once it holds half of the room that the others leave it, and only its first reservation may
+    /// take all that is left. An honest burst is let in as fast as it is counted.
     fn crowds_out_others(&self, request: &Request, charge: &Amounts, hard: &Amounts) -> bool {
         let namespace = &request.namespace;
         if request.dry_run {
@@ -183,9 +183,11 @@ impl Ledger {
                 let own = charged_once(self.reservations_in(namespace), name);
                 let added = self.added(request, name, *amount);
                 let room = hard[name] - self.used[name] - self.reserved(name) + own;
-                added.is_positive()
-                    && (own.is_positive() || restrained)
-                    && (own + added).times(2) > room
+                let is_too_much = match restrained {
+                    true => (own + added).times(2) > room,
+                    false => own.is_positive() && (own.times(2) >= room || own + added >= room),
+                };
+                added.is_positive() && is_too_much
             })
     }
 

@@ -140,6 +140,15 @@ impl Counter {
         self.sightings.inventory.state(kind)
     }
 
+    /// Whether this term has claimed a quota's ledger, and waits for none of its lists. Until
+    /// then the ledger lacks whatever was created while no webhook was registered.
+    pub fn has_listed(&self, quota: &str) -> bool {
+        let is_listed =
+            |it: &Measure| !matches!(self.state(it.kind()), None | Some(KindState::Loading));
+        let tally = self.tallies.get(quota);
+        tally.is_some_and(|tally| tally.epoch.is_some() && tally.measures.values().all(is_listed))
+    }
+
     /// What one namespace uses of a quota. A name whose usage is unknown is absent.
     pub fn share(&self, quota: &str, namespace: &str) -> Amounts {
         let Some(tally) = self.tallies.get(quota) else { return Amounts::new() };

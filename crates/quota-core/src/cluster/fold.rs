@@ -195,20 +195,28 @@ struct Leak {
     last: Instant,
 }
 
+impl Leak {
+    const LONGEST_RESTRAINT: Duration = Duration::from_secs(300);
+
+    /// For as long as it has leaked, so that a loop which goes on gets ever fewer turns.
+    fn restrained_until(&self) -> Instant {
+        let run = self.last.saturating_duration_since(self.began);
+        self.last
+            + if run < CHARGE_LIFETIME { Duration::ZERO } else { run.min(Self::LONGEST_RESTRAINT) }
+    }
+}
+
 impl Leaks {
-    /// A pause this long between two expiries ends a run of them.
+    /// A pause this long, while it was free to book, ends a namespace's run of expiries.
     const FORGIVEN_AFTER: Duration = CHARGE_LIFETIME.saturating_mul(3);
 
     fn note(&mut self, namespace: &str, now: Instant) {
         self.0.entry(namespace.into()).or_insert(Leak { began: now, last: now }).last = now;
     }
 
-    /// For one lifetime after an expiry, those that have leaked for at least as long.
     fn restrained(&mut self, now: Instant) -> BTreeSet<String> {
-        self.0.retain(|_, leak| now < leak.last + Self::FORGIVEN_AFTER);
-        let restrained = self.0.iter().filter(|(_, leak)| {
-            leak.last >= leak.began + CHARGE_LIFETIME && now < leak.last + CHARGE_LIFETIME
-        });
+        self.0.retain(|_, leak| now < leak.restrained_until() + Self::FORGIVEN_AFTER);
+        let restrained = self.0.iter().filter(|(_, leak)| now < leak.restrained_until());
         restrained.map(|(namespace, _)| namespace.clone()).collect()
     }
 }

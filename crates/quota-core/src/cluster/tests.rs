@@ -161,10 +161,10 @@ fn a_warning_quota_books_what_it_would_refuse_and_never_waits() {
 }
 
 #[test]
-fn a_namespace_holds_at_most_half_of_the_room_unconfirmed_and_fills_the_rest_as_it_is_counted() {
+fn a_namespace_stops_at_half_of_the_room_unconfirmed_and_fills_the_rest_as_it_is_counted() {
     let mut team = Team::new(json!({"hard": {"pods": 10}}));
     let mut stored = 0;
-    for expected in [5, 2, 1, 1, 1, 0] {
+    for expected in [5, 3, 1, 1, 0] {
         assert_eq!(team.admitted("a", stored..20), expected);
         for name in stored..stored + expected {
             team.show("pods", Update::Applied(Pod::new("a", name, 1).object()));
@@ -189,6 +189,36 @@ fn a_retry_loop_cannot_keep_the_last_slot() {
     assert_eq!(team.ledger.preview(&Pod::new("b", 9, 1).create()), Verdict::Admit);
     team.wait(40);
     assert_eq!(team.admitted("a", 9..10), 1);
+}
+
+#[test]
+fn a_retry_loop_that_goes_on_holds_the_last_slot_ever_more_seldom() {
+    let (mut team, mut held) = (Team::new(json!({"hard": {"pods": 1}})), 0);
+    for round in 0..360 {
+        team.admitted("a", round..round + 1);
+        held += team.ledger.reservations();
+        team.wait(10);
+    }
+    assert!(held * 6 < 360, "it held the slot in {held} of 360 rounds");
+}
+
+#[test]
+fn one_small_leak_holds_up_no_request_that_leaves_room() {
+    let mut team = Team::new(json!({"hard": {"cpu": 80}}));
+    assert_eq!(team.admitted("a", 0..1), 1);
+    let verdict = |cpu| team.ledger.preview(&Pod::new("a", "large", cpu).create());
+    assert_eq!([78, 79].map(verdict), [Verdict::Admit, Verdict::Wait(Delay::Unconfirmed)]);
+}
+
+#[test]
+fn an_inherited_ledger_is_not_listed_until_this_term_has_listed() {
+    let mut team = Team::new(json!({"hard": {"pods": 9}}));
+    assert!(team.counter.has_listed("team"));
+    team.counter.claimed("team", team.ledger.raise_epoch(0), true);
+    team.show("pods", Update::ListBegan);
+    assert!(!team.counter.has_listed("team") && team.ledger.used.contains_key("pods"));
+    team.show("pods", Update::ListEnded);
+    assert!(team.counter.has_listed("team"));
 }
 
 #[test]

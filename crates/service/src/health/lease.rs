@@ -38,7 +38,11 @@ impl<'a> OwnLease<'a> {
     }
 
     /// Writes `time`, and says whether it is there when the Lease is read again.
-    pub(super) async fn stamp(&mut self, time: SystemTime, failing: &Failing) -> kube::Result<bool> {
+    pub(super) async fn stamp(
+        &mut self,
+        time: SystemTime,
+        failing: &Failing,
+    ) -> kube::Result<bool> {
         let time = Timestamp::try_from(time).unwrap_or_default();
         let stamp = format!("{time:.3}");
         self.find_owner().await;

@@ -20,8 +20,8 @@ use tokio::time::{sleep, timeout, timeout_at};
 
 pub use self::heartbeat::Pulse;
 use self::heartbeat::{Beat, Heartbeat};
-use self::lease::{Failing, OwnLease};
 pub use self::lease::{FAILING_ANNOTATION, LEASE_ANNOTATION, LEASE_LABEL};
+use self::lease::{Failing, OwnLease};
 pub use self::replica::Lifecycle;
 use self::replica::Replica;
 use crate::readiness::{Checks, SHUTDOWN_CHECK};

@@ -33,6 +33,25 @@ groups:
         annotations:
           summary: "{{ $labels.component }} fails its readiness check {{ $labels.check }}."
           remedy: Run `purser status` for the reason; most often it is missing RBAC.
+      - alert: PurserReplicaNotReady
+        expr: max by (job, component, replica, check) (purser_health_lease_check_failing)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.replica }} fails its readiness check {{ $labels.check }}."
+          remedy: Run `purser status` for the reason; most often it is missing RBAC.
+      # Renewal is due when a third is left.
+      - alert: PurserCertificateExpiring
+        expr: |
+          min by (job, component) (
+            (purser_component_certificate_expiration_timestamp_seconds - time())
+            / (purser_component_certificate_expiration_timestamp_seconds - purser_component_certificate_start_timestamp_seconds)
+          ) < 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.component }} has under a tenth of its life left."
+          remedy: Read the log of the last TLS Job, or cert-manager's Events.
       - alert: PurserHeartbeatStale
         expr: |
           max by (job, component, replica) (purser_health_lease_age_seconds > purser_health_lease_deadline_seconds)
@@ -141,12 +160,35 @@ groups:
           summary: "The policy {{ $labels.policy }} delays some requests by over a second."
           remedy: Find its slow rule with `purser stats`, and narrow its match or drop its API calls.
       - alert: PurserPolicyErrors
-        expr: max by (job, cluster, engine, policy) (rate(purser_policy_results_total{result="error"}[10m])) > 0
+        expr: max by (job, cluster, engine, policy) (rate(purser_policy_errors_total[10m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "The policy {{ $labels.policy }} keeps ending in an error."
           remedy: Read its engine's log; a rule probably uses a field that some objects lack.
+      - alert: PurserPolicyFailingOpen
+        expr: max by (job, cluster, engine, policy) (rate(purser_policy_failed_open_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy {{ $labels.policy }} breaks, and lets requests through unchecked."
+          remedy: Mend its expression; a field that some objects lack needs has().
+      - alert: PurserWebhookFailing
+        expr: |
+          max by (job, cluster, webhook) (rate(purser_webhook_errors_total[10m])) > 0
+          or max by (job, cluster, webhook) (rate(purser_webhook_failed_open_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls to the webhook {{ $labels.webhook }} fail, so requests are refused or go unchecked."
+          remedy: Check the webhook's pods, its Service and its certificate.
+      - alert: PurserStatsSourceDown
+        expr: max by (job, cluster, source) (purser_policy_source_up) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The statistics source {{ $labels.source }} is not read whole, so its figures stand still."
+          remedy: Run `purser stats` for the reason.
 
   - name: purser-quotas
     rules:

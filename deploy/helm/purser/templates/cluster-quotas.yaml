@@ -10,7 +10,7 @@
   verbs: [get, list, watch, update, delete]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
-  resourceNames: [{{ include "purser.globalName" (dict "root" . "component" "quota-sync") | quote }}]
+  resourceNames: [{{ include "purser.globalName" (dict "root" . "component" "quota-shares") | quote }}]
   verbs: [get]
 {{- end }}
 

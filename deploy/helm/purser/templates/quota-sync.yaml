@@ -17,8 +17,8 @@ args:
   {{- $us := dict "root" . "component" "quota-sync" }}
   - --webhook-listen={{ .Values.listenAddress }}:9443
   - --webhook-service={{ include "purser.name" $us }}
-  {{- /* The garbage collector then removes the registration at an uninstall, with or without a pod. */}}
-  - {{ printf "--webhook-owner=%s" (include "purser.globalName" $us) | quote }}
+  {{- /* The garbage collector then removes the registration with the feature, with or without a pod. */}}
+  - {{ printf "--webhook-owner=%s" (include "purser.globalName" (dict "root" . "component" "quota-shares")) | quote }}
   {{- with $shared.exemptNamespaces }}
   - {{ printf "--exempt-namespaces=%s" (join "," .) | quote }}
   {{- end }}

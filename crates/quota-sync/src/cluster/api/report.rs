@@ -46,7 +46,7 @@ impl ClusterQuotas {
             ready: quota.is_ready(),
             reason: condition.map_or("Counting".into(), |it| it.reason.clone()),
             message: condition.map(|it| it.message.clone()).unwrap_or_default(),
-            namespaces: ledger.members().len() as u32,
+            namespace_count: ledger.members().len() as u32,
             scopes: terms.scopes().iter().map(ToString::to_string).collect(),
             resources: resources.collect(),
         })

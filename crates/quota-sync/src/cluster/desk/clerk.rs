@@ -20,6 +20,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const MAX_FAILURES: u32 = 3;
 /// Long enough for a leader that was paused to learn that it has lost its Lease.
 const FENCED_PAUSE: Duration = Duration::from_secs(3);
+/// Writes may follow each other for this long before other replicas are given a turn.
+const LONGEST_RUN: Duration = Duration::from_millis(100);
 const MAX_YIELD: Duration = Duration::from_millis(50);
 
 pub(super) struct Clerk {
@@ -43,6 +45,7 @@ impl Clerk {
     }
 
     pub(super) async fn run(mut self) {
+        let mut busy_since = None;
         loop {
             let mut batch = Vec::new();
             let wake = self.wake.take();
@@ -54,8 +57,11 @@ impl Clerk {
             let began = Instant::now();
             self.settle(batch).await;
             // Back to back, our writes would beat every other replica's read and write for ever.
-            if !self.jobs.is_empty() && began.elapsed() > Duration::from_millis(1) {
-                sleep(began.elapsed().mul_f64(rand::random_range(0.0..2.0)).min(MAX_YIELD)).await;
+            if self.jobs.is_empty() {
+                busy_since = None;
+            } else if busy_since.get_or_insert(began).elapsed() > LONGEST_RUN {
+                busy_since = None;
+                sleep(began.elapsed().mul_f64(rand::random_range(1.0..3.0)).min(MAX_YIELD)).await;
             }
         }
     }

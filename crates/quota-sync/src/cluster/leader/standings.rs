@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -33,11 +34,24 @@ type Standing = Result<(), NotReady>;
 
 /// By uid and generation, so that a finding never speaks for a spec that it has not seen.
 #[derive(Default)]
-pub(in crate::cluster) struct Standings(Mutex<HashMap<(String, i64), Standing>>);
+pub(in crate::cluster) struct Standings {
+    found: Mutex<HashMap<(String, i64), Standing>>,
+    left_to_another: AtomicBool,
+}
 
 impl Standings {
     pub(super) fn get(&self, quota: &Quota) -> Option<Standing> {
-        self.0.lock().get(&key(quota)).cloned()
+        self.found.lock().get(&key(quota)).cloned()
+    }
+
+    /// Whether another installation enforces the quotas, and so writes their status.
+    pub(super) fn is_left_to_another(&self) -> bool {
+        self.left_to_another.load(Ordering::Relaxed)
+    }
+
+    /// Returns whether that is news.
+    pub(in crate::cluster) fn leave_to_another(&self, is_left: bool) -> bool {
+        self.left_to_another.swap(is_left, Ordering::Relaxed) != is_left
     }
 
     /// Until this term has looked, the finding of the last one holds.
@@ -52,7 +66,7 @@ impl Standings {
         find: impl Fn(&Quota) -> Standing,
     ) {
         let found: HashMap<_, _> = quotas.iter().map(|quota| (key(quota), find(quota))).collect();
-        if std::mem::replace(&mut *self.0.lock(), found.clone()) != found {
+        if std::mem::replace(&mut *self.found.lock(), found.clone()) != found {
             shared.usage_changed.send_replace(());
         }
     }

@@ -23,7 +23,7 @@ pub(super) async fn keep_published(shared: &ClusterQuotas, standings: &Standings
     let mut changed = shared.usage_changed.subscribe();
     loop {
         let (mut pause, mut failed) = (PACE, false);
-        for quota in shared.all_quotas() {
+        for quota in shared.all_quotas().into_iter().filter(|_| !standings.is_left_to_another()) {
             let status = status(shared, &quota, standings);
             if status == quota.status {
                 continue;
@@ -78,7 +78,7 @@ fn status(shared: &ClusterQuotas, quota: &Quota, standings: &Standings) -> Quota
         summary: resources::summary(ledger.used(), &hard),
         hard,
         used: ledger.used().clone(),
-        namespaces: ledger.members().len(),
+        namespace_count: ledger.members().len(),
         conditions,
     }
 }

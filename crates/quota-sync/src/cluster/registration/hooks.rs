@@ -74,6 +74,11 @@ pub(super) fn of_quota(registration: &Registration, quota: &str) -> Vec<Hook> {
     trusting(hooks.cloned().collect(), None)
 }
 
+/// Whether it has more than the probe.
+pub(super) fn checks_anything(registration: &Registration) -> bool {
+    all(registration).iter().any(|hook| hook.name != PROBE_NAME)
+}
+
 pub(super) fn all(registration: &Registration) -> &[Hook] {
     registration.webhooks.as_deref().unwrap_or_default()
 }

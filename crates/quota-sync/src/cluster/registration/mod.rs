@@ -4,6 +4,7 @@ mod hooks;
 mod keyring;
 mod probe;
 mod registrar;
+mod room;
 mod rules;
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration as Registration;
@@ -17,6 +18,8 @@ use super::ClusterQuotas;
 const NAME: &str = "purser-cluster-quotas";
 /// Set by hand in an emergency. The registration is then neither written nor removed.
 const DISABLED_ANNOTATION: &str = "purser.dev/disabled";
+/// The namespace of the installation that wrote it, where the ledgers are.
+const HOME_ANNOTATION: &str = "purser.dev/namespace";
 
 fn api(shared: &ClusterQuotas) -> Api<Registration> {
     Api::all(shared.state.client().clone())
@@ -24,6 +27,11 @@ fn api(shared: &ClusterQuotas) -> Api<Registration> {
 
 fn is_disabled(registration: &Registration) -> bool {
     registration.annotations().get(DISABLED_ANNOTATION).is_some_and(|value| value == "true")
+}
+
+/// The namespace of another installation, if the registration is that one's.
+fn other_home<'a>(shared: &ClusterQuotas, live: &'a Registration) -> Option<&'a String> {
+    live.annotations().get(HOME_ANNOTATION).filter(|home| **home != shared.store.namespace)
 }
 
 /// Removes the registration if it leads to us, and returns whether it did.

@@ -6,7 +6,8 @@ use kube::api::{Patch, PatchParams};
 use purser_service::error_chain;
 use serde_json::json;
 
-use super::hooks::PROBE_MANAGER;
+use super::Registration;
+use super::hooks::{self, PROBE_MANAGER};
 use crate::cluster::admission::probe_answer;
 use crate::cluster::leader::NotReady;
 use crate::cluster::{ClusterQuotas, resources};
@@ -18,6 +19,8 @@ const GRACE: Duration = Duration::from_secs(5);
 pub(super) struct Prober {
     /// Since when probes have failed, and why the last did.
     failing: Option<(Instant, NotReady)>,
+    /// The digest of the last probe, if that arrived.
+    arrived: Option<String>,
 }
 
 impl Prober {
@@ -29,9 +32,10 @@ impl Prober {
             ..PatchParams::default()
         };
         let quotas = resources::quotas(shared.state.client());
+        self.arrived = None;
         let why = match quotas.patch_status(target, &params, &Patch::Merge(json!({}))).await {
             Err(kube::Error::Api(status)) if status.message.contains(&probe_answer(digest)) => {
-                self.failing = None;
+                (self.failing, self.arrived) = (None, Some(digest.into()));
                 return;
             }
             Err(kube::Error::Api(status)) if status.message.contains("denied the request") => {
@@ -45,8 +49,8 @@ impl Prober {
         self.failing = Some((since, why));
     }
 
-    pub(super) fn has_arrived(&self) -> bool {
-        self.failing.is_none()
+    pub(super) fn has_arrived(&self, live: &Registration) -> bool {
+        self.arrived.is_some() && self.arrived.as_deref() == hooks::probe_digest(live)
     }
 
     /// For a quota whose entries were in the registration that was last probed.

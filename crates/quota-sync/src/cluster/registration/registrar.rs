@@ -17,7 +17,9 @@ use tokio::time::{sleep, timeout};
 
 use super::keyring::{Keyring, SECRET_NAME};
 use super::probe::Prober;
-use super::{NAME, Registration, api, hooks, is_disabled, remove};
+use super::{
+    HOME_ANNOTATION, NAME, Registration, api, hooks, is_disabled, other_home, remove, room,
+};
 use crate::cluster::ClusterQuotas;
 use crate::cluster::leader::{NotReady, Standings, is_counted};
 use crate::cluster::resources::Quota;
@@ -47,6 +49,13 @@ pub(in crate::cluster) async fn keep_registered(
         never = watched.follow(api(shared), selectors, version, |_| edited.notify_one()) => never,
         never = registrar.run(&edited) => never,
     }
+}
+
+/// By quota.
+type Wanted = HashMap<String, Vec<Hook>>;
+
+fn has_entries(live: Option<&Registration>, quota: &Quota) -> bool {
+    live.is_some_and(|live| !hooks::of_quota(live, &quota.name).is_empty())
 }
 
 struct Registrar<'a> {
@@ -83,6 +92,13 @@ impl Registrar<'_> {
     async fn reconcile(&mut self) -> Result<bool, Error> {
         let Some(quotas) = self.shared.known_quotas() else { return Ok(false) };
         let mut live = api(self.shared).get_opt(NAME).await?;
+        let other = live.as_ref().and_then(|live| other_home(self.shared, live));
+        if self.standings.leave_to_another(other.is_some()) && other.is_some() {
+            tracing::warn!(namespace = other, "another installation enforces the ClusterQuotas");
+        }
+        if other.is_some() {
+            return Ok(true);
+        }
         if live.as_ref().is_some_and(is_disabled) {
             let why = NotReady::new(
                 "Disabled",
@@ -93,13 +109,12 @@ impl Registrar<'_> {
             self.standings.replace(self.shared, &quotas, |_| Err(why.clone()));
             return Ok(true);
         }
-        let (address, exempt) = (&self.shared.address, &self.shared.exempt);
-        let wanted: HashMap<_, _> =
-            quotas.iter().map(|it| (&it.name, hooks::for_quota(it, address, exempt))).collect();
+        let wanted = self.wanted(&quotas, live.as_ref());
         let held_back = self.register(&quotas, &wanted, &mut live).await?;
         let is_registered = |quota: &Quota| {
             let registered = live.as_ref().map(|live| hooks::of_quota(live, &quota.name));
-            registered.is_some_and(|hooks| !hooks.is_empty() && hooks == wanted[&quota.name])
+            registered
+                .is_some_and(|hooks| !hooks.is_empty() && wanted.get(&quota.name) == Some(&hooks))
         };
         if let Some((quota, live)) = quotas.first().zip(live.as_ref()) {
             let digest = hooks::probe_digest(live).unwrap_or_default();
@@ -107,32 +122,66 @@ impl Registrar<'_> {
         }
         self.standings.replace(self.shared, &quotas, |quota| match &held_back {
             _ if is_registered(quota) => self.prober.verdict(self.standings.is_proven(quota)),
+            _ if !wanted.contains_key(&quota.name) => {
+                Err(NotReady::new("TooManyQuotas", "the webhook's registration has no room for it"))
+            }
             Some(why) => Err(why.clone()),
+            None if live.is_some() => self.prober.verdict(false).and(Err(NotReady::counting())),
             None => Err(NotReady::counting()),
         });
-        let awaited = |quota: &Arc<Quota>| !wanted[&quota.name].is_empty() && !is_registered(quota);
+        let awaited = |quota: &Arc<Quota>| {
+            wanted.get(&quota.name).is_some_and(|hooks| !hooks.is_empty()) && !is_registered(quota)
+        };
         Ok(held_back.is_none()
             && !quotas.iter().any(awaited)
-            && (live.is_none() || self.prober.has_arrived()))
+            && live.as_ref().is_none_or(|live| self.prober.has_arrived(live)))
+    }
+
+    /// The entries of each quota for which there is room.
+    fn wanted(&self, quotas: &[Arc<Quota>], live: Option<&Registration>) -> Wanted {
+        let (address, exempt) = (&self.shared.address, &self.shared.exempt);
+        let entries: Vec<_> =
+            quotas.iter().map(|it| hooks::for_quota(it, address, exempt)).collect();
+        let claims =
+            entries.iter().zip(quotas).map(|(hooks, it)| (&hooks[..], has_entries(live, it)));
+        let has_room = room::share_out(&claims.collect::<Vec<_>>());
+        let named = quotas.iter().map(|quota| quota.name.clone()).zip(entries);
+        named.zip(has_room).filter_map(|(entries, has_room)| has_room.then_some(entries)).collect()
+    }
+
+    /// What the registration should hold now.
+    fn entries(
+        &self,
+        quotas: &[Arc<Quota>],
+        wanted: &Wanted,
+        live: Option<&Registration>,
+    ) -> Vec<Hook> {
+        // Until a quota is counted, its entries could only refuse, or admit too much.
+        let enforceable = quotas.iter().filter(|quota| {
+            let has_listed = self.shared.read_counter(|counter| counter.has_listed(&quota.name));
+            has_entries(live, quota) || has_listed == Some(true) && is_counted(self.shared, quota)
+        });
+        let mut entries: Vec<_> =
+            enforceable.filter_map(|quota| wanted.get(&quota.name)).flatten().cloned().collect();
+        if entries.is_empty() {
+            return entries;
+        }
+        // Entries that fail closed would lock a cluster whose API server cannot reach us.
+        if !live.is_some_and(|live| hooks::checks_anything(live) || self.prober.has_arrived(live)) {
+            entries.clear();
+        }
+        entries.push(hooks::probe(&entries, &self.shared.address, &self.shared.exempt));
+        entries
     }
 
     /// Brings the registration up to date, or returns why only its certificate was.
     async fn register(
         &mut self,
         quotas: &[Arc<Quota>],
-        wanted: &HashMap<&String, Vec<Hook>>,
+        wanted: &Wanted,
         live: &mut Option<Registration>,
     ) -> Result<Option<NotReady>, Error> {
-        // Until a quota is counted, its entries could only refuse.
-        let enforceable = quotas.iter().filter(|quota| {
-            is_counted(self.shared, quota)
-                || live.as_ref().is_some_and(|live| !hooks::of_quota(live, &quota.name).is_empty())
-        });
-        let mut entries: Vec<_> =
-            enforceable.flat_map(|quota| wanted[&quota.name].clone()).collect();
-        if !entries.is_empty() {
-            entries.push(hooks::probe(&entries, &self.shared.address, &self.shared.exempt));
-        }
+        let mut entries = self.entries(quotas, wanted, live.as_ref());
         let current =
             hooks::trusting(live.as_ref().map(hooks::all).unwrap_or_default().to_vec(), None);
         let going_down = self.shared.health.lifecycle().borrow().going_down;
@@ -181,7 +230,9 @@ impl Registrar<'_> {
         if live.as_ref().is_some_and(|live| hooks::all(live) == entries) {
             return Ok(());
         }
-        let metadata = self.metadata(NAME, live.as_ref().map(|live| &live.metadata)).await?;
+        let mut metadata = self.metadata(NAME, live.as_ref().map(|live| &live.metadata)).await?;
+        let home = self.shared.store.namespace.clone();
+        metadata.annotations.get_or_insert_default().insert(HOME_ANNOTATION.into(), home);
         let (next, params) =
             (Registration { metadata, webhooks: Some(entries) }, PostParams::default());
         *live = Some(match live {

@@ -14,7 +14,7 @@ spec:
       additionalPrinterColumns:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Enforcement, type: string, jsonPath: .spec.enforcement}
-        - {name: Namespaces, type: integer, jsonPath: .status.namespaces}
+        - {name: Namespaces, type: integer, jsonPath: .status.namespaceCount}
         - {name: Used, type: string, jsonPath: .status.summary}
         - {name: Reason, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
@@ -37,6 +37,24 @@ spec:
                     (has(self.namespaceSelector.matchLabels) && size(self.namespaceSelector.matchLabels) > 0 ||
                     has(self.namespaceSelector.matchExpressions) && size(self.namespaceSelector.matchExpressions) > 0))
                   message: "give either a namespaceSelector that is not empty, or allNamespaces: true"
+                - rule: >-
+                    !(has(self.scopes) && self.scopes.exists(it, it != 'VolumeAttributesClass') ||
+                    has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) &&
+                    self.scopeSelector.matchExpressions.exists(it, it.scopeName != 'VolumeAttributesClass')) ||
+                    self.hard.all(name, name.matches('^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$'))
+                  message: with a scope of pods, each name must count pods or their resources
+                - rule: >-
+                    !(has(self.scopes) && self.scopes.exists(it, it == 'BestEffort') ||
+                    has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) &&
+                    self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'BestEffort')) ||
+                    self.hard.all(name, name.matches('^((count/)?pods)$'))
+                  message: with the scope BestEffort, only pods can be counted
+                - rule: >-
+                    !(has(self.scopes) && self.scopes.exists(it, it == 'VolumeAttributesClass') ||
+                    has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) &&
+                    self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'VolumeAttributesClass')) ||
+                    self.hard.all(name, name.matches('^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$'))
+                  message: with the scope VolumeAttributesClass, each name must count claims or their storage
               properties:
                 namespaceSelector:
                   description: The namespaces that share the budget, by their labels.
@@ -145,7 +163,7 @@ spec:
                   description: What the objects in all of the namespaces use.
                   type: object
                   additionalProperties: {type: string}
-                namespaces: {description: How many namespaces are counted., type: integer}
+                namespaceCount: {description: How many namespaces are counted., type: integer}
                 summary: {description: Used and hard on one line., type: string}
                 conditions:
                   description: Ready is True while this generation of the spec is being enforced.

@@ -50,11 +50,11 @@ pub(super) struct Quota {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct QuotaStatus {
     pub(super) hard: Amounts,
     pub(super) used: Amounts,
-    pub(super) namespaces: usize,
+    pub(super) namespace_count: usize,
     pub(super) summary: String,
     pub(super) conditions: Vec<Condition>,
 }

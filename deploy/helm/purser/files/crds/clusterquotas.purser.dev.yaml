@@ -20,7 +20,7 @@ spec:
     - jsonPath: .spec.enforcement
       name: Enforcement
       type: string
-    - jsonPath: .status.namespaces
+    - jsonPath: .status.namespaceCount
       name: Namespaces
       type: integer
     - jsonPath: .status.summary
@@ -200,6 +200,14 @@ spec:
                 && (has(self.namespaceSelector.matchLabels) &&
                 size(self.namespaceSelector.matchLabels) > 0 || has(self.namespaceSelector.matchExpressions) &&
                 size(self.namespaceSelector.matchExpressions) > 0))
+            - message: with a scope of pods, each name must count pods or their resources
+              rule: "!(has(self.scopes) && self.scopes.exists(it, it != 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName != 'VolumeAttributesClass')) || self.hard.all(name, name.matches('^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$'))"
+            - message: with the scope BestEffort, only pods can be counted
+              rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'BestEffort') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'BestEffort')) || self.hard.all(name, name.matches('^((count/)?pods)$'))"
+            - message: >-
+                with the scope VolumeAttributesClass, each name must count claims or their
+                storage
+              rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'VolumeAttributesClass')) || self.hard.all(name, name.matches('^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$'))"
           status:
             properties:
               conditions:
@@ -232,7 +240,7 @@ spec:
                   type: string
                 description: The limits that admission goes by.
                 type: object
-              namespaces:
+              namespaceCount:
                 description: How many namespaces are counted.
                 type: integer
               summary:
