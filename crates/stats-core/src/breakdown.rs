@@ -130,9 +130,9 @@ mod tests {
     fn namespaces_are_exact_up_to_32() {
         let mut summary = BlockedNamespaces::default();
         (0..32).for_each(|namespace| summary.add(&namespace.to_string(), 2));
-        assert_eq!((summary.ranked().len(), summary.ranked()[0]), (32, ("0", 2, 2)));
+        assert_eq!((summary.ranked(99).len(), summary.ranked(99)[0]), (32, ("0", 2, 2)));
         summary.record("one more");
-        assert_eq!((summary.ranked().len(), summary.ranked()[0]), (32, ("0", 1, 2)));
+        assert_eq!((summary.ranked(99).len(), summary.ranked(99)[0]), (32, ("0", 1, 2)));
     }
 
     proptest! {

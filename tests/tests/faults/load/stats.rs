@@ -128,6 +128,6 @@ impl Store {
         let mut client = StatsServiceClient::new(replica.channel(&self.reader));
         let stats = client.get_policy_stats(request).await?.into_inner().stats.unwrap();
         let total = stats.admission.unwrap().total.unwrap();
-        Ok(Total { evaluations: total.evaluations, rules_applied: total.rules_applied })
+        Ok(Total { evaluations: total.evaluations(), rules_applied: total.rules_applied() })
     }
 }
