@@ -191,5 +191,8 @@ async fn a_source_without_rights_says_so_and_shows_no_zeros(cluster: &ControlPla
     let aggregator = Running::start(AGGREGATOR, &flags).await;
     becomes(true, async || aggregator.process.log().contains("403 Forbidden")).await;
     assert_eq!(aggregator.metric(r#"purser_stats_source_up{source="apiserver"}"#).await, Some(0.0));
-    assert_eq!(purser_stats(&aggregator, &[]).await.success(), "No policies found.\n");
+    assert_eq!(
+        purser_stats(&aggregator, &[]).await.success(),
+        "No policies found.\n\nThe source apiserver is down, so figures lack it: /metrics answered 403 Forbidden\n"
+    );
 }
