@@ -136,12 +136,14 @@ async fn write_the_files_of_a_new_format() {
     for store in [sqlite(&file), database.url()] {
         let mut aggregator = aggregator(&store).await;
         send(&aggregator, 1).await;
-        // An export moves the first round into slots, and the second stays in the journal.
+        // An export moves the first round into slots. A kill leaves the second in the journal.
         purser_stats(&aggregator, "export", &folder.path().join("first")).await;
         fs::remove_file(folder.path().join("first")).unwrap();
         send(&aggregator, 2).await;
-        assert!(aggregator.terminate().await.success());
+        aggregator.process.kill();
     }
+    let checkpoint = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('PRAGMA wal_checkpoint(TRUNCATE)')";
+    run(tool("python3"), &["-c", checkpoint, file.to_str().unwrap()], "").await.success();
     fs::copy(&file, released("sqlite.db")).unwrap();
     let dump =
         run(tool("pg_dump"), &["--inserts", "--no-owner", &database.url()], "").await.success();
