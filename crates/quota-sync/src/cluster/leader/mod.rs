@@ -46,7 +46,7 @@ pub(super) async fn run(shared: &Arc<ClusterQuotas>) -> Infallible {
         tokio::select! {
             never = Box::pin(count::run(shared, &namespaces)) => never,
             never = Box::pin(status::keep_published(shared, &standings)) => never,
-            never = Box::pin(shares::keep_published(shared, &namespaces)) => never,
+            never = Box::pin(shares::keep_published(shared, &namespaces, &standings)) => never,
         }
     };
     tokio::select! {

@@ -15,7 +15,7 @@ use rand::seq::SliceRandom;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::Namespaces;
+use super::{Namespaces, Standings};
 use crate::cluster::ClusterQuotas;
 use crate::cluster::resources::{
     self, API_VERSION, FIELD_MANAGER, QUOTA_LABEL, Quota, SHARE_KIND, ShareStatus,
@@ -37,7 +37,11 @@ struct Published {
 /// What a share should be, or `None` if it should go.
 type Wanted = Option<(Arc<Quota>, ShareStatus)>;
 
-pub(super) async fn keep_published(shared: &ClusterQuotas, namespaces: &Namespaces) -> Infallible {
+pub(super) async fn keep_published(
+    shared: &ClusterQuotas,
+    namespaces: &Namespaces,
+    standings: &Standings,
+) -> Infallible {
     let published = Cache::default();
     let project = |share: DynamicObject| {
         let version = share.metadata.resource_version.as_ref().and_then(|it| it.parse().ok());
@@ -51,7 +55,8 @@ pub(super) async fn keep_published(shared: &ClusterQuotas, namespaces: &Namespac
         let mut changed = shared.usage_changed.subscribe();
         tokio::join!(published.synced(), namespaces.synced(), shared.ledgers.synced());
         loop {
-            let writes = due(shared, namespaces, &published);
+            let writes = standings.are_ours().then(|| due(shared, namespaces, &published));
+            let writes = writes.unwrap_or_default();
             for (key, wanted) in &writes {
                 if let Err(error) = write(shared, key, wanted).await {
                     tracing::warn!(share = %key, error = error_chain(&error), "cannot write a ClusterQuotaShare");

@@ -36,7 +36,8 @@ type Standing = Result<(), NotReady>;
 #[derive(Default)]
 pub(in crate::cluster) struct Standings {
     found: Mutex<HashMap<(String, i64), Standing>>,
-    left_to_another: AtomicBool,
+    /// The registrar has looked, and found no other installation at work.
+    are_ours: AtomicBool,
 }
 
 impl Standings {
@@ -44,14 +45,15 @@ impl Standings {
         self.found.lock().get(&key(quota)).cloned()
     }
 
-    /// Whether another installation enforces the quotas, and so writes their status.
-    pub(super) fn is_left_to_another(&self) -> bool {
-        self.left_to_another.load(Ordering::Relaxed)
+    /// Whether we, and no other installation, write the quotas' status and shares.
+    pub(super) fn are_ours(&self) -> bool {
+        self.are_ours.load(Ordering::Relaxed)
     }
 
-    /// Returns whether that is news.
-    pub(in crate::cluster) fn leave_to_another(&self, is_left: bool) -> bool {
-        self.left_to_another.swap(is_left, Ordering::Relaxed) != is_left
+    pub(in crate::cluster) fn set_ours(&self, shared: &ClusterQuotas, are_ours: bool) {
+        if self.are_ours.swap(are_ours, Ordering::Relaxed) != are_ours {
+            shared.usage_changed.send_replace(());
+        }
     }
 
     /// Until this term has looked, the finding of the last one holds.

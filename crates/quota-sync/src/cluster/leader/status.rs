@@ -23,7 +23,7 @@ pub(super) async fn keep_published(shared: &ClusterQuotas, standings: &Standings
     let mut changed = shared.usage_changed.subscribe();
     loop {
         let (mut pause, mut failed) = (PACE, false);
-        for quota in shared.all_quotas().into_iter().filter(|_| !standings.is_left_to_another()) {
+        for quota in shared.all_quotas().into_iter().filter(|_| standings.are_ours()) {
             let status = status(shared, &quota, standings);
             if status == quota.status {
                 continue;

@@ -55,7 +55,9 @@ pub(super) fn for_quota(quota: &Quota, address: &Address, exempt: &[String]) -> 
 /// the API server has loaded them and can reach us. It needs no right to create a tenant's objects.
 pub(super) fn probe(beside: &[Hook], address: &Address, exempt: &[String]) -> Hook {
     let mut hasher = DefaultHasher::new();
-    serde_json::to_string(beside).unwrap_or_default().hash(&mut hasher);
+    serde_json::to_string(&(beside, client_config(address, "")))
+        .unwrap_or_default()
+        .hash(&mut hasher);
     let path = format!("{PROBE_PATH}/{:016x}", hasher.finish());
     let is_ours =
         format!("request.dryRun && request.options.?fieldManager.orValue('') == '{PROBE_MANAGER}'");
@@ -72,11 +74,6 @@ pub(super) fn of_quota(registration: &Registration, quota: &str) -> Vec<Hook> {
     let names = ["create", "update"].map(|operation| hook_name(operation, quota));
     let hooks = all(registration).iter().filter(|hook| names.contains(&hook.name));
     trusting(hooks.cloned().collect(), None)
-}
-
-/// Whether it has more than the probe.
-pub(super) fn checks_anything(registration: &Registration) -> bool {
-    all(registration).iter().any(|hook| hook.name != PROBE_NAME)
 }
 
 pub(super) fn all(registration: &Registration) -> &[Hook] {

@@ -2,9 +2,9 @@
 
 mod hooks;
 mod keyring;
+mod plan;
 mod probe;
 mod registrar;
-mod room;
 mod rules;
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration as Registration;

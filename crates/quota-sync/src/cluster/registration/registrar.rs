@@ -1,9 +1,8 @@
 //! The leader's loop that keeps the certificate and the registration right, and probes them.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook as Hook;
 use k8s_openapi::api::core::v1::Secret;
@@ -16,15 +15,16 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::keyring::{Keyring, SECRET_NAME};
+use super::plan::{self, Wanted};
 use super::probe::Prober;
-use super::{
-    HOME_ANNOTATION, NAME, Registration, api, hooks, is_disabled, other_home, remove, room,
-};
+use super::{HOME_ANNOTATION, NAME, Registration, api, hooks, is_disabled, other_home, remove};
 use crate::cluster::ClusterQuotas;
-use crate::cluster::leader::{NotReady, Standings, is_counted};
+use crate::cluster::leader::{NotReady, Standings};
 use crate::cluster::resources::Quota;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
+/// Until then, another installation may only be restarting.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
@@ -43,19 +43,17 @@ pub(in crate::cluster) async fn keep_registered(
     let (watched, edited) = (Cache::default(), Notify::new());
     let selectors = ListParams::default().fields(&format!("metadata.name={NAME}"));
     let version = |registration: Registration| registration.metadata.resource_version;
-    let registrar =
-        Registrar { shared, standings, prober: Prober::default(), next_rotation: PROBE_INTERVAL };
+    let registrar = Registrar {
+        shared,
+        standings,
+        prober: Prober::default(),
+        next_rotation: PROBE_INTERVAL,
+        other_heard: None,
+    };
     tokio::select! {
         never = watched.follow(api(shared), selectors, version, |_| edited.notify_one()) => never,
         never = registrar.run(&edited) => never,
     }
-}
-
-/// By quota.
-type Wanted = HashMap<String, Vec<Hook>>;
-
-fn has_entries(live: Option<&Registration>, quota: &Quota) -> bool {
-    live.is_some_and(|live| !hooks::of_quota(live, &quota.name).is_empty())
 }
 
 struct Registrar<'a> {
@@ -63,6 +61,8 @@ struct Registrar<'a> {
     standings: &'a Standings,
     prober: Prober,
     next_rotation: Duration,
+    /// When the installation whose registration it is last answered, or was first seen.
+    other_heard: Option<Instant>,
 }
 
 impl Registrar<'_> {
@@ -75,6 +75,7 @@ impl Registrar<'_> {
                 if std::mem::replace(&mut last_error, error.clone()) != error {
                     tracing::warn!(error, "cannot keep the webhook registered; retrying");
                 }
+                self.standings.set_ours(self.shared, self.other_heard.is_none());
                 self.standings.fail_unproven(self.shared, NotReady::new("NotRegistered", error));
                 false
             });
@@ -92,11 +93,7 @@ impl Registrar<'_> {
     async fn reconcile(&mut self) -> Result<bool, Error> {
         let Some(quotas) = self.shared.known_quotas() else { return Ok(false) };
         let mut live = api(self.shared).get_opt(NAME).await?;
-        let other = live.as_ref().and_then(|live| other_home(self.shared, live));
-        if self.standings.leave_to_another(other.is_some()) && other.is_some() {
-            tracing::warn!(namespace = other, "another installation enforces the ClusterQuotas");
-        }
-        if other.is_some() {
+        if self.stands_back(&quotas, live.as_ref()).await {
             return Ok(true);
         }
         if live.as_ref().is_some_and(is_disabled) {
@@ -109,7 +106,7 @@ impl Registrar<'_> {
             self.standings.replace(self.shared, &quotas, |_| Err(why.clone()));
             return Ok(true);
         }
-        let wanted = self.wanted(&quotas, live.as_ref());
+        let wanted = plan::wanted(self.shared, &quotas, live.as_ref());
         let held_back = self.register(&quotas, &wanted, &mut live).await?;
         let is_registered = |quota: &Quota| {
             let registered = live.as_ref().map(|live| hooks::of_quota(live, &quota.name));
@@ -137,41 +134,25 @@ impl Registrar<'_> {
             && live.as_ref().is_none_or(|live| self.prober.has_arrived(live)))
     }
 
-    /// The entries of each quota for which there is room.
-    fn wanted(&self, quotas: &[Arc<Quota>], live: Option<&Registration>) -> Wanted {
-        let (address, exempt) = (&self.shared.address, &self.shared.exempt);
-        let entries: Vec<_> =
-            quotas.iter().map(|it| hooks::for_quota(it, address, exempt)).collect();
-        let claims =
-            entries.iter().zip(quotas).map(|(hooks, it)| (&hooks[..], has_entries(live, it)));
-        let has_room = room::share_out(&claims.collect::<Vec<_>>());
-        let named = quotas.iter().map(|quota| quota.name.clone()).zip(entries);
-        named.zip(has_room).filter_map(|(entries, has_room)| has_room.then_some(entries)).collect()
-    }
-
-    /// What the registration should hold now.
-    fn entries(
-        &self,
-        quotas: &[Arc<Quota>],
-        wanted: &Wanted,
-        live: Option<&Registration>,
-    ) -> Vec<Hook> {
-        // Until a quota is counted, its entries could only refuse, or admit too much.
-        let enforceable = quotas.iter().filter(|quota| {
-            let has_listed = self.shared.read_counter(|counter| counter.has_listed(&quota.name));
-            has_entries(live, quota) || has_listed == Some(true) && is_counted(self.shared, quota)
-        });
-        let mut entries: Vec<_> =
-            enforceable.filter_map(|quota| wanted.get(&quota.name)).flatten().cloned().collect();
-        if entries.is_empty() {
-            return entries;
+    /// Whether the registration is that of another installation, which still answers its probe.
+    async fn stands_back(&mut self, quotas: &[Arc<Quota>], live: Option<&Registration>) -> bool {
+        let other = live.and_then(|live| Some((live, other_home(self.shared, live)?)));
+        let Some((live, namespace)) = other else {
+            self.other_heard = None;
+            self.standings.set_ours(self.shared, true);
+            return false;
+        };
+        if self.other_heard.is_none() {
+            tracing::warn!(namespace, "another installation enforces the ClusterQuotas");
         }
-        // Entries that fail closed would lock a cluster whose API server cannot reach us.
-        if !live.is_some_and(|live| hooks::checks_anything(live) || self.prober.has_arrived(live)) {
-            entries.clear();
+        if let Some((quota, digest)) = quotas.first().zip(hooks::probe_digest(live)) {
+            self.prober.probe(self.shared, &quota.name, digest).await;
+            self.other_heard.take_if(|_| self.prober.has_arrived(live));
         }
-        entries.push(hooks::probe(&entries, &self.shared.address, &self.shared.exempt));
-        entries
+        let is_alive =
+            self.other_heard.get_or_insert_with(Instant::now).elapsed() < ABANDONED_AFTER;
+        self.standings.set_ours(self.shared, !is_alive);
+        is_alive
     }
 
     /// Brings the registration up to date, or returns why only its certificate was.
@@ -181,7 +162,10 @@ impl Registrar<'_> {
         wanted: &Wanted,
         live: &mut Option<Registration>,
     ) -> Result<Option<NotReady>, Error> {
-        let mut entries = self.entries(quotas, wanted, live.as_ref());
+        let is_reached = live.as_ref().is_some_and(|live| {
+            hooks::leads_to(live, &self.shared.address) && self.prober.has_arrived(live)
+        });
+        let mut entries = plan::entries(self.shared, quotas, wanted, live.as_ref(), is_reached);
         let current =
             hooks::trusting(live.as_ref().map(hooks::all).unwrap_or_default().to_vec(), None);
         let going_down = self.shared.health.lifecycle().borrow().going_down;
