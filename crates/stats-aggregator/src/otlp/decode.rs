@@ -40,7 +40,7 @@ struct Fields<'a> {
     flags: u64,
 }
 
-/// `cluster` is for resources that name none. Returns whether any resource is of that cluster.
+/// `cluster` is for resources that name none. Returns whether that cluster's Kyverno was heard.
 pub(super) fn collect(
     request: &[u8],
     cluster: &str,
@@ -57,13 +57,18 @@ pub(super) fn collect(
         })?;
         let named = attributes.iter().find(|(key, _)| *key == CLUSTER_ATTRIBUTE);
         let named = named.map_or(cluster, |(_, name)| name);
-        is_ours |= named == cluster;
+        let before = collector.accepted();
         collector.begin_resource(named, &attributes);
         for_each(resource_metrics, 2, |scope_metrics| {
             for_each(scope_metrics, 2, |metric| {
                 collect_metric(metric, readable, &mut point, collector)
             })
-        })
+        })?;
+        // A Kyverno that has evaluated nothing yet may have no point of ours to send.
+        let is_kyverno =
+            attributes.iter().any(|(key, name)| *key == "service.name" && name == "kyverno");
+        is_ours |= named == cluster && (is_kyverno || collector.accepted() > before);
+        Ok(())
     })?;
     Ok(is_ours)
 }

@@ -3,7 +3,7 @@
 //! Baselines belong to the process that a page came from and not to its address, so it does not
 //! matter by which way, or how often, a server is reached.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use futures::future::join_all;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -21,15 +21,15 @@ const MAX_SERVERS: usize = 16;
 /// Where the servers are hidden, each attempt would hold up the round until its timeout.
 const RETRY_UNREACHABLE_AFTER: Duration = Duration::from_secs(300);
 /// Through a load balancer, chance alone would seldom miss a server for this many rounds.
-const SHORT_ROUNDS_BY_CHANCE: u32 = 20;
+const RECENT_ROUNDS: usize = 20;
 const START_HEADER: &str = "Process-Start-Time-Unix";
 
 pub(super) struct ApiServers {
     cluster: Cluster,
     usual: Client,
     direct: BTreeMap<String, Server>,
-    /// Rounds in a row that missed a server.
-    short_rounds: u32,
+    /// The processes that each of the last rounds reached.
+    recent: VecDeque<BTreeSet<u64>>,
 }
 
 struct Server {
@@ -41,7 +41,7 @@ struct Server {
 impl ApiServers {
     pub(super) fn new(cluster: Cluster) -> Result<Self, purser_service::Error> {
         let usual = cluster.separate_client(None)?;
-        Ok(Self { usual, cluster, direct: BTreeMap::new(), short_rounds: 0 })
+        Ok(Self { usual, cluster, direct: BTreeMap::new(), recent: VecDeque::new() })
     }
 
     pub(super) async fn read(&mut self, feed: &Feed) -> Round {
@@ -63,10 +63,11 @@ impl ApiServers {
             }
         }
         let reached = processes.len();
-        self.short_rounds =
-            if reached < expected { self.short_rounds.saturating_add(1) } else { 0 };
-        if self.short_rounds > SHORT_ROUNDS_BY_CHANCE {
-            problem.get_or_insert(format!("only {reached} of {expected} API servers are reached"));
+        self.recent.push_front(processes);
+        self.recent.truncate(RECENT_ROUNDS);
+        let lately = BTreeSet::from_iter(self.recent.iter().flatten()).len();
+        if self.recent.len() == RECENT_ROUNDS && lately < expected {
+            problem.get_or_insert(format!("only {lately} of {expected} API servers are reached"));
         }
         Round { expected, reached, problem }
     }

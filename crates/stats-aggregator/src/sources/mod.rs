@@ -108,20 +108,25 @@ impl Sources {
     /// Returns after shutdown.
     pub(crate) async fn run(self) {
         let Self { pushes, tasks, interval, shutdown } = self;
-        let (cluster, read) =
-            (pushes.cluster.clone(), Vec::from_iter(tasks.iter().map(|task| task.feed.source)));
-        let turned_off = pushes.store.change_statuses(move |it, _| it.keep_only(&cluster, &read));
-        // If this fails, a source that was turned off shows as down for a day.
-        let _ = shutdown.run_until_cancelled(turned_off).await;
+        let mut read = Vec::from_iter(tasks.iter().map(|task| task.feed.source));
+        if !read.contains(&Source::KyvernoScrape) {
+            // Pushes need no flag.
+            read.push(Source::KyvernoPush);
+        }
         let tasks =
             JoinSet::from_iter(tasks.into_iter().map(|task| task.run(interval, shutdown.clone())));
         let forget = async {
-            while shutdown.run_until_cancelled(tokio::time::sleep(FORGET_EVERY)).await.is_some() {
-                // The store logs its failures, and the next time makes up for them.
+            // The store logs its failures, and the next time makes up for them.
+            loop {
+                // Again each time, as an older replica may still have read what is now turned off.
+                let (cluster, read) = (pushes.cluster.clone(), read.clone());
+                let _ =
+                    pushes.store.change_statuses(move |it, _| it.keep_only(&cluster, &read)).await;
+                tokio::time::sleep(FORGET_EVERY).await;
                 let _ = pushes.store.forget_expired().await;
             }
         };
-        tokio::join!(tasks.join_all(), forget);
+        tokio::join!(tasks.join_all(), shutdown.run_until_cancelled(forget));
     }
 }
 

@@ -5,19 +5,21 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Source;
-use super::collector::KEPT;
 use super::note::id_of;
 use super::point::Meaning;
 use crate::window::MINUTE;
 use crate::{Micros, Stored};
 
-/// Past this many, a lapsed claim is kept for an hour, and not for as long as baselines are.
-const MANY_CLAIMS: usize = 100_000;
+const KEPT_AFTER_LAPSE: Micros = 60 * MINUTE;
 
 /// One cluster's. A claim covers one cause and phase of a policy, since Kyverno's controllers
 /// share the work that way and each can be set to push or not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Claims(BTreeMap<u64, Claim>);
+pub(super) struct Claims {
+    claims: BTreeMap<u64, Claim>,
+    /// The latest `counted_by` among each source's claims that were forgotten.
+    forgotten: BTreeMap<Source, Micros>,
+}
 
 impl Stored for Claims {}
 
@@ -58,15 +60,16 @@ impl Claims {
     ) -> Standing {
         let (policy, part) = (&meaning.policy, [meaning.cause as u8, meaning.phase as u8]);
         let id = id_of(&[policy.name.as_bytes(), policy.engine.as_bytes(), &part]);
+        let of_others = self.forgotten.iter().filter(|(holder, _)| **holder != source);
         let fresh = Claim {
             holder: source,
             until: now.saturating_add(term),
             // Renewing in steps spares most readings a write.
             counted_by: now.saturating_add(term / 4),
-            other_counted_by: None,
+            other_counted_by: of_others.map(|(_, counted_by)| *counted_by).max(),
             contested: false,
         };
-        let claim = self.0.entry(id).or_insert_with(|| fresh.clone());
+        let claim = self.claims.entry(id).or_insert_with(|| fresh.clone());
         let mut has_gap = false;
         if claim.holder == source {
             if now > claim.counted_by {
@@ -83,7 +86,9 @@ impl Claims {
     }
 
     pub(super) fn forget_lapsed(&mut self, now: Micros) {
-        let kept = if self.0.len() > MANY_CLAIMS { 60 * MINUTE } else { KEPT };
-        self.0.retain(|_, claim| claim.until > now - kept);
+        for (_, claim) in self.claims.extract_if(.., |_, it| it.until <= now - KEPT_AFTER_LAPSE) {
+            let latest = self.forgotten.entry(claim.holder).or_default();
+            *latest = claim.counted_by.max(*latest);
+        }
     }
 }

@@ -88,6 +88,11 @@ impl<'a> Collector<'a> {
         self.tally(point.metric, outcome);
     }
 
+    /// How many points have been taken so far.
+    pub fn accepted(&self) -> u64 {
+        self.accepted
+    }
+
     pub fn reject(&mut self, metric: &str, problem: Malformed) {
         self.tally(metric, Err(problem));
     }

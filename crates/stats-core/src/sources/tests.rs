@@ -259,6 +259,10 @@ fn a_source_that_takes_over_leaves_out_what_the_other_may_have_counted() {
         }
         books.push(&[counted(ENFORCED, 9)]);
         books.now += 3 * 60 * MINUTE;
+        if !had_a_baseline {
+            // Any change forgets the claims that have lapsed.
+            books.push(&[counted(&format!("{ENFORCED} policy_name=other"), 1)]);
+        }
         books.scrape(100.0, Some(9));
         books.scrape(100.0, Some(10));
         let applied = books.count(Engine::Kyverno, "p", Count::RulesApplied);
