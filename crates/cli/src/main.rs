@@ -57,6 +57,7 @@ fn main() -> ExitCode {
     let matches = flags::with_environment(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = process::runtime(4).map_err(anyhow::Error::from).and_then(|runtime| {
+        remote::check_one_target(&matches)?;
         let outcome = runtime.block_on(run(cli.command));
         runtime.shutdown_background();
         outcome

@@ -9,13 +9,12 @@ use purser_proto::gateway::v1::{
 use purser_service::Peer;
 
 use crate::output::{self, OutputArgs};
-use crate::remote::{ConnectArgs, INSTALL_FLAGS};
+use crate::remote::ConnectArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The gateway's gRPC address
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7073")]
-    #[arg(conflicts_with_all = INSTALL_FLAGS)]
     metrics_gateway: Peer,
 
     #[command(flatten)]

@@ -68,3 +68,19 @@ async fn status_says_which_service_is_down_and_errors_say_what_to_do() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn only_the_command_line_chooses_an_install() {
+    let aggregator = Aggregator::start(&[]).await;
+    let (address, kubeconfig) = (aggregator.service.grpc_url(), "/no/such/kubeconfig");
+    let stats = async |args: &[&str]| {
+        let mut command = purser_tests::binary("purser");
+        command.env("PURSER_STATS_AGGREGATOR", &address).env("PURSER_KUBECONFIG", kubeconfig);
+        command.arg("stats");
+        purser_tests::run(command, args, "").await
+    };
+    stats(&[]).await.success();
+    assert!(stats(&["--kubeconfig", kubeconfig]).await.failure().contains(kubeconfig));
+    let both = stats(&["--context=a", "remove", "p", "--stats-aggregator", &address]).await;
+    assert!(both.failure().contains("either --context or --stats-aggregator"));
+}

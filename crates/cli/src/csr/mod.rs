@@ -13,7 +13,7 @@ use purser_proto::certs::v1::{
 use purser_service::Peer;
 
 use crate::output::OutputArgs;
-use crate::remote::{ConnectArgs, INSTALL_FLAGS, Remote};
+use crate::remote::{ConnectArgs, Remote};
 
 const SERVICE: &str = "csr-signer";
 
@@ -24,7 +24,6 @@ pub struct Args {
 
     /// csr-signer's gRPC address
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7072", global = true)]
-    #[arg(conflicts_with_all = INSTALL_FLAGS)]
     csr_signer: Peer,
 
     /// Only requests for this signer name

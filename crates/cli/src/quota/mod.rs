@@ -16,7 +16,7 @@ use purser_proto::quota::v1::{
 use purser_service::Peer;
 
 use crate::output::{self, Format, OutputArgs};
-use crate::remote::{ConnectArgs, INSTALL_FLAGS, Remote};
+use crate::remote::{ConnectArgs, Remote};
 
 const SERVICE: &str = "quota-sync";
 
@@ -27,7 +27,6 @@ pub struct Args {
 
     /// quota-sync's gRPC address
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7071", global = true)]
-    #[arg(conflicts_with_all = INSTALL_FLAGS)]
     quota_sync: Peer,
 
     /// Only this namespace; for `check`, the namespace of objects that name none

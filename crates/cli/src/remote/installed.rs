@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Id};
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service, ServiceAccount};
 use kube::api::{ListParams, PostParams};
@@ -14,31 +16,46 @@ use purser_transport::files::TextFile;
 
 use super::Remote;
 
-/// These exclude a service's address.
-pub const INSTALL_FLAGS: [&str; 4] = ["kubeconfig", "context", "purser_namespace", "release"];
+const INSTALL_FLAGS: [&str; 4] = ["kubeconfig", "context", "purser_namespace", "release"];
+const ADDRESS_FLAGS: [&str; 4] =
+    ["stats_aggregator", "quota_sync", "csr_signer", "metrics_gateway"];
 const HEADING: &str = "Reaching an install in a cluster";
 const USUAL_NAMESPACE: &str = "purser";
 const RELEASE_LABEL: &str = "app.kubernetes.io/instance";
 /// The least that the API server grants. A call that has begun outlives it.
 const TOKEN_SECONDS: i64 = 600;
 
+// Never from the environment, where a service's own PURSER_KUBECONFIG would redirect a command.
 #[derive(clap::Args)]
 pub struct InstallArgs {
     /// The cluster in which purser is installed [default: kubectl's]
-    #[arg(help_heading = HEADING, long, value_name = "FILE", global = true)]
+    #[arg(help_heading = HEADING, long, value_name = "FILE", global = true, hide_env = true)]
     kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig's context [default: its current one]
-    #[arg(help_heading = HEADING, long, value_name = "NAME", global = true)]
+    #[arg(help_heading = HEADING, long, value_name = "NAME", global = true, hide_env = true)]
     context: Option<String>,
 
     /// The namespace in which purser is installed [default: purser]
-    #[arg(help_heading = HEADING, long, value_name = "NAMESPACE", global = true)]
+    #[arg(help_heading = HEADING, long, value_name = "NAMESPACE", global = true, hide_env = true)]
     purser_namespace: Option<String>,
 
     /// The Helm release, if that namespace has several
-    #[arg(help_heading = HEADING, long, value_name = "NAME", global = true)]
+    #[arg(help_heading = HEADING, long, value_name = "NAME", global = true, hide_env = true)]
     release: Option<String>,
+}
+
+/// An install's flags win over an address from the environment, but not over one beside them.
+pub fn check_one_target(matches: &ArgMatches) -> anyhow::Result<()> {
+    let typed = |flags: [&str; 4]| {
+        let mut given = matches.ids().map(Id::as_str).filter(|id| flags.contains(id));
+        let typed = given.find(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
+        typed.map(|id| id.replace('_', "-"))
+    };
+    if let Some((install, address)) = typed(INSTALL_FLAGS).zip(typed(ADDRESS_FLAGS)) {
+        bail!("give either --{install} or --{address}");
+    }
+    matches.subcommand().map_or(Ok(()), |(_, matches)| check_one_target(matches))
 }
 
 /// Whose token a call carries.

@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use purser_service::{Channel, Peer, PeerFlags, error_chain};
 use tonic::{Code, Response, Status};
 
-pub use self::installed::INSTALL_FLAGS;
+pub use self::installed::check_one_target;
 use self::installed::{Account, InstallArgs};
 
 const PATIENCE: Duration = Duration::from_secs(35);

@@ -17,7 +17,7 @@ use purser_service::Peer;
 
 use self::tables::{View, Window};
 use crate::output::{self, Format, OutputArgs};
-use crate::remote::{ConnectArgs, INSTALL_FLAGS, Remote};
+use crate::remote::{ConnectArgs, Remote};
 
 const SERVICE: &str = "stats-aggregator";
 
@@ -28,7 +28,6 @@ pub struct Args {
 
     /// The aggregator's gRPC address
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7070", global = true)]
-    #[arg(conflicts_with_all = INSTALL_FLAGS)]
     stats_aggregator: Peer,
 
     /// Only policies of this engine

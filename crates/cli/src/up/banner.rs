@@ -20,16 +20,8 @@ pub fn text(addresses: &Addresses, cluster: &Cluster, demo: bool) -> String {
         [service.name.into(), service.grpc.to_string(), format!("http://{}", service.http)]
     });
 
-    let mut steps = things_to_try(addresses, cluster, demo).to_vec();
-    if !addresses.are_usual() {
-        let variable = |service: &&Listeners| {
-            format!("PURSER_{}={}", service.name.to_uppercase().replace('-', "_"), service.grpc)
-        };
-        steps.insert(
-            0,
-            format!("export {}", running.iter().map(variable).collect::<Vec<_>>().join(" ")),
-        );
-    }
+    let [first, second, third] = things_to_try(addresses, cluster, demo);
+    let steps = [export(addresses, running, cluster), first, second, third];
     [
         "purser is up.".into(),
         table(["SERVICE", "GRPC", "HTTP"], rows),
@@ -40,24 +32,30 @@ pub fn text(addresses: &Addresses, cluster: &Cluster, demo: bool) -> String {
     .join("\n\n")
 }
 
+/// Makes the commands of the manual work as they are written.
+fn export(addresses: &Addresses, running: &[&Listeners], cluster: &Cluster) -> String {
+    let kubeconfig = cluster.kubeconfig().filter(|_| cluster.is_throwaway());
+    let kubectl = kubeconfig.as_ref().and_then(|_| KUBERNETES.installed("kubectl"));
+    let programs = std::env::current_exe().into_iter().chain(kubectl);
+    let folders = programs.filter_map(|program| Some(format!("{}:", word(program.parent()?))));
+    let mut settings = vec![format!("PATH={}\"$PATH\"", String::from_iter(folders))];
+    settings.extend(kubeconfig.map(|path| format!("KUBECONFIG={}", word(&path))));
+    settings.extend(running.iter().filter(|_| !addresses.are_usual()).map(|service| {
+        format!("PURSER_{}={}", service.name.to_uppercase().replace('-', "_"), service.grpc)
+    }));
+    format!("export {}", settings.join(" "))
+}
+
 fn things_to_try(addresses: &Addresses, cluster: &Cluster, demo: bool) -> [String; 3] {
-    let purser = std::env::current_exe().map_or("purser".into(), |path| word(&path));
-    let first = format!("{purser} {}", if demo { "stats" } else { "status" });
-    let second = match cluster.kubeconfig() {
-        None => format!("{purser} {}", if demo { "status" } else { "stats" }),
-        Some(kubeconfig) if cluster.is_throwaway() => {
-            let kubectl =
-                KUBERNETES.installed("kubectl").map_or("kubectl".into(), |path| word(&path));
-            let kubectl = format!("{kubectl} --kubeconfig {}", word(&kubeconfig));
-            if demo {
-                format!("{kubectl} get resourcequota,csr --all-namespaces")
-            } else {
-                format!("{kubectl} create quota team --hard=pods=2 && {purser} quota")
-            }
-        }
-        Some(_) => format!("{purser} quota"),
+    let (first, other) =
+        if demo { ("purser stats", "purser status") } else { ("purser status", "purser stats") };
+    let second = match cluster {
+        Cluster::None => other,
+        Cluster::Throwaway(_) if demo => "kubectl get resourcequota,csr --all-namespaces",
+        Cluster::Throwaway(_) => "kubectl create quota team --hard=pods=2 && purser quota",
+        Cluster::Existing(_) => "purser quota",
     };
-    [first, second, format!("curl http://{}/metrics", addresses.gateway.http)]
+    [first.into(), second.into(), format!("curl http://{}/metrics", addresses.gateway.http)]
 }
 
 /// A path as one word of a shell command.
