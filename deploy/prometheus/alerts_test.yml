@@ -24,6 +24,7 @@ tests:
       - {series: 'purser_health_lease_deadline_seconds{component="csr-signer",replica="p"}', values: 150x120}
       - {series: 'purser_component_rolling_update{component="stats-aggregator"}', values: 1x120}
       - {series: 'purser_source_series_dropped{source="cluster"}', values: 7x120}
+      - {series: 'purser_stats_store_failures_total', values: 0+1x120}
       - {series: 'purser_watch_error{kind="Widget",cause="forbidden"}', values: 1x120}
       - {series: 'purser_poll_up{poll="update-service"}', values: 0x120}
       - {series: 'cluster_operator_up{name="down",instance="a"}', values: 0x120}
@@ -64,6 +65,7 @@ tests:
           - {labels: '{alertname="PurserNotReady"}', value: 1}
           - {labels: '{alertname="PurserHeartbeatStale"}', value: 1}
           - {labels: '{alertname="PurserRolloutStuck"}', value: 1}
+          - {labels: '{alertname="PurserStoreFailing"}', value: 1}
           - {labels: '{alertname="PurserSeriesDropped"}', value: 1}
           - {labels: '{alertname="PurserWatchFailing"}', value: 1}
           - {labels: '{alertname="PurserPollFailing"}', value: 1}

@@ -88,7 +88,7 @@ quotaSync:
   enabled: true
   replicas: 1
   # observe reports drift and writes nothing. manage keeps ResourceQuota status: turn the stock
-  # controller off first. "off" ignores ResourceQuotas.
+  # controller off afterwards, as docs/quota-takeover.md says. "off" ignores ResourceQuotas.
   resourceQuotas: observe
   # Hold limits when creates race deletes. Needs manage.
   strictQuotas: false
