@@ -1,17 +1,10 @@
 //! Installs and renders the Helm chart.
 
-use std::path::{Path, PathBuf};
-
 use serde_json::Value;
 
-use crate::{Output, run, tool};
+use crate::{Output, checkout, run, tool};
 
 pub const SERVICES: [&str; 4] = ["stats-aggregator", "quota-sync", "csr-signer", "metrics-gateway"];
-
-/// A file or folder of this checkout.
-pub fn checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
-}
 
 /// Runs `helm VERB RELEASE CHART ARGS` with these values.
 pub async fn helm(verb: &str, release: &str, args: &[&str], values: &Value) -> Output {

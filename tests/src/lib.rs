@@ -3,6 +3,7 @@
 //! This library is the harness of the tests and benchmarks, so it panics where a product would
 //! return an error.
 
+mod api;
 pub mod certs;
 pub mod chart;
 mod otlp;
@@ -15,15 +16,16 @@ mod usage;
 mod wait;
 mod web;
 
+pub use api::send;
 pub use otlp::KyvernoExport;
-pub use pki::Pki;
+pub use pki::{Pki, new_ca};
 pub use postgres::Postgres;
 pub use programs::{
-    Output, binary, binary_after, control_plane, controller_manager, kubectl, run, tool,
+    Output, binary, binary_after, checkout, control_plane, controller_manager, kubectl, run, tool,
 };
 pub use purser_dev_cluster::{ControlPlane, Options, Port, Process};
 pub use running::Running;
 pub use rustix::process::Signal;
-pub use usage::{cpu_time, descriptors, median, own_memory_mib, peak_memory_mib};
+pub use usage::{children, cpu_time, descriptors, median, own_memory_mib, peak_memory_mib};
 pub use wait::{eventually, eventually_within};
 pub use web::{http_get, sample};

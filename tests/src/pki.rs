@@ -102,7 +102,7 @@ impl Pki {
     }
 }
 
-fn new_ca() -> CertifiedIssuer<'static, KeyPair> {
+pub fn new_ca() -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()

@@ -11,7 +11,7 @@ use purser_dev_cluster::{Port, Process};
 use rustix::process::{Pid, Signal, getuid, kill_process};
 use tempfile::TempDir;
 
-use crate::tool;
+use crate::{children, tool};
 
 const NOBODY: u32 = 65534;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -79,7 +79,9 @@ impl Postgres {
         if self.process.exit_status().is_none() {
             // Stopped, it starts no more.
             self.process.signal(Signal::STOP);
-            for child in self.children() {
+            for child in
+                children(self.process.id()).into_iter().filter_map(|id| Pid::from_raw(id as i32))
+            {
                 let _ = kill_process(child, Signal::KILL);
             }
         }
@@ -98,18 +100,6 @@ impl Postgres {
             }
             std::thread::sleep(Duration::from_millis(50));
         }
-    }
-
-    fn children(&self) -> Vec<Pid> {
-        let parent = format!("PPid:\t{}\n", self.process.id());
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let children = processes.filter(|process| {
-            fs::read_to_string(process.path().join("status"))
-                .is_ok_and(|text| text.contains(&parent))
-        });
-        children
-            .filter_map(|child| Pid::from_raw(child.file_name().to_str()?.parse().ok()?))
-            .collect()
     }
 }
 

@@ -23,6 +23,11 @@ const POSTGRESQL: Toolbox = Toolbox { name: "postgresql-17.6", packages: &["post
 const POSTGRESQL_FOR_ROOT: Toolbox =
     Toolbox { name: "/var/cache/purser/postgresql-17.6", ..POSTGRESQL };
 
+/// A file or folder of this checkout.
+pub fn checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
 /// One of purser's binaries, from the same profile as this test, with no cluster or flags inherited
 /// from the environment.
 pub fn binary(name: &str) -> Command {

@@ -27,6 +27,16 @@ pub fn descriptors(pid: u32) -> Option<usize> {
     Some(fs::read_dir(format!("/proc/{pid}/fd")).ok()?.count())
 }
 
+/// The processes that it started.
+pub fn children(pid: u32) -> Vec<u32> {
+    let parent = format!("PPid:\t{pid}\n");
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let children = processes.filter(|process| {
+        fs::read_to_string(process.path().join("status")).is_ok_and(|text| text.contains(&parent))
+    });
+    children.filter_map(|child| child.file_name().to_str()?.parse().ok()).collect()
+}
+
 fn status_mib(pid: u32, field: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let size = status.lines().find_map(|line| line.strip_prefix(field))?;

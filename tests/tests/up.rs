@@ -5,9 +5,10 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use purser_tests::chart::{SERVICES, checkout};
+use purser_tests::chart::SERVICES;
 use purser_tests::{
-    Process, Signal, binary, control_plane, eventually, http_get, kubectl, run, sample, tool,
+    Process, Signal, binary, checkout, control_plane, eventually, http_get, kubectl, run, sample,
+    tool,
 };
 use serde_json::Value;
 use tempfile::TempDir;
@@ -54,13 +55,8 @@ impl Up {
     }
 
     fn children(&self) -> Vec<PathBuf> {
-        let parent = format!("PPid:\t{}\n", self.process.id());
-        let processes = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
-        processes
-            .filter(|path| {
-                fs::read_to_string(path.join("status")).is_ok_and(|status| status.contains(&parent))
-            })
-            .collect()
+        let children = purser_tests::children(self.process.id());
+        children.into_iter().map(|id| format!("/proc/{id}").into()).collect()
     }
 
     async fn interrupt(&mut self) {

@@ -5,6 +5,7 @@
 
 mod bucket;
 mod cache;
+mod cause;
 mod controller;
 mod election;
 mod events;
@@ -14,6 +15,7 @@ mod queue;
 mod watch;
 
 pub use cache::{Cache, CacheState, ObjectKey};
+pub use cause::Cause;
 pub use controller::{Controller, ControllerFlags, Error};
 pub use election::{ElectionFlags, Elector};
 pub use events::{EventKind, Events};

@@ -117,3 +117,20 @@ pub fn latency_text(seconds: f64) -> String {
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     format!("{value:.decimals$}{unit}")
 }
+
+/// In the largest unit of which there are at least two: `90s`, `5m`, `47h`, `3d`.
+pub fn span_text(seconds: i64) -> String {
+    let units = [(365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
+    format!("{}{unit}", seconds.max(0) / size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_is_in_its_largest_unit() {
+        assert_eq!([-5, 119, 120, 7200, 259_200].map(span_text), ["0s", "119s", "2m", "2h", "3d"]);
+    }
+}

@@ -10,7 +10,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/packages.rs"));
 }
 
-pub use figures::{latency_text, seconds};
+pub use figures::{latency_text, seconds, span_text};
 /// The part of OpenTelemetry's protocol that the aggregator reads.
 pub use generated::opentelemetry::proto::collector::metrics::v1 as otlp;
 pub use generated::purser::*;

@@ -32,7 +32,9 @@ pub use book::{
     Write,
 };
 pub use evaluators::{Detail, Kind, Measure};
-pub use fit::{Defaults, Demands, Fit, FitLine, Manifest, ManifestError, Served};
+pub use fit::{
+    Defaults, Demands, Fit, FitLine, Manifest, ManifestError, Served, is_namespace_name,
+};
 pub use inventory::{KindReport, KindState, Subscription};
 pub use object::{DecodeError, Object, ObjectKey};
 pub use quantity::{Quantity, QuantityError};

@@ -1,10 +1,9 @@
 //! The process's own metrics. Those of each quota are served by the gateway.
 
 use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
+use purser_controller::Cause;
 use purser_quota_core::{Book, KindReport, KindState};
 use purser_service::metrics::Metrics;
-
-use crate::reader::Cause;
 
 pub(crate) struct QuotaMetrics {
     pub(crate) writes: IntCounterVec,

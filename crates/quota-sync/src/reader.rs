@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use kube::api::ApiResource;
-use purser_controller::{Source, WatchEvent, follow, list};
+use purser_controller::{Cause, Source, WatchEvent, follow, list};
 use purser_quota_core::{DecodeError, Detail, Fault, Kind, Object, ObjectKey, Update};
 use purser_service::error_chain;
 
@@ -18,38 +18,6 @@ const WATCH_FAILURES_FORGIVEN: u32 = 2;
 pub(crate) struct Read<T> {
     pub(crate) key: ObjectKey,
     pub(crate) value: Result<T, DecodeError>,
-}
-
-/// Why a kind cannot be read, in few enough ways to be a label.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cause {
-    Forbidden,
-    NotFound,
-    ServerError,
-    Unreachable,
-}
-
-impl Cause {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::Forbidden, Self::NotFound, Self::ServerError, Self::Unreachable];
-
-    pub(crate) fn label(self) -> &'static str {
-        match self {
-            Self::Forbidden => "forbidden",
-            Self::NotFound => "not_found",
-            Self::ServerError => "server_error",
-            Self::Unreachable => "unreachable",
-        }
-    }
-
-    pub(crate) fn of(error: &kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) if matches!(status.code, 401 | 403) => Self::Forbidden,
-            kube::Error::Api(status) if status.code == 404 => Self::NotFound,
-            kube::Error::Api(_) | kube::Error::SerdeError(_) => Self::ServerError,
-            _ => Self::Unreachable,
-        }
-    }
 }
 
 pub(crate) fn fault(error: &kube::Error) -> Fault {

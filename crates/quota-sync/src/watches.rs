@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::ApiResource;
+use purser_controller::Cause;
 use purser_controller::WatchBackoff;
 use purser_quota_core::{Book, Drift, Fault, KindState, Object, Subscription, Update};
 use purser_service::Check;
@@ -14,7 +15,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::protobuf::ProtobufSource;
-use crate::reader::{Cause, Reader, fault, follow_as};
+use crate::reader::{Reader, fault, follow_as};
 use crate::state::State;
 
 /// With a webhook, a replica that was ready stays so: every replica would lose the quotas together,

@@ -68,7 +68,7 @@ impl Figures {
         self.by_outcome.into_iter().fold(0, u64::saturating_add)
     }
 
-    pub fn evaluations_with(&self, outcome: Outcome) -> u64 {
+    pub(crate) fn evaluations_with(&self, outcome: Outcome) -> u64 {
         self.by_outcome[outcome as usize]
     }
 

@@ -39,7 +39,7 @@ impl Window {
     }
 
     /// Where what happens at `time` is added up.
-    pub fn slot_at(self, time: Micros) -> Slot {
+    pub(crate) fn slot_at(self, time: Micros) -> Slot {
         let Ring { first_position, slots, width } = self.ring();
         let period = time.div_euclid(width);
         Slot {

@@ -23,7 +23,8 @@ pub enum PemError {
     Mismatch,
 }
 
-fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
+/// At least one.
+pub fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
     let blocks = pem::blocks(text.as_bytes()).into_iter().flatten();
     let found = blocks.filter(pem::Block::is_certificate).map(|block| block.der.into());
     Some(Vec::from_iter(found)).filter(|found| !found.is_empty()).ok_or(PemError::Certificate)

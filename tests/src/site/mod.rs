@@ -81,12 +81,7 @@ impl Site {
     }
 
     pub async fn send(&self, method: &str, path: &str, body: Value) -> Result<Value, Refused> {
-        let media =
-            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let request =
-            http::Request::builder().method(method).uri(path).header("content-type", media);
-        self.client.request(request.body(body).unwrap()).await.map_err(|error| match error {
+        crate::send(&self.client, method, path, &body).await.map_err(|error| match error {
             kube::Error::Api(status) => Refused { code: status.code, message: status.message },
             error => panic!("{path}: {error}"),
         })

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use purser_tests::chart::{SERVICES, checkout, helm};
-use purser_tests::{Running, binary, control_plane, run, tool};
+use purser_tests::chart::{SERVICES, helm};
+use purser_tests::{Running, binary, checkout, control_plane, run, tool};
 use serde_json::{Value, json};
 
 use crate::{args_of, everything, named, of_kind, render};

@@ -1,7 +1,7 @@
 //! A control plane with csr-signer's roles in place, and the steps that the tests share.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
@@ -11,7 +11,9 @@ use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use purser_tests::certs::ca::Pair;
 use purser_tests::certs::requests::{Draft, certificate, is_settled};
-use purser_tests::{ControlPlane, Running, control_plane, eventually, kubectl, run, sample};
+use purser_tests::{
+    ControlPlane, Running, checkout, control_plane, eventually, kubectl, run, sample,
+};
 use serde_json::{Value, json};
 
 const ACCOUNT: &str = "system:serviceaccount:purser:csr-signer";
@@ -24,10 +26,6 @@ pub struct Cluster {
     pub kubeconfig: PathBuf,
 }
 
-pub fn repository_file(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
 impl Cluster {
     pub async fn start() -> Self {
         Self::on(control_plane().await).await
@@ -37,7 +35,7 @@ impl Cluster {
         let kubeconfig = plane.kubeconfig_as(ACCOUNT, &[]).unwrap();
         let cluster = Self { requests: Api::all(plane.client()), plane, kubeconfig };
         cluster.kubectl(&["create", "namespace", "purser"], "").await;
-        let roles = std::fs::read_to_string(repository_file("docs/examples/csr-signer-roles.yaml"));
+        let roles = std::fs::read_to_string(checkout("docs/examples/csr-signer-roles.yaml"));
         cluster.create_all(&roles.unwrap()).await;
         cluster.bind("anyone-may-ask", "system:node-bootstrapper", "system:authenticated").await;
         // The last of the ClusterRoleBindings, and the last of the RoleBindings.

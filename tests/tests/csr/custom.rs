@@ -8,12 +8,10 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use purser_tests::certs::ca::Ca;
 use purser_tests::certs::requests::{Draft, condition, is_settled};
 use purser_tests::certs::x509::Certificate;
-use purser_tests::{Running, binary, eventually, kubectl, run};
+use purser_tests::{Running, binary, checkout, eventually, kubectl, run};
 use serde_json::{Value, json};
 
-use crate::cluster::{
-    Cluster, assert_nothing_forbidden, audit, ran_among_refused, repository_file,
-};
+use crate::cluster::{Cluster, assert_nothing_forbidden, audit, ran_among_refused};
 
 const WEBHOOKS: &str = "example.com/webhooks";
 const HOOK: &str = "system:serviceaccount:shop:hook";
@@ -94,7 +92,7 @@ async fn a_signer_issues_what_it_lists_and_is_no_way_to_cluster_admin() {
 async fn a_secret_must_opt_in(cluster: &Cluster) -> Ca {
     let ca = Ca::make("webhooks", None, |ca| ca.not_after = rcgen::date_time_ymd(2090, 1, 1));
     cluster.create_all(&secret("webhook-ca", &ca, false)).await;
-    let example = fs::read_to_string(repository_file("docs/examples/webhook-signer.yaml")).unwrap();
+    let example = fs::read_to_string(checkout("docs/examples/webhook-signer.yaml")).unwrap();
     cluster.kubectl(&["create", "-f-"], &example).await;
     status(cluster, "webhooks", "SecretNotFound", "purser.dev/signer-ca=true").await;
     cluster.ask_as(HOOK, &[], "own", &serving("hook.shop.svc")).await;

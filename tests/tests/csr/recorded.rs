@@ -11,11 +11,11 @@ use kube::Api;
 use kube::api::PostParams;
 use purser_tests::certs::requests::{CLIENT, Draft, certificate, conditions, request_pem};
 use purser_tests::certs::x509::{Certificate, read_request};
-use purser_tests::{eventually, run, tool};
+use purser_tests::{checkout, eventually, run, tool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{BY_TEST, Cluster, assert_nothing_forbidden, audit, repository_file};
+use crate::cluster::{BY_TEST, Cluster, assert_nothing_forbidden, audit};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -40,7 +40,7 @@ struct Requester {
 }
 
 fn load(folder: &str) -> Vec<Case> {
-    let files = fs::read_dir(repository_file("tests/cases/csr").join(folder)).unwrap();
+    let files = fs::read_dir(checkout("tests/cases/csr").join(folder)).unwrap();
     let read = |path| serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
     let cases: Vec<Case> = files.map(|file| read(file.unwrap().path())).collect();
     assert!(!cases.is_empty());

@@ -1,18 +1,16 @@
-use purser_tests::{run, tool};
-
-use crate::support::repository_file;
+use purser_tests::{checkout, run, tool};
 
 #[tokio::test]
 async fn every_alert_has_a_remedy_a_runbook_and_a_test_that_passes() {
-    let [rules, tests] = ["alerts.yml", "alerts_test.yml"]
-        .map(|name| repository_file("deploy/prometheus").join(name));
+    let [rules, tests] =
+        ["alerts.yml", "alerts_test.yml"].map(|name| checkout("deploy/prometheus").join(name));
     run(tool("promtool"), &["check", "rules", rules.to_str().unwrap()], "").await.success();
     run(tool("promtool"), &["test", "rules", tests.to_str().unwrap()], "").await.success();
 
     let [rules, tests] = [rules, tests].map(|path| std::fs::read_to_string(path).unwrap());
     let alerts: Vec<_> = rules.split("- alert: ").skip(1).collect();
     assert!(!alerts.is_empty());
-    let runbooks = std::fs::read_to_string(repository_file("docs/runbooks.md")).unwrap();
+    let runbooks = std::fs::read_to_string(checkout("docs/runbooks.md")).unwrap();
     assert_eq!(runbooks.matches("\n### Purser").count(), alerts.len());
     for alert in alerts {
         let name = alert.lines().next().unwrap();

@@ -1,9 +1,9 @@
 //! Conditions of any kind.
 
-use purser_tests::{binary, run};
+use purser_tests::{binary, checkout, run};
 use serde_json::json;
 
-use crate::support::{Cluster, assert_promtool_accepts, condition, expect, repository_file};
+use crate::support::{Cluster, assert_promtool_accepts, condition, expect};
 
 const WIDGETS: &str = "\
 kinds:
@@ -115,6 +115,6 @@ async fn a_config_mistake_stops_the_start_and_names_its_line() {
     assert!(error.contains("gateway.yaml: line 4: unknown field `path`"), "{error}");
     assert!(refusal(&"#\n".repeat(600_000)).await.contains("larger than 1 MiB"));
 
-    let example = std::fs::read_to_string(repository_file("docs/examples/metrics-gateway.yaml"));
+    let example = std::fs::read_to_string(checkout("docs/examples/metrics-gateway.yaml"));
     assert!(refusal(&example.unwrap()).await.contains("--config needs a cluster"));
 }

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use purser_tests::{Port, Process, Signal, binary, eventually, http_get, tool};
+use purser_tests::{Port, Process, Signal, binary, checkout, eventually, http_get, tool};
 use serde_json::{Value, json};
 
 use crate::page::{assert_light_and_dark, dom, section};
-use crate::support::repository_file;
 
 const DASHBOARDS: [&str; 5] = ["overview", "policies", "quotas", "certificates", "cluster-health"];
 
@@ -25,7 +24,7 @@ async fn the_demo_fills_every_panel_and_the_page() {
     let prometheus = Prometheus::start(folder.path(), &gateway);
 
     for name in DASHBOARDS {
-        let path = repository_file(&format!("deploy/grafana/dashboards/{name}.json"));
+        let path = checkout(&format!("deploy/grafana/dashboards/{name}.json"));
         let dashboard = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         check_dashboard(&prometheus, &dashboard).await;
     }

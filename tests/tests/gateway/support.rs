@@ -1,16 +1,12 @@
-use std::path::{Path, PathBuf};
-
 use http::{Method, Request, header};
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, ReportRequest};
-use purser_tests::{ControlPlane, Running, control_plane, eventually, kubectl, run, tool};
+use purser_tests::{
+    ControlPlane, Running, checkout, control_plane, eventually, kubectl, run, tool,
+};
 use serde_json::{Value, json};
 
 const ACCOUNT: &str = "system:serviceaccount:purser:purser-metrics-gateway";
-
-pub fn repository_file(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
 
 /// A control plane with the namespace `purser` and the gateway's documented roles.
 pub struct Cluster {
@@ -23,7 +19,7 @@ impl Cluster {
         for name in ["purser", "openshift-config"] {
             cluster.create("/api/v1/namespaces", json!({"metadata": {"name": name}})).await;
         }
-        let roles = repository_file("docs/examples/metrics-gateway-roles.yaml");
+        let roles = checkout("docs/examples/metrics-gateway-roles.yaml");
         let args = ["create", "--validate=false", "-f", roles.to_str().unwrap()];
         run(kubectl(cluster.plane.kubeconfig()), &args, "").await.success();
         cluster.await_last_right().await;

@@ -6,9 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use purser_tests::chart::{SERVICES, checkout};
+use purser_tests::chart::SERVICES;
 use purser_tests::{
-    ControlPlane, Port, Running, binary, control_plane, eventually, http_get, run, sample, tool,
+    ControlPlane, Port, Running, binary, checkout, control_plane, eventually, http_get, run,
+    sample, tool,
 };
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use purser_tests::chart::{SERVICES, checkout};
-use purser_tests::eventually;
+use purser_tests::chart::SERVICES;
+use purser_tests::{checkout, eventually};
 use serde_json::{Value, json};
 
 use crate::harness::{FOLDER, Release, images, on_a_node};

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use purser_tests::chart::checkout;
-use purser_tests::{Running, binary, control_plane, run};
+use purser_tests::{Running, binary, checkout, control_plane, run};
 use serde_json::Value;
 
 use crate::{TO_UPDATE, is_updating, surface};

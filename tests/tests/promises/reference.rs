@@ -4,7 +4,8 @@ use std::fs;
 
 use prost::Message;
 use prost_types::{FileDescriptorProto, FileDescriptorSet};
-use purser_tests::chart::{SERVICES, checkout};
+use purser_tests::chart::SERVICES;
+use purser_tests::checkout;
 
 use crate::surface::{self, Command, Flag};
 use crate::{TO_UPDATE, is_updating};
@@ -48,8 +49,8 @@ fn flags() -> String {
     let (of_services, of_callers) = (shared(SERVICES), shared(callers));
 
     let mut text = String::from(
-        "\n## Flags\n\nA flag `--some-name` can also be given as `PURSER_SOME_NAME` in the environment. \
-         A subcommand also takes\nthe flags of its command that `--help` lists for it.\n",
+        "\n## Flags\n\nA flag `--some-name` can also be given as `PURSER_SOME_NAME` in the environment, but for those that\n\
+         choose a cluster for `purser up` or an install for the other commands. A subcommand also takes the\nflags of its command that `--help` lists for it.\n",
     );
     text += &format!("\n### Every service\n{}", flag_table(of_services.iter()));
     text +=

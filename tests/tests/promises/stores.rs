@@ -9,14 +9,14 @@ use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{
     self, GetPolicyStatsRequest, PolicyStat, PolicyStats, ReportRequest,
 };
-use purser_tests::chart::checkout;
-use purser_tests::{KyvernoExport, Postgres, Running, binary, run, tool};
+use purser_tests::{KyvernoExport, Postgres, Running, binary, checkout, run, tool};
 use tempfile::TempDir;
 
+const NEWEST_FORMAT: u32 = 1;
 const POLICY: &str = "require-lábels";
 
-fn released(file: &str) -> PathBuf {
-    checkout("tests/released/store-1").join(file)
+fn released(format: u32, file: &str) -> PathBuf {
+    checkout(&format!("tests/released/store-{format}")).join(file)
 }
 
 async fn aggregator(store: &str) -> Running {
@@ -104,33 +104,39 @@ async fn assert_is_whole(aggregator: &Running) {
 
 #[tokio::test]
 async fn a_released_sqlite_store_opens_whole() {
-    let folder = TempDir::new().unwrap();
-    let copy = folder.path().join("stats.db");
-    fs::copy(released("sqlite.db"), &copy).unwrap();
-    assert_is_whole(&aggregator(&sqlite(&copy)).await).await;
-}
-
-#[tokio::test]
-async fn a_released_postgresql_store_opens_whole() {
-    let database = Postgres::start();
-    database.sql(&fs::read_to_string(released("postgresql.sql")).unwrap()).unwrap();
-    assert_is_whole(&aggregator(&database.url()).await).await;
-}
-
-#[tokio::test]
-async fn a_released_export_imports_whole_into_either_engine() {
-    let database = Postgres::start();
-    for store in ["sqlite://stats.db", &database.url()] {
-        let aggregator = aggregator(store).await;
-        purser_stats(&aggregator, "import", &released("export.bin")).await;
-        assert_is_whole(&aggregator).await;
+    for format in 1..=NEWEST_FORMAT {
+        let folder = TempDir::new().unwrap();
+        let copy = folder.path().join("stats.db");
+        fs::copy(released(format, "sqlite.db"), &copy).unwrap();
+        assert_is_whole(&aggregator(&sqlite(&copy)).await).await;
     }
 }
 
 #[tokio::test]
-#[ignore = "run once for each new store format, with a new folder in `released`"]
+async fn a_released_postgresql_store_opens_whole() {
+    for format in 1..=NEWEST_FORMAT {
+        let database = Postgres::start();
+        database.sql(&fs::read_to_string(released(format, "postgresql.sql")).unwrap()).unwrap();
+        assert_is_whole(&aggregator(&database.url()).await).await;
+    }
+}
+
+#[tokio::test]
+async fn a_released_export_imports_whole_into_either_engine() {
+    for format in 1..=NEWEST_FORMAT {
+        let database = Postgres::start();
+        for store in ["sqlite://stats.db", &database.url()] {
+            let aggregator = aggregator(store).await;
+            purser_stats(&aggregator, "import", &released(format, "export.bin")).await;
+            assert_is_whole(&aggregator).await;
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "run once for each new store format"]
 async fn write_the_files_of_a_new_format() {
-    fs::create_dir(released("")).expect("a released format's files never change");
+    fs::create_dir(released(NEWEST_FORMAT, "")).expect("a released format's files never change");
     let (folder, database) = (TempDir::new().unwrap(), Postgres::start());
     let file = folder.path().join("stats.db");
     for store in [sqlite(&file), database.url()] {
@@ -144,12 +150,17 @@ async fn write_the_files_of_a_new_format() {
     }
     let checkpoint = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('PRAGMA wal_checkpoint(TRUNCATE)')";
     run(tool("python3"), &["-c", checkpoint, file.to_str().unwrap()], "").await.success();
-    fs::copy(&file, released("sqlite.db")).unwrap();
+    fs::copy(&file, released(NEWEST_FORMAT, "sqlite.db")).unwrap();
     let dump =
         run(tool("pg_dump"), &["--inserts", "--no-owner", &database.url()], "").await.success();
     let statements =
         dump.lines().filter(|line| !(line.is_empty() || line.starts_with(['\\', '-'])));
     let statements = String::from_iter(statements.flat_map(|line| [line, "\n"]));
-    fs::write(released("postgresql.sql"), statements).unwrap();
-    purser_stats(&aggregator(&sqlite(&file)).await, "export", &released("export.bin")).await;
+    fs::write(released(NEWEST_FORMAT, "postgresql.sql"), statements).unwrap();
+    purser_stats(
+        &aggregator(&sqlite(&file)).await,
+        "export",
+        &released(NEWEST_FORMAT, "export.bin"),
+    )
+    .await;
 }

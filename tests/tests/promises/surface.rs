@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use purser_tests::binary;
-use purser_tests::chart::{SERVICES, checkout};
+use purser_tests::chart::SERVICES;
+use purser_tests::{binary, checkout};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flag {

@@ -72,12 +72,7 @@ impl Namespace {
     }
 
     pub async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
-        let media =
-            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let request =
-            http::Request::builder().method(method).uri(path).header("content-type", media);
-        self.client.request(request.body(body).unwrap()).await
+        purser_tests::send(&self.client, method, path, body).await
     }
 
     pub async fn get_protobuf(&self, path: &str) -> bytes::Bytes {

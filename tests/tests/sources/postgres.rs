@@ -7,8 +7,8 @@ use std::time::Duration;
 use purser_proto::otlp::metrics_service_client::MetricsServiceClient;
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, ReportRequest, ReportResponse};
-use purser_tests::{Postgres, Running, Signal, binary, http_get};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use purser_tests::{Postgres, Running, Signal, binary, http_get, new_ca};
+use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair};
 use tempfile::TempDir;
 use tonic::transport::Channel;
 use tonic::{Code, Status};
@@ -180,12 +180,6 @@ async fn a_store_moves_from_sqlite_to_postgresql_whole() {
     assert_eq!(blocked(&new, "kyverno", "pushed").await, Ok(5));
 }
 
-fn authority() -> CertifiedIssuer<'static, KeyPair> {
-    let mut params = CertificateParams::default();
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
-}
-
 /// The certificate and its key.
 fn issue(ca: &CertifiedIssuer<'_, KeyPair>, name: &str) -> (String, String) {
     let (mut params, key) =
@@ -196,7 +190,7 @@ fn issue(ca: &CertifiedIssuer<'_, KeyPair>, name: &str) -> (String, String) {
 
 #[tokio::test]
 async fn tls_is_verified_as_the_url_asks_and_no_password_is_logged() {
-    let (ca, folder) = (authority(), TempDir::new().unwrap());
+    let (ca, folder) = (new_ca(), TempDir::new().unwrap());
     let (server, client) = (issue(&ca, "localhost"), issue(&ca, "purser"));
     let access = "hostssl postgres all 127.0.0.1/32 scram-sha-256\nhostssl template1 all 127.0.0.1/32 cert\n";
     let files = [
@@ -211,7 +205,7 @@ async fn tls_is_verified_as_the_url_asks_and_no_password_is_logged() {
         std::fs::write(&path, format!("\u{feff}{}\r\nnotes", pem.replace('\n', "\r\n"))).unwrap();
         path.display().to_string()
     };
-    let (ours, other) = (saved("ca", &ca.pem()), saved("other", &authority().pem()));
+    let (ours, other) = (saved("ca", &ca.pem()), saved("other", &new_ca().pem()));
     let identity =
         format!("sslcert={}&sslkey={}", saved("cert", &client.0), saved("key", &client.1));
 

@@ -17,7 +17,7 @@ impl<'a> Requester<'a> {
     }
 
     /// The namespace and the name, if a service account is asking.
-    pub fn service_account(&self) -> Option<(&'a str, &'a str)> {
+    pub(crate) fn service_account(&self) -> Option<(&'a str, &'a str)> {
         let (namespace, name) =
             self.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
         let is_host_name = crate::request::names::is_host_name;

@@ -12,7 +12,9 @@ pub fn requests(listed: &ListRequestsResponse, now: i64) -> String {
         return "No certificate requests.".into();
     }
     let row = |request: &CertificateRequest| {
-        let age = request.create_time.map_or_else(|| "-".into(), |time| age(now - time.seconds));
+        let age = request
+            .create_time
+            .map_or_else(|| "-".into(), |time| purser_proto::span_text(now - time.seconds));
         let detail = match request.expire_time {
             Some(_) if request.reason.is_empty() => {
                 format!("expires {}", output::time(request.expire_time))
@@ -91,12 +93,6 @@ fn state(request: &CertificateRequest) -> &'static str {
         RequestState::Failed => "Failed",
         RequestState::Unspecified => "Unknown",
     }
-}
-
-fn age(seconds: i64) -> String {
-    let units = [(86_400, "d"), (3600, "h"), (60, "m")];
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
-    format!("{}{unit}", seconds.max(0) / size)
 }
 
 #[cfg(test)]

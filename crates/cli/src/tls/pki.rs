@@ -1,12 +1,12 @@
 //! Which certificates are due, and their successors. The clock is an argument.
 
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use purser_certs_core::Certificate;
+use purser_transport::{pem, tls_provider};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose,
@@ -14,10 +14,7 @@ use rcgen::{
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::sign::CertifiedKey;
+use rustls::pki_types::{ServerName, UnixTime};
 
 pub(super) const CA_LIFETIME: Duration = Duration::from_hours(87_600);
 const CA_NAME: &str = "purser-ca";
@@ -164,10 +161,8 @@ fn is_fresh(certificate: &Certificate, lifetime: Duration, now: Timestamp) -> bo
 
 /// `None` unless the pair holds a certificate and its key.
 fn certificate_of(pair: &Pair) -> Option<Certificate> {
-    let der = CertificateDer::from_pem_slice(pair.certificate.as_bytes()).ok()?;
-    let key = PrivateKeyDer::from_pem_slice(pair.key.as_bytes()).ok()?;
-    CertifiedKey::from_der(vec![der.clone()], key, &default_provider()).ok()?;
-    Certificate::from_der(&der).ok()
+    let key = pem::certified_key(&pair.certificate, &pair.key).ok()?;
+    Certificate::from_der(key.cert.first()?).ok()
 }
 
 /// Judges as a peer that trusts `ca` would.
@@ -178,10 +173,10 @@ pub(super) fn verify(
     now: Timestamp,
 ) -> anyhow::Result<()> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
-    let provider = Arc::new(default_provider());
-    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build()?;
-    let certificate = CertificateDer::from_pem_slice(certificate.as_bytes())?;
+    roots.add(pem::certificates(ca)?.swap_remove(0))?;
+    let verifier =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), tls_provider()).build()?;
+    let certificate = pem::certificates(certificate)?.swap_remove(0);
     let now = UnixTime::since_unix_epoch(now.as_duration().unsigned_abs());
     for host in hosts {
         let name = ServerName::try_from(host.as_str());

@@ -114,8 +114,7 @@ impl UpdateService {
             .body(Empty::<Bytes>::new())?;
         let builder = Client::builder(TokioExecutor::new());
         let response = if self.url.scheme() == Some(&Scheme::HTTPS) {
-            let provider = rustls::crypto::aws_lc_rs::default_provider().into();
-            let tls = ClientConfig::builder_with_provider(provider)
+            let tls = ClientConfig::builder_with_provider(purser_transport::tls_provider())
                 .with_safe_default_protocol_versions()?;
             let tls = tls.with_platform_verifier()?.with_no_client_auth();
             let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
 use parking_lot::RwLock;
-use purser_controller::{Mirror, ObjectKey, WatchBackoff, WatchEvent, list_and_watch};
+use purser_controller::{Cause, Mirror, ObjectKey, WatchBackoff, WatchEvent, list_and_watch};
 use purser_health_core::Selection;
 use purser_service::error_chain;
 use serde_json::Value;
@@ -43,13 +43,10 @@ pub(crate) struct Problem {
 
 impl Problem {
     fn of(error: &kube::Error) -> Self {
-        let cause = match error {
-            kube::Error::Api(status) if status.code == 404 => return Self::missing(),
-            kube::Error::Api(status) if matches!(status.code, 401 | 403) => "forbidden",
-            kube::Error::Api(_) | kube::Error::SerdeError(_) => "server_error",
-            _ => "unreachable",
-        };
-        Self { cause, message: error_chain(error) }
+        match Cause::of(error) {
+            Cause::NotFound => Self::missing(),
+            cause => Self { cause: cause.label(), message: error_chain(error) },
+        }
     }
 
     fn loading() -> Self {

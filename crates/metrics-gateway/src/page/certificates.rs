@@ -5,10 +5,11 @@ use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
 use purser_proto::certs::v1::{
     CertificateRequest, GetSummaryRequest, ListRequestsRequest, RequestState, SignerSummary,
 };
+use purser_proto::span_text;
 use purser_service::Channel;
 use tonic::Status;
 
-use super::parts::{Fetched, ROWS, Tone, badge, more, span};
+use super::parts::{Fetched, ROWS, Tone, badge, more};
 
 const WAITING: [RequestState; 2] = [RequestState::Pending, RequestState::Approved];
 const EXPIRES_SOON_SECONDS: i64 = 30 * 86_400;
@@ -55,7 +56,7 @@ fn waiting(requests: &Requests, now: i64) -> Markup {
             tbody { @for request in &requests.oldest { tr {
                 td.request { div.name { (request.name) } div.detail { (request.requester) } }
                 td { div { (request.reason) } div.detail { (request.signer_name) } }
-                td.number { (request.create_time.map_or("–".into(), |time| span(now - time.seconds))) }
+                td.number { (request.create_time.map_or("–".into(), |time| span_text(now - time.seconds))) }
             } } }
         }
         (more(requests.total, "requests"))
@@ -83,5 +84,8 @@ fn expiry(signer: &SignerSummary, now: i64) -> Markup {
         return badge(Tone::Bad, "cannot sign");
     };
     let is_fine = left > EXPIRES_SOON_SECONDS && signer.problem.is_empty();
-    badge(if is_fine { Tone::Good } else { Tone::Warning }, &format!("expires in {}", span(left)))
+    badge(
+        if is_fine { Tone::Good } else { Tone::Warning },
+        &format!("expires in {}", span_text(left)),
+    )
 }

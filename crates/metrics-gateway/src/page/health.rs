@@ -2,9 +2,10 @@
 
 use maud::{Markup, html};
 use purser_proto::gateway::v1::{HealthLease, ListServicesResponse, ServiceState};
+use purser_proto::span_text;
 use purser_proto::status::v1::GetStatusResponse;
 
-use super::parts::{ROWS, Tone, badge, count, more, span};
+use super::parts::{ROWS, Tone, badge, count, more};
 use crate::cluster::{Failing, Summary};
 
 pub(super) fn version(summary: Option<&Summary>) -> Markup {
@@ -103,7 +104,7 @@ fn row(failing: &Failing, now: i64) -> Markup {
                     (state.reason) " " span.detail { (state.message) }
                 }
             }
-            td.number { (failing.since().map_or("–".into(), |since| span(now - since))) }
+            td.number { (failing.since().map_or("–".into(), |since| span_text(now - since))) }
         }
     }
 }

@@ -63,13 +63,6 @@ pub(super) fn count(number: u64) -> String {
     }
 }
 
-/// In the largest unit of which there are at least two: `90s`, `5m`, `47h`, `3d`.
-pub(super) fn span(seconds: i64) -> String {
-    let units = [(365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m")];
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
-    format!("{}{unit}", seconds.max(0) / size)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -77,6 +70,5 @@ mod tests {
     #[test]
     fn numbers_read_at_a_glance() {
         assert_eq!([0, 999, 1000, 1_002_003].map(count), ["0", "999", "1,000", "1,002,003"]);
-        assert_eq!([-5, 119, 120, 7200, 259_200].map(span), ["0s", "119s", "2m", "2h", "3d"]);
     }
 }

@@ -1,7 +1,5 @@
 //! The `purser_csr_*` families.
 
-use std::time::SystemTime;
-
 use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
 use purser_proto::certs::v1::{GetSummaryRequest, GetSummaryResponse};
 use purser_service::Channel;
@@ -11,7 +9,7 @@ use crate::exposition::{Family, Labels};
 
 pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     let summary = CertsServiceClient::new(channel).get_summary(GetSummaryRequest {}).await?;
-    Ok(families(summary.get_ref(), prost_types::Timestamp::from(SystemTime::now()).seconds))
+    Ok(families(summary.get_ref(), crate::cluster::now()))
 }
 
 fn families(summary: &GetSummaryResponse, now: i64) -> Vec<Family> {

@@ -72,7 +72,8 @@ impl Ledger {
         &self.members
     }
 
-    pub fn reservations(&self) -> usize {
+    #[cfg(test)]
+    pub(super) fn reservations(&self) -> usize {
         self.reservations.len()
     }
 

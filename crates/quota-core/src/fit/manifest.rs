@@ -195,8 +195,9 @@ fn is_built_in(group: &str) -> bool {
         || group.strip_suffix(".k8s.io").is_some_and(|it| BUILT_IN_GROUPS.contains(&it))
 }
 
-fn is_namespace_name(name: &str) -> bool {
+pub fn is_namespace_name(name: &str) -> bool {
     (1..=63).contains(&name.len())
+        && name.trim_matches('-') == name
         && name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 pub use defaults::Defaults;
 use demand::Demand;
 use existing::Index;
-pub use manifest::{Manifest, ManifestError, Served};
+pub use manifest::{Manifest, ManifestError, Served, is_namespace_name};
 
 use crate::book::Entry;
 use crate::{Book, Kind, KindState, Measure, ObjectKey, Quantity};

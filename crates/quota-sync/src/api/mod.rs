@@ -138,10 +138,12 @@ impl QuotaService for Api {
 }
 
 fn consumers(asked: u32) -> Result<usize, Status> {
-    if asked > MAX_CONSUMERS {
-        return Err(Status::invalid_argument(format!(
-            "top_consumers is {asked}; the most is {MAX_CONSUMERS}"
-        )));
+    count_within("top_consumers", asked, MAX_CONSUMERS)
+}
+
+pub(crate) fn count_within(field: &str, asked: u32, most: u32) -> Result<usize, Status> {
+    if asked > most {
+        return Err(Status::invalid_argument(format!("{field} is {asked}; the most is {most}")));
     }
     Ok(asked as usize)
 }

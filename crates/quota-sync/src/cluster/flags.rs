@@ -91,10 +91,7 @@ fn https_url(text: &str) -> Result<Uri, String> {
 
 fn namespace(text: &str) -> Result<String, String> {
     let name = text.trim();
-    if name.len() <= 63
-        && name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        && name.trim_matches('-') == name
-    {
+    if name.is_empty() || purser_quota_core::is_namespace_name(name) {
         return Ok(name.into());
     }
     Err("expected the name of a namespace".into())

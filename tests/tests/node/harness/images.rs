@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use purser_tests::chart::{SERVICES, checkout};
-use purser_tests::{binary, tool};
+use purser_tests::chart::SERVICES;
+use purser_tests::{binary, checkout, tool};
 
 use super::sandbox::file;
 

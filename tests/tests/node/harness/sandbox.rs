@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
-use purser_tests::chart::checkout;
-use purser_tests::{kubectl, tool};
+use purser_tests::{checkout, kubectl, tool};
 
 use super::{KUBECONFIG, Node, components, images};
 

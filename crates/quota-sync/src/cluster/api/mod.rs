@@ -144,12 +144,7 @@ impl ClusterQuotas {
 }
 
 fn shares_asked(asked: u32) -> Result<usize, Status> {
-    if asked > MAX_SHARES {
-        return Err(Status::invalid_argument(format!(
-            "top_namespaces is {asked}; the most is {MAX_SHARES}"
-        )));
-    }
-    Ok(asked as usize)
+    crate::api::count_within("top_namespaces", asked, MAX_SHARES)
 }
 
 fn unavailable(error: kube::Error) -> Status {

@@ -7,9 +7,7 @@ use purser_transport::files::TextFile;
 use purser_transport::pem;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{
-    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
-};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::SingleCertAndKey;
@@ -35,7 +33,7 @@ pub(super) enum Verify {
 
 impl Tls {
     pub(super) fn connector(&self) -> Result<MakeRustlsConnect, String> {
-        let provider = Arc::new(aws_lc_rs::default_provider());
+        let provider = purser_transport::tls_provider();
         let algorithms = provider.signature_verification_algorithms;
         let verifier = Verifier { verify: self.verify, roots: self.roots()?, algorithms };
         let builder = ClientConfig::builder_with_provider(provider)

@@ -1,0 +1,10 @@
+use kube::Client;
+use serde_json::Value;
+
+/// One call of the API server. A null `body` is none, and a PATCH is a merge patch.
+pub async fn send(client: &Client, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
+    let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+    let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+    let request = http::Request::builder().method(method).uri(path).header("content-type", media);
+    client.request(request.body(body).unwrap()).await
+}
