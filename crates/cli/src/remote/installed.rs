@@ -47,6 +47,7 @@ pub struct InstallArgs {
 
 /// An install's flags win over an address from the environment, but not over one beside them.
 pub fn check_one_target(matches: &ArgMatches) -> anyhow::Result<()> {
+    let Some((_, matches)) = matches.subcommand() else { return Ok(()) };
     let typed = |flags: [&str; 4]| {
         let mut given = matches.ids().map(Id::as_str).filter(|id| flags.contains(id));
         let typed = given.find(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
@@ -55,7 +56,7 @@ pub fn check_one_target(matches: &ArgMatches) -> anyhow::Result<()> {
     if let Some((install, address)) = typed(INSTALL_FLAGS).zip(typed(ADDRESS_FLAGS)) {
         bail!("give either --{install} or --{address}");
     }
-    matches.subcommand().map_or(Ok(()), |(_, matches)| check_one_target(matches))
+    Ok(())
 }
 
 /// Whose token a call carries.

@@ -68,6 +68,14 @@ groups:
         annotations:
           summary: "{{ $labels.component }} is still in a rolling update, or cannot read its Deployment."
           remedy: Run `kubectl rollout status` on it; `purser status` shows a failed lookup.
+      # From the aggregator's own /metrics.
+      - alert: PurserStoreFailing
+        expr: sum by (job) (rate(purser_stats_store_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The aggregator cannot commit statistics.
+          remedy: Read its log; most often its volume is full or PostgreSQL is away.
       - alert: PurserSeriesDropped
         expr: max by (job, source) (purser_source_series_dropped) > 0
         for: 15m
