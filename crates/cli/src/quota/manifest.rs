@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 use serde_saphyr::DuplicateKeyPolicy;
 
 const MAX_FILE_BYTES: usize = 32 << 20;
+/// Keys and values. Each takes up to a hundred times its bytes in memory.
+const MAX_NODES: usize = 4_000_000;
 /// Leaves room for framing in a gRPC message of 4 MiB.
 const MAX_REQUEST_BYTES: usize = 4_000_000;
 /// The API groups in which a spec can change what is charged.
@@ -73,18 +75,33 @@ fn objects(bytes: &[u8]) -> anyhow::Result<Vec<String>> {
 
 fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
     // One JSON value is YAML too, but several in a row are not.
-    if text.trim_start().starts_with(['{', '['])
-        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
-    {
-        return Ok(values);
+    if text.trim_start().starts_with(['{', '[']) {
+        ensure!(json_nodes(text) <= MAX_NODES, "it holds over 4 million keys and values");
+        if let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect() {
+            return Ok(values);
+        }
     }
     let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: 4_000_000, max_events: 8_000_000 },
+        budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: MAX_NODES, max_events: 2 * MAX_NODES },
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         // The lines around a mistake may be a Secret's, and CI logs are widely read.
         with_snippet: false,
     };
     Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+}
+
+/// Each node but the first follows one of four marks.
+fn json_nodes(text: &str) -> usize {
+    let (mut nodes, mut in_string, mut bytes) = (1, false, text.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'{' | b'[' | b',' | b':' if !in_string => nodes += 1,
+            _ => {}
+        }
+    }
+    nodes
 }
 
 fn flatten(document: Value, found: &mut Vec<String>) -> anyhow::Result<()> {
@@ -162,6 +179,14 @@ mod tests {
         for variant in variants {
             assert_eq!(values(&objects(&variant).unwrap()), values(&clean));
         }
+    }
+
+    #[test]
+    fn json_holds_at_most_four_million_keys_and_values() {
+        // An object, its key, a list and a string, and then numbers.
+        let of = |nodes: usize| format!(r#"{{"a": ["\",:"{}]}}"#, ",1".repeat(nodes - 4));
+        assert_eq!(error(&of(4_000_000)), "document 1: an object has no kind");
+        assert_eq!(error(&of(4_000_001)), "it holds over 4 million keys and values");
     }
 
     #[test]

@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use super::identity::{Identity, Proof, fingerprint};
 
+const EXPECTED: &str =
+    r#"expected token,user,uid,"group,group", with a token of ASCII letters, digits and -._~+/="#;
+
 #[derive(Debug)]
 pub(super) struct Tokens(HashMap<[u8; 32], Arc<Identity>>);
 
@@ -25,7 +28,7 @@ impl Tokens {
                 [token, name, uid, ref groups @ ..] if is_token(token) && !name.is_empty() => {
                     (token, name, (uid, groups))
                 }
-                _ => return Err(format!("line {number}: expected token,user,uid,\"group,group\"")),
+                _ => return Err(format!("line {number}: {EXPECTED}")),
             };
             let identity = Identity {
                 proof: Proof::TokenFile,
