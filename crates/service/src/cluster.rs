@@ -9,9 +9,10 @@ use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use tower::BoxError;
-use tower::util::MapFutureLayer;
+use tower::util::{MapFutureLayer, MapRequestLayer};
 
 use crate::Error;
+use crate::kubeconfig::{self, TokenFile};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Just over the 34 s that the API server allows a write.
@@ -40,7 +41,7 @@ impl Cluster {
     ) -> Result<Option<Self>, Error> {
         let mut cluster = if let Some(path) = kubeconfig {
             Self::from_kubeconfig(path).await?
-        } else if let Some(merged) = Kubeconfig::from_env().transpose() {
+        } else if let Some(merged) = kubeconfig::of_environment().transpose() {
             Self::from_parsed("the kubeconfig that KUBECONFIG names", merged, None).await?
         } else if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
             && Path::new(POD_NAMESPACE_FILE).exists()
@@ -64,10 +65,8 @@ impl Cluster {
     /// For a person's commands: with no `path` it uses `KUBECONFIG`, then `~/.kube/config`.
     pub async fn as_kubectl(path: Option<&Path>, context: Option<String>) -> Result<Self, Error> {
         let (origin, parsed) = match path {
-            Some(path) => {
-                (format!("the kubeconfig {}", path.display()), Kubeconfig::read_from(path))
-            }
-            None => ("your kubeconfig".into(), Kubeconfig::read()),
+            Some(path) => (format!("the kubeconfig {}", path.display()), kubeconfig::at(path)),
+            None => ("your kubeconfig".into(), kubeconfig::of_user()),
         };
         Self::from_parsed(&origin, parsed, context).await
     }
@@ -122,7 +121,12 @@ impl Cluster {
                 })
             })
         });
-        let client = ClientBuilder::try_from(config.clone())?.with_layer(&header_timeout).build();
+        let mut for_kube = config.clone();
+        let token = Arc::new(TokenFile::take_from(&mut for_kube)?);
+        let client = ClientBuilder::try_from(for_kube)?
+            .with_layer(&MapRequestLayer::new(move |request| token.sign(request)))
+            .with_layer(&header_timeout)
+            .build();
         Ok(Self { client, namespace, server_host, server_cas, config: config.into() })
     }
 }

@@ -145,3 +145,8 @@ fn client_config(files: &[TextFile]) -> Result<Arc<ClientConfig>, FileError> {
     config.alpn_protocols = vec![b"h2".into()];
     Ok(config.into())
 }
+
+/// The `Authorization` header for the token that a file holds.
+pub fn bearer_token(path: PathBuf) -> Result<Reloading<HeaderValue>, FileError> {
+    Reloading::open(vec![path], |files| token_in(&files[0]))
+}

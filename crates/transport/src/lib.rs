@@ -9,6 +9,8 @@ mod peer;
 pub mod pem;
 
 pub use channel::Channel;
+#[doc(hidden)]
+pub use credentials::bearer_token;
 pub use credentials::{Credentials, Error};
 pub use files::FileError;
 pub use peer::Peer;

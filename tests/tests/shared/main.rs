@@ -2,6 +2,7 @@
 
 mod election;
 mod events;
+mod kubeconfig;
 mod process;
 mod watch;
 

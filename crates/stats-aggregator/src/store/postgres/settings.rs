@@ -85,7 +85,9 @@ fn apply_mode(mode: Option<&str>, tls: &mut Tls) -> Result<SslMode, String> {
 
 fn fill_in_defaults(config: &mut Config, password: Option<String>) {
     if let Some(password) = password.filter(|_| config.get_password().is_none()) {
-        config.password(password.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+        // It may come from a file. Spaces on its own line may be part of it.
+        let text = purser_text_core::decode(password.as_bytes());
+        config.password(text.lines().find(|line| !line.is_empty()).unwrap_or_default());
     }
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(Duration::from_secs(5));
@@ -100,7 +102,7 @@ mod tests {
     use super::*;
 
     fn parse(url: &str) -> Result<Settings, String> {
-        Settings::parse(url, Some("\u{feff}from-env\r\n\r\n".into()))
+        Settings::parse(url, Some("\u{feff}\r\nfrom-env\r\n  \r\n".into()))
     }
 
     #[test]

@@ -1,0 +1,69 @@
+//! Where kube reads a kubeconfig's files less forgivingly than kubectl does.
+
+use std::env;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, Request};
+use kube::Config;
+use kube::client::Body;
+use kube::config::{Kubeconfig, KubeconfigError};
+use purser_transport::files::Reloading;
+use purser_transport::{FileError, bearer_token};
+
+type Parsed = Result<Kubeconfig, KubeconfigError>;
+
+pub(crate) fn at(path: &Path) -> Parsed {
+    check(path).and_then(|()| Kubeconfig::read_from(path))
+}
+
+/// The files that `KUBECONFIG` names, merged.
+pub(crate) fn of_environment() -> Result<Option<Kubeconfig>, KubeconfigError> {
+    let named = env::var_os("KUBECONFIG").unwrap_or_default();
+    env::split_paths(&named).try_for_each(|path| check(&path))?;
+    Kubeconfig::from_env()
+}
+
+/// `KUBECONFIG`, and else `~/.kube/config`.
+pub(crate) fn of_user() -> Parsed {
+    let at_home = || at(&env::home_dir().ok_or(KubeconfigError::FindPath)?.join(".kube/config"));
+    of_environment()?.map_or_else(at_home, Ok)
+}
+
+/// Refuses UTF-16 that ends in half a character, on which kube panics.
+fn check(path: &Path) -> Result<(), KubeconfigError> {
+    if is_broken_utf16(path) {
+        let cause = "it is UTF-16 that was cut short or added to; save it as UTF-8";
+        return Err(KubeconfigError::ReadConfig(io::Error::other(cause), path.into()));
+    }
+    Ok(())
+}
+
+/// A pipe has no length, and so is left unread.
+fn is_broken_utf16(path: &Path) -> bool {
+    let mut mark = [0; 2];
+    path.metadata().is_ok_and(|file| file.len() % 2 == 1)
+        && File::open(path).and_then(|mut file| file.read_exact(&mut mark)).is_ok()
+        && matches!(mark, [0xff, 0xfe] | [0xfe, 0xff])
+}
+
+/// A `tokenFile` that we read ourselves, since kube takes its line end for part of the token.
+pub(crate) struct TokenFile(Option<Reloading<HeaderValue>>);
+
+impl TokenFile {
+    pub(crate) fn take_from(config: &mut Config) -> Result<Self, FileError> {
+        let user = &mut config.auth_info;
+        let is_only_proof = user.token.is_none() && user.exec.is_none();
+        let path = user.token_file.take_if(|_| is_only_proof);
+        Ok(Self(path.map(|path| bearer_token(path.into())).transpose()?))
+    }
+
+    pub(crate) fn sign(&self, mut request: Request<Body>) -> Request<Body> {
+        if let Some(token) = &self.0 {
+            request.headers_mut().insert(AUTHORIZATION, token.get());
+        }
+        request
+    }
+}
