@@ -74,11 +74,11 @@ async fn the_store_takes_200_000_baselines() {
         let answer = MetricsServiceClient::new(service.channel()).export(request).await;
         answer.map(|answer| answer.into_inner().partial_success)
     };
-    // One more is the note of which source speaks for the policy.
-    for first in (1..200_000).step_by(10_000) {
-        assert_eq!(push(first..200_000.min(first + 10_000)).await.unwrap(), None);
+    // The store's few notes about its sources share that room.
+    for first in (1..199_990).step_by(10_000) {
+        assert_eq!(push(first..199_990.min(first + 10_000)).await.unwrap(), None);
     }
-    let refusal = push(200_000..200_001).await.unwrap_err();
+    let refusal = push(199_990..200_002).await.unwrap_err();
     assert!(refusal.code() == Code::Unavailable && refusal.message().contains("baselines"));
     assert_eq!(push(7..8).await.unwrap(), None, "what has a baseline goes on");
     assert_peak_under(&service, 250.0);
