@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|export: &[u8]| {
 fn commit(export: &[u8]) -> Option<(u64, u64, Vec<u8>)> {
     let mut outcome = Ok(());
     let (reading, rejected) = books::read(Source::KyvernoPush, |collector| {
-        outcome = decode::collect(export, "", collector);
+        outcome = decode::collect(export, "", collector).map(drop);
     });
     outcome.ok().map(|()| (reading.points(), rejected, books::commit_twice(&reading)))
 }
