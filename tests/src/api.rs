@@ -8,3 +8,9 @@ pub async fn send(client: &Client, method: &str, path: &str, body: &Value) -> ku
     let request = http::Request::builder().method(method).uri(path).header("content-type", media);
     client.request(request.body(body).unwrap()).await
 }
+
+/// The 34 of Kubernetes 1.34, for tests of what older servers lack.
+pub async fn minor_version(client: &Client) -> u32 {
+    let minor = client.apiserver_version().await.unwrap().minor;
+    minor.trim_end_matches('+').parse().unwrap()
+}

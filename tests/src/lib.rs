@@ -16,7 +16,7 @@ mod usage;
 mod wait;
 mod web;
 
-pub use api::send;
+pub use api::{minor_version, send};
 pub use otlp::KyvernoExport;
 pub use pki::{Pki, new_ca};
 pub use postgres::Postgres;

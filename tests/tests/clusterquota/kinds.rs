@@ -1,7 +1,7 @@
 //! Every kind and scope, and the updates that raise usage.
 
-use purser_tests::eventually;
 use purser_tests::site::{QUOTAS, Site, assert_refused, path, pod};
+use purser_tests::{eventually, minor_version};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -14,10 +14,12 @@ async fn creates_and_growth_of_each_kind_are_checked() {
     replica.service.process.kill();
     let unreachable = |outcome| assert_refused(outcome, 500, "failed calling webhook");
     unreachable(site.create_pod("pods-0", "").await);
-    unreachable(site.patch(&path("pods-0", "pods/a/resize"), resize("900m")).await);
     unreachable(site.patch(&path("services-0", "services/a"), ports("NodePort", 3)).await);
     unreachable(site.patch(&path("claims-0", "persistentvolumeclaims/a"), storage("9Gi")).await);
-    site.patch(&path("pods-0", "pods/a/resize"), resize("100m")).await.unwrap();
+    if can_resize(&site).await {
+        unreachable(site.patch(&path("pods-0", "pods/a/resize"), resize("900m")).await);
+        site.patch(&path("pods-0", "pods/a/resize"), resize("100m")).await.unwrap();
+    }
     site.patch(&path("services-0", "services/a"), ports("NodePort", 1)).await.unwrap();
     for object in [
         path("pods-0", "pods/a"),
@@ -32,6 +34,10 @@ async fn creates_and_growth_of_each_kind_are_checked() {
         site.patch(&object, json!({"metadata": {"finalizers": null}})).await.unwrap();
         assert_refused(site.get(&object).await, 404, "not found");
     }
+}
+
+async fn can_resize(site: &Site) -> bool {
+    minor_version(&site.plane.client()).await >= 33
 }
 
 fn resize(cpu: &str) -> Value {
@@ -59,7 +65,17 @@ async fn pods(site: &Site) {
     );
     site.create("pods-0", "pods", pod("a", "300m")).await.unwrap();
     site.create("pods-1", "pods", pod("b", "500m")).await.unwrap();
+    assert_refused(
+        site.create("pods-1", "pods", pod("c", "300m")).await,
+        403,
+        "exceeded quota: pods",
+    );
+    if can_resize(site).await {
+        resizes(site).await;
+    }
+}
 
+async fn resizes(site: &Site) {
     let a = path("pods-0", "pods/a/resize");
     let words = "exceeded quota: pods, requested: requests.cpu=300m, used: requests.cpu=800m, limited: requests.cpu=1";
     assert_refused(site.patch(&a, resize("600m")).await, 403, words);
@@ -163,11 +179,14 @@ async fn counts(site: &Site) {
     site.create("counts-0", "secrets", secret.clone()).await.unwrap();
     assert_refused(site.create("counts-1", "secrets", secret).await, 403, "limited: secrets=1");
 
-    let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": 2}});
-    let claim = json!({"metadata": {"name": "a"}, "spec": {"devices": {"requests": [request]}}});
-    let refused =
-        site.send("POST", "/apis/resource.k8s.io/v1/namespaces/counts-0/resourceclaims", claim);
-    assert_refused(refused.await, 403, &format!("requested: {devices}=2"));
+    if minor_version(&site.plane.client()).await >= 34 {
+        let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": 2}});
+        let claim =
+            json!({"metadata": {"name": "a"}, "spec": {"devices": {"requests": [request]}}});
+        let refused =
+            site.send("POST", "/apis/resource.k8s.io/v1/namespaces/counts-0/resourceclaims", claim);
+        assert_refused(refused.await, 403, &format!("requested: {devices}=2"));
+    }
 
     // A kind that is newer than the quota is limited from its first object.
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use purser_tests::{ControlPlane, control_plane, eventually_within};
+use purser_tests::{ControlPlane, control_plane, eventually_within, minor_version};
 use serde_json::{Value, json};
 
 use crate::support::{Namespace, manager, values};
@@ -13,6 +13,17 @@ use crate::support::{Namespace, manager, values};
 const PATIENCE: Duration = Duration::from_secs(35);
 /// A status must last this long, so that a flicker is no pass.
 const HOLD: Duration = Duration::from_millis(200);
+
+/// Cases whose objects an older server does not take, by how their names begin, with the first
+/// version that takes them by default.
+const SINCE: [(&str, u32); 6] = [
+    ("pvc-allocated-resources", 32),
+    ("resize-", 33),
+    ("dra-", 34),
+    ("pod-level-", 34),
+    ("scope-other-kinds", 34),
+    ("scope-volume-attributes-", 34),
+];
 
 #[tokio::test]
 async fn recorded_cases_pass_under_the_stock_role() {
@@ -26,8 +37,13 @@ async fn recorded_cases_pass_with_strict_quotas() {
 
 async fn replay_all(args: &[&str]) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/quota");
-    let files = [cases_in(&root.join("slow")), cases_in(&root)].concat();
+    let mut files = [cases_in(&root.join("slow")), cases_in(&root)].concat();
     let cluster = control_plane().await;
+    let minor = minor_version(&cluster.client()).await;
+    files.retain(|file| {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        SINCE.iter().all(|(start, since)| minor >= *since || !name.starts_with(start))
+    });
     let service = manager(&cluster, args).await;
     stream::iter(files).for_each_concurrent(12, |file| replay(&cluster, file)).await;
     let log = service.process.log();

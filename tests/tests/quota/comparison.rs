@@ -7,7 +7,9 @@ use prost::Message;
 use purser_proto::quota::v1::ListQuotasRequest;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_quota_core::{Detail, Kind, Object, Quantity};
-use purser_tests::{ControlPlane, Running, control_plane, controller_manager, eventually};
+use purser_tests::{
+    ControlPlane, Running, control_plane, controller_manager, eventually, minor_version,
+};
 use serde_json::{Value, json};
 
 use crate::random::{CLASSES, Random, hard};
@@ -88,8 +90,9 @@ async fn populate(cluster: &ControlPlane, mut random: Random) -> Namespace {
 
     let names = "pods cpu memory limits.cpu limits.memory ephemeral-storage limits.ephemeral-storage hugepages-2Mi requests.storage";
     team.create(&quota("all", hard(names))).await;
+    let has_volume_scope = minor_version(&cluster.client()).await >= 34;
     for number in 0..60 {
-        team.create(&random.quota(&format!("q{number}"))).await;
+        team.create(&random.quota(&format!("q{number}"), has_volume_scope)).await;
     }
     team
 }

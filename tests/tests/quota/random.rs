@@ -133,7 +133,7 @@ impl Random {
     }
 
     /// A scoped quota. The API server allows only some names beside each scope.
-    pub fn quota(&mut self, name: &str) -> Value {
+    pub fn quota(&mut self, name: &str, has_volume_scope: bool) -> Value {
         let flags = [
             "Terminating",
             "NotTerminating",
@@ -143,7 +143,9 @@ impl Random {
         ];
         let (scopes, selected, names) = match self.0.random_range(0..5) {
             0 => (json!(["BestEffort"]), "PriorityClass", "pods"),
-            1 => (Value::Null, "VolumeAttributesClass", "persistentvolumeclaims requests.storage"),
+            1 if has_volume_scope => {
+                (Value::Null, "VolumeAttributesClass", "persistentvolumeclaims requests.storage")
+            }
             _ => (
                 self.sometimes(0.7, |it| json!([it.pick(&flags)])),
                 "PriorityClass",

@@ -2,6 +2,8 @@
 //!
 //! `tests/bench clusterquota [ROUNDS]`. The contenders take turns to go first.
 
+mod idle_webhook;
+
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
@@ -13,13 +15,16 @@ use purser_tests::{
 use serde_json::{Value, json};
 
 /// A name, how many namespaces get the pods, and how many share the ClusterQuota.
-const CONTENDERS: [(&str, usize, Option<usize>); 5] = [
+const CONTENDERS: [(&str, usize, Option<usize>); 6] = [
     ("stock", 1, None),
+    (IDLE, 1, None),
     ("cluster", 1, Some(4)),
     ("stock-spread", 4, None),
     ("cluster-spread", 4, Some(4)),
     ("cluster-wide", 4, Some(1000)),
 ];
+/// It has no quota at all.
+const IDLE: &str = "idle-webhook";
 const PODS_ONE_BY_ONE: usize = 150;
 const PODS_AT_ONCE: usize = 640;
 const CLIENTS: usize = 64;
@@ -30,6 +35,7 @@ async fn main() {
     let plane = control_plane().await;
     let client = plane.client();
     let _quota_sync = start_quota_sync(&plane).await;
+    idle_webhook::start(&plane, IDLE).await;
     let stock = controller_manager(&plane, "resourcequota", &[]);
     for (team, used, shared) in CONTENDERS {
         prepare(&client, team, used, shared).await;
@@ -57,7 +63,7 @@ async fn main() {
     let mut peer = (0.0, 0.0);
     for ((team, _, shared), (latencies, rates)) in CONTENDERS.into_iter().zip(figures) {
         let (latency, rate) = (median(latencies), median(rates));
-        peer = if shared.is_none() { (latency, rate) } else { peer };
+        peer = if shared.is_none() && team != IDLE { (latency, rate) } else { peer };
         println!(
             "| {team} | {latency:.2} | {:.2}x | {rate:.0} | {:.0}% |",
             latency / peer.0,
@@ -110,7 +116,7 @@ async fn prepare(client: &Client, team: &str, used: usize, shared: Option<usize>
         )
         .await;
     }
-    for number in 0..used {
+    for number in (0..used).filter(|_| team != IDLE) {
         let path = format!("/api/v1/namespaces/{team}-{number}/resourcequotas");
         post(client, &path, json!({"metadata": {"name": team}, "spec": {"hard": hard}})).await;
         await_value(client, &format!("{path}/{team}"), "/status/used/pods", "0").await;
