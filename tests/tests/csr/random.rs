@@ -48,12 +48,14 @@ fn pair(oid: &[u8], rest: &[u8]) -> Vec<u8> {
 pub struct Generator {
     random: StdRng,
     key: EcdsaKeyPair,
+    /// An older Go passes a T61String's bytes on, and does not read them as Latin-1.
+    any_t61: bool,
 }
 
 impl Generator {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, any_t61: bool) -> Self {
         let key = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_ASN1_SIGNING).unwrap();
-        Self { random: StdRng::seed_from_u64(seed), key }
+        Self { random: StdRng::seed_from_u64(seed), key, any_t61 }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -123,7 +125,7 @@ impl Generator {
         let text = self.pick(&TEXTS).repeat(self.pick(&[1, 1, 1, 1, 20]));
         match self.random.random_range(0..10) {
             0 => element(0x1e, &text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>()),
-            1 => element(0x14, text.as_bytes()),
+            1 if self.any_t61 || text.is_ascii() => element(0x14, text.as_bytes()),
             2 => element(self.pick(&[0x1a, 0x1b, 0x1c, 0x04, 0x80]), b"system:masters"),
             3 if text.is_ascii() => element(0x16, text.as_bytes()),
             4 => element(0x13, self.pick(&["a*b", "R&D", "plain"]).as_bytes()),

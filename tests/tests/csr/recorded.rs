@@ -134,7 +134,12 @@ async fn the_recorded_cases_pass_and_kubectl_accepts_our_certificate() {
     kubectl_authenticates(&cluster).await;
 
     // What the API server stops first, the signer relies on never seeing.
-    for case in load("api-rejected") {
+    let mut cases = load("api-rejected");
+    if purser_tests::minor_version(&cluster.plane.client()).await < 34 {
+        // A server built with an older Go takes this key, and so does its own signer.
+        cases.retain(|case| case.name != "key-rsa512");
+    }
+    for case in cases {
         let Err(kube::Error::Api(status)) = case.submit(&cluster).await else {
             panic!("{} was accepted", case.name);
         };

@@ -76,7 +76,11 @@ async fn a_node_gets_its_own_names_and_nothing_else() {
     for (number, (host, _)) in refusals.iter().enumerate() {
         ask(&cluster, &format!("refused-{number}"), "a", &["a", host]).await;
     }
-    let signer = cluster.signer(Some(&cluster.ca()), FLAGS).await;
+    let mut flags = FLAGS.to_vec();
+    if purser_tests::minor_version(&cluster.plane.client()).await < 33 {
+        flags.push("--service-cluster-ip-range=10.96.0.0/16");
+    }
+    let signer = cluster.signer(Some(&cluster.ca()), &flags).await;
 
     let own = ["a", "a.nodes.example.com", "alias.example.com", "10.0.0.1", "2001:db8::1"];
     ask(&cluster, "own", "a", &own).await;

@@ -7,7 +7,7 @@ use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use purser_tests::certs::requests::{Draft, certificate, condition};
 use purser_tests::certs::x509::Certificate;
-use purser_tests::controller_manager;
+use purser_tests::{controller_manager, minor_version};
 
 use crate::cluster::Cluster;
 use crate::random::Generator;
@@ -53,9 +53,10 @@ async fn outcomes(cluster: &Cluster, drafts: &[Draft]) -> BTreeMap<String, Strin
 #[tokio::test]
 async fn random_requests_come_out_as_from_the_stock_signer() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let mut generator = Generator::new(setting("CSR_SEED", 1));
-    let drafts: Vec<_> = (0..setting("CSR_COUNT", 400)).map(|_| generator.draft()).collect();
     let cluster = Cluster::start().await;
+    let any_t61 = minor_version(&cluster.plane.client()).await >= 34;
+    let mut generator = Generator::new(setting("CSR_SEED", 1), any_t61);
+    let drafts: Vec<_> = (0..setting("CSR_COUNT", 400)).map(|_| generator.draft()).collect();
 
     let [certificate, key] = cluster.ca().flags("");
     let stock = controller_manager(&cluster.plane, "csrsigning", &[&certificate, &key, DURATION]);

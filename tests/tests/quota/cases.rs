@@ -16,11 +16,12 @@ const HOLD: Duration = Duration::from_millis(200);
 
 /// Cases whose objects an older server does not take, by how their names begin, with the first
 /// version that takes them by default.
-const SINCE: [(&str, u32); 6] = [
+const SINCE: [(&str, u32); 7] = [
     ("pvc-allocated-resources", 32),
     ("resize-", 33),
     ("dra-", 34),
     ("pod-level-", 34),
+    ("scope-best-effort", 34),
     ("scope-other-kinds", 34),
     ("scope-volume-attributes-", 34),
 ];

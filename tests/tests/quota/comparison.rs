@@ -24,7 +24,8 @@ type Usage = BTreeMap<String, BTreeMap<String, Quantity>>;
 async fn random_objects_are_counted_as_the_stock_controller_counts_them() {
     let seed = std::env::var("PURSER_TEST_SEED").map_or(3, |seed| seed.parse().unwrap());
     let cluster = control_plane().await;
-    let team = populate(&cluster, Random::seeded(seed)).await;
+    let random = Random::seeded(seed, minor_version(&cluster.client()).await);
+    let team = populate(&cluster, random).await;
     protobuf_and_json_decode_alike(&team).await;
 
     let stock = controller_manager(&cluster, "resourcequota", &[]);
@@ -90,9 +91,8 @@ async fn populate(cluster: &ControlPlane, mut random: Random) -> Namespace {
 
     let names = "pods cpu memory limits.cpu limits.memory ephemeral-storage limits.ephemeral-storage hugepages-2Mi requests.storage";
     team.create(&quota("all", hard(names))).await;
-    let has_volume_scope = minor_version(&cluster.client()).await >= 34;
     for number in 0..60 {
-        team.create(&random.quota(&format!("q{number}"), has_volume_scope)).await;
+        team.create(&random.quota(&format!("q{number}"))).await;
     }
     team
 }

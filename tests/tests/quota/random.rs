@@ -15,11 +15,16 @@ const AMOUNTS: [(&str, &[&str]); 3] = [
     ("ephemeral-storage", &["1Ki", "10M", "2Gi"]),
 ];
 
-pub struct Random(StdRng);
+/// With whether the server has the features of 1.34.
+pub struct Random(StdRng, bool);
 
 impl Random {
-    pub fn seeded(seed: u64) -> Self {
-        Self(StdRng::seed_from_u64(seed))
+    pub fn seeded(seed: u64, minor_version: u32) -> Self {
+        Self(StdRng::seed_from_u64(seed), minor_version >= 34)
+    }
+
+    fn is_current(&self) -> bool {
+        self.1
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -88,7 +93,7 @@ impl Random {
             json!({"requests": {"cpu": "20"}}),
             json!({"limits": {"cpu": "30", "memory": "20Gi"}}),
         ];
-        let spec = json!({
+        let mut spec = json!({
             "containers": containers, "initContainers": init,
             "resources": self.sometimes(0.15, |it| it.pick(&pod_level)),
             "runtimeClassName": self.sometimes(0.2, |_| json!("sandbox")),
@@ -97,12 +102,17 @@ impl Random {
             "affinity": self.sometimes(0.4, Self::affinity),
         });
         let resize = json!([{"type": "PodResizePending", "status": "True", "reason": self.pick(&["Infeasible", "Deferred"])}]);
-        let status = json!({
+        let mut status = json!({
             "phase": self.pick(&["Pending", "Running", "Running", "Running", "Unknown", "Succeeded", "Failed"]),
             "conditions": self.sometimes(0.4, |_| resize),
             "containerStatuses": self.sometimes(0.5, |it| it.statuses(&containers)),
             "initContainerStatuses": self.sometimes(0.5, |it| it.statuses(&init)),
         });
+        if !self.is_current() {
+            spec.as_object_mut().unwrap().remove("resources");
+            // An older kubelet reports no resizes, and the older controller would ignore them.
+            status = json!({"phase": status["phase"]});
+        }
         (object("v1", "Pod", name, spec), status)
     }
 
@@ -133,7 +143,7 @@ impl Random {
     }
 
     /// A scoped quota. The API server allows only some names beside each scope.
-    pub fn quota(&mut self, name: &str, has_volume_scope: bool) -> Value {
+    pub fn quota(&mut self, name: &str) -> Value {
         let flags = [
             "Terminating",
             "NotTerminating",
@@ -143,7 +153,7 @@ impl Random {
         ];
         let (scopes, selected, names) = match self.0.random_range(0..5) {
             0 => (json!(["BestEffort"]), "PriorityClass", "pods"),
-            1 if has_volume_scope => {
+            1 if self.is_current() => {
                 (Value::Null, "VolumeAttributesClass", "persistentvolumeclaims requests.storage")
             }
             _ => (
