@@ -2,6 +2,7 @@
 
 mod crds;
 mod csr;
+mod input;
 mod output;
 mod quota;
 mod remote;

@@ -1,14 +1,13 @@
 //! Reads manifests as kubectl does, and keeps only what a quota depends on.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value};
 use serde_saphyr::DuplicateKeyPolicy;
 
-const MAX_FILE_BYTES: usize = 32 << 20;
+const MAX_FILE_BYTES: u64 = 32 << 20;
 /// Keys and values. Each takes up to a hundred times its bytes in memory.
 const MAX_NODES: usize = 4_000_000;
 /// Leaves room for framing in a gRPC message of 4 MiB.
@@ -27,7 +26,7 @@ pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<String>> {
             } else {
                 file.display().to_string()
             };
-            let found = read(&file)
+            let found = crate::input::read(&file, MAX_FILE_BYTES, "it is larger than 32 MiB")
                 .and_then(|it| objects(&it))
                 .with_context(|| format!("cannot read {name}"))?;
             bytes += found.iter().map(String::len).sum::<usize>();
@@ -54,15 +53,6 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     });
     files.sort();
     Ok(files)
-}
-
-fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let reader: Box<dyn Read> =
-        if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-    let mut bytes = Vec::new();
-    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than 32 MiB");
-    Ok(bytes)
 }
 
 fn objects(bytes: &[u8]) -> anyhow::Result<Vec<String>> {

@@ -1,6 +1,6 @@
 //! `purser stats export` and `import`. The aggregator writes and checks the file; these carry it.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -15,7 +15,6 @@ use crate::remote::Remote;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const MAX_BYTES: u64 = 1 << 30;
-const TOO_LARGE: &str = "a backup holds at most 1 GiB";
 
 pub(super) async fn export(remote: &Remote, file: &Path) -> anyhow::Result<()> {
     if file == Path::new("-") {
@@ -32,7 +31,8 @@ pub(super) async fn export(remote: &Remote, file: &Path) -> anyhow::Result<()> {
 }
 
 pub(super) async fn import(remote: &Remote, file: &Path, replace: bool) -> anyhow::Result<()> {
-    let bytes = read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let bytes = crate::input::read(file, MAX_BYTES, "a backup holds at most 1 GiB")
+        .with_context(|| format!("cannot read {}", file.display()))?;
     let (total, mut progress) = (bytes.len(), Progress::new("Sending"));
     let chunks = (0..total).step_by(CHUNK_BYTES).map(move |start| {
         let end = total.min(start + CHUNK_BYTES);
@@ -68,20 +68,6 @@ async fn download(remote: &Remote, output: &mut impl Write) -> anyhow::Result<()
         }
     }
     bail!("the backup ended after {written} bytes")
-}
-
-fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let input: Box<dyn Read> = if file == Path::new("-") {
-        Box::new(io::stdin())
-    } else {
-        let opened = std::fs::File::open(file)?;
-        ensure!(opened.metadata()?.len() <= MAX_BYTES, TOO_LARGE);
-        Box::new(opened)
-    };
-    let mut bytes = Vec::new();
-    input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_BYTES, TOO_LARGE);
-    Ok(bytes)
 }
 
 /// On standard error: one line that is redrawn on a terminal, and otherwise a line for each tenth.
