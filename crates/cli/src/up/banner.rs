@@ -36,6 +36,10 @@ pub fn text(addresses: &Addresses, cluster: &Cluster, demo: bool) -> String {
 fn export(addresses: &Addresses, running: &[&Listeners], cluster: &Cluster) -> String {
     let kubeconfig = cluster.kubeconfig().filter(|_| cluster.is_throwaway());
     let kubectl = kubeconfig.as_ref().and_then(|_| KUBERNETES.installed("kubectl"));
+    // One that is on PATH already may be in /usr/bin, which must not move to the front.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let kubectl = kubectl
+        .filter(|kubectl| std::env::split_paths(&path).all(|it| Some(&*it) != kubectl.parent()));
     let programs = std::env::current_exe().into_iter().chain(kubectl);
     let folders = programs.filter_map(|program| Some(format!("{}:", word(program.parent()?))));
     let mut settings = vec![format!("PATH={}\"$PATH\"", String::from_iter(folders))];
