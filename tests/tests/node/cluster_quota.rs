@@ -73,6 +73,10 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
             node.await_field("clusterquota team", "/status/hard/pods", pods.to_string()).await;
             node.await_field("clusterquota team", "/status/conditions/0/status", "True").await;
         };
+        // Before the rollout: a pod that comes and goes between two leaders holds its room for 40 s.
+        set_limit(10).await;
+        a_burst_stops_exactly_at_ten(node).await;
+
         // With no leader a delete frees nothing, so there is room for the change of leader.
         set_limit(500).await;
         let registration = node.get(REGISTRATION).await;
@@ -93,9 +97,6 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
         let (created, ()) = tokio::join!(keep_creating(node, &done), roll);
         assert!(created >= 5, "only {created} creates met the rollout");
         assert_eq!(node.get(REGISTRATION).await, registration);
-
-        set_limit(10).await;
-        a_burst_stops_exactly_at_ten(node).await;
 
         set_limit(3).await;
         for namespace in ["team-0", "team-1"] {
