@@ -98,6 +98,13 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
         assert!(created >= 5, "only {created} creates met the rollout");
         assert_eq!(node.get(REGISTRATION).await, registration);
 
+        // A Deployment that was refused meanwhile would back off for longer still.
+        eventually("those pods' reservations to expire", async || {
+            let ledger = node.get("configmap purser-ledger-team -n purser").await["data"].take();
+            let is_empty = ledger["ledger.json"].as_str().unwrap().contains(r#""reservations":{}"#);
+            if is_empty { Ok(()) } else { Err(ledger) }
+        })
+        .await;
         set_limit(3).await;
         for namespace in ["team-0", "team-1"] {
             node.kubectl(&format!(
