@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 use std::path::Path;
+use std::time::Duration;
 
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
-use kube::api::PostParams;
+use kube::Client;
 use purser_service::Cluster;
-use purser_tests::eventually;
-use serde_json::json;
+use purser_tests::site::path;
+use purser_tests::{eventually, send};
+use serde_json::{Value, json};
 
 use crate::harness::images::TOOLBOX;
 use crate::harness::{KUBECONFIG, Node, on_a_node};
@@ -30,15 +30,25 @@ async fn keep_creating(node: &Node, done: &Cell<bool>) -> usize {
     created
 }
 
-async fn a_burst_stops_exactly_at_ten(node: &Node) {
-    let client = Cluster::from_kubeconfig(Path::new(KUBECONFIG)).await.unwrap().client;
+/// Dry runs reach the webhook and book nothing, so they can come fast enough to meet a connection
+/// that is just being closed.
+async fn keep_trying(client: &Client, done: &Cell<bool>) {
+    while !done.get() {
+        send(client, "POST", &path("team-0", "pods?dryRun=All"), &pod("tried")).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+fn pod(name: &str) -> Value {
+    let spec = json!({"schedulerName": "none", "containers": [{"name": "app", "image": TOOLBOX}]});
+    json!({"metadata": {"name": name}, "spec": spec})
+}
+
+async fn a_burst_stops_exactly_at_ten(node: &Node, client: &Client) {
     node.await_field("clusterquota team", "/status/used/pods", "0").await;
     let create = async |number: usize| {
-        let spec =
-            json!({"schedulerName": "none", "containers": [{"name": "app", "image": TOOLBOX}]});
-        let pod = json!({"metadata": {"name": format!("burst-{number}")}, "spec": spec});
-        let pods = Api::<Pod>::namespaced(client.clone(), &format!("team-{}", number % 2));
-        pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.err()
+        let pods = path(&format!("team-{}", number % 2), "pods");
+        send(client, "POST", &pods, &pod(&format!("burst-{number}"))).await.err()
     };
     let refusals: Vec<_> = join_all((0..80).map(create)).await.into_iter().flatten().collect();
     assert_eq!(refusals.len(), 70, "{refusals:?}");
@@ -55,6 +65,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
         let values =
             |round| json!({"quotaSync": {"replicas": 2, "podAnnotations": {"round": round}}});
         let purser = node.install(values("one")).await;
+        let client = Cluster::from_kubeconfig(Path::new(KUBECONFIG)).await.unwrap().client;
         for name in ["team-0", "team-1"] {
             let metadata = json!({"name": name, "labels": {"team": "a"}});
             node.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
@@ -75,7 +86,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
         };
         // Before the rollout: a pod that comes and goes between two leaders holds its room for 40 s.
         set_limit(10).await;
-        a_burst_stops_exactly_at_ten(node).await;
+        a_burst_stops_exactly_at_ten(node, &client).await;
 
         // With no leader a delete frees nothing, so there is room for the change of leader.
         set_limit(500).await;
@@ -86,7 +97,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
             purser.upgrade(values("two")).await;
             eventually("every old pod to be gone", async || {
                 let pods = purser.parts("pods", "quota-sync").await;
-                let is_old = |pod: &serde_json::Value| {
+                let is_old = |pod: &Value| {
                     old_pods.iter().any(|old| old["metadata"]["uid"] == pod["metadata"]["uid"])
                 };
                 if pods.iter().any(is_old) { Err("one is left") } else { Ok(()) }
@@ -94,7 +105,8 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
             .await;
             done.set(true);
         };
-        let (created, ()) = tokio::join!(keep_creating(node, &done), roll);
+        let tries = join_all((0..3).map(|_| keep_trying(&client, &done)));
+        let (created, ..) = tokio::join!(keep_creating(node, &done), tries, roll);
         assert!(created >= 5, "only {created} creates met the rollout");
         assert_eq!(node.get(REGISTRATION).await, registration);
 

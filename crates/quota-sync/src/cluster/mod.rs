@@ -26,8 +26,9 @@ use kube::api::ListParams;
 use purser_controller::{Cache, Change, ObjectKey};
 use purser_service::tls::ServingCertificate;
 use purser_service::{Check, HttpListener, Service, Shutdown, error_chain};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
+use self::admission::Departure;
 pub(crate) use self::api::ClusterQuotaApi;
 pub use self::flags::WebhookFlags;
 pub use self::resources::cluster_quota_crds;
@@ -37,10 +38,11 @@ use self::store::{Store, Stored};
 use crate::Error;
 use crate::state::State;
 
-/// How long a pod keeps answering after SIGTERM, while the Service stops sending calls to it.
+/// How long a stopping pod waits for another call, while the Service stops sending them to it.
 const ENDPOINT_DRAIN: Duration = Duration::from_secs(5);
 /// The same, while the API server drops a registration that was removed.
 const REGISTRATION_DRAIN: Duration = Duration::from_secs(1);
+/// Leaves the last calls time to finish within the default --shutdown-timeout.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// The webhook, bound and not yet served.
@@ -80,9 +82,13 @@ impl Webhook {
         let Self { shared, listener, certificate, ready } = self;
         let _stop_the_desks = shared.stopped.drop_guard_ref();
         let (drain, pairs) = (Shutdown::new(), Cache::default());
+        let departure = Arc::<Departure>::default();
+        let routes = departure.announce_on(admission::router(shared.clone()));
         let leave = async {
             leading.await;
-            sleep(timeout(LEAVE_TIMEOUT, shared.leave()).await.unwrap_or_default()).await;
+            departure.begin();
+            let last_call = async { departure.await_quiet(shared.leave().await).await };
+            let _ = timeout(LEAVE_TIMEOUT, last_call).await;
             drain.cancel();
         };
         let secret =
@@ -96,7 +102,7 @@ impl Webhook {
             }
         };
         tokio::select! {
-            _ = async { tokio::join!(leave, listener.serve(admission::router(shared.clone()), &drain)) } => {}
+            _ = async { tokio::join!(leave, listener.serve(routes, &drain)) } => {}
             never = pairs.follow(shared.secrets.clone(), secret, pair, install) => match never {},
             never = shared.follow_quotas() => match never {},
             never = shared.follow_ledgers() => match never {},
@@ -173,14 +179,17 @@ impl ClusterQuotas {
         std::future::pending().await
     }
 
-    /// Removes the registration if no replica is to follow us. Returns how long calls may still come.
+    /// Removes the registration if no replica is to follow us. Returns how long to wait for a call.
     async fn leave(&self) -> Duration {
         let lifecycle = self.health.look_up_lifecycle().await;
+        let is_called = !self.all_quotas().is_empty();
         if !(lifecycle.going_down || lifecycle.debug_mode) {
-            return if self.all_quotas().is_empty() { Duration::ZERO } else { ENDPOINT_DRAIN };
+            return if is_called { ENDPOINT_DRAIN } else { Duration::ZERO };
         }
         let left = match registration::withdraw(self).await {
-            Ok(false) => return Duration::ZERO,
+            Ok(false) if !is_called => return Duration::ZERO,
+            // Another replica may have removed it just now.
+            Ok(false) => Ok(()),
             Ok(true) => leader::mark_stopped(self).await,
             Err(error) => Err(error),
         };

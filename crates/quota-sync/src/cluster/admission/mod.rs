@@ -1,6 +1,7 @@
 //! The validating webhook, which every replica serves.
 
 mod decide;
+mod departure;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use self::decide::Decision;
+pub(super) use self::departure::Departure;
 use super::ClusterQuotas;
 
 /// The path ends in `/quotas/NAME` or `/probe/DIGEST`.
