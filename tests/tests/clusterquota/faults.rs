@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::limit::churn;
 
-const QUICK_ELECTION: [&str; 3] = [
+pub const QUICK_ELECTION: [&str; 3] = [
     "--leader-elect-lease-duration=5s",
     "--leader-elect-renew-deadline=4s",
     "--leader-elect-retry-period=500ms",

@@ -1,10 +1,15 @@
 //! The webhook fails closed, and still cannot lock a cluster.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
-use purser_tests::site::{QUOTAS, REGISTRATION, Site, assert_refused, path};
-use purser_tests::{Port, Running, binary, controller_manager, eventually};
+use purser_tests::site::{QUOTAS, REGISTRATION, Site, assert_refused, path, pod};
+use purser_tests::{
+    Port, Running, Signal, binary, controller_manager, eventually, eventually_within,
+};
 use serde_json::{Value, json};
+
+use crate::faults::QUICK_ELECTION;
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/purser/deployments/any-name";
 
@@ -53,20 +58,69 @@ async fn the_registration_covers_no_more_than_it_must() {
     expect_unregistered(&site).await;
 }
 
-async fn a_second_installation_leaves_the_registration_and_the_status_alone(site: &Site) {
-    let (registration, port) = (site.get(REGISTRATION).await.unwrap(), Port::reserve().unwrap());
+#[tokio::test]
+async fn a_new_address_that_cannot_be_reached_fails_no_create() {
+    let site = Site::start().await;
+    let mut old = site.replica(&QUICK_ELECTION).await;
+    site.team("team", 1, json!({"hard": {"pods": 1}})).await;
+    let secret = path("purser", "secrets/purser-quota-webhook");
+    let served = async || site.get(&secret).await.unwrap()["data"]["tls.crt"].take();
+    let first = served().await;
+
+    let nowhere = Port::reserve().unwrap();
+    let url = format!("https://localhost:{}", nowhere.address().port());
+    let new = site.replica_with(binary("quota-sync"), Some(&url), &QUICK_ELECTION).await;
+    old.service.process.signal(Signal::STOP);
+    new.leads().await;
+    old.service.process.signal(Signal::CONT);
+    let create = async || site.create("team-0", "pods?dryRun=All", pod("", "1")).await.unwrap();
+    eventually("a certificate for the new host", async || {
+        create().await;
+        (served().await != first).then_some(()).ok_or("the first is served")
+    })
+    .await;
+    site.expect_reason("team", "WebhookUnreachable").await;
+    for _ in 0..20 {
+        create().await;
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// An installation in another namespace, once it has seen the first.
+async fn second_installation(site: &Site, port: &Port) -> Running {
     let flags = [
         format!("--kubeconfig={}", site.plane.kubeconfig().display()),
         format!("--webhook-listen={port}"),
         format!("--webhook-url=https://{port}"),
         "--namespace=kube-public".into(),
     ];
-    let mut second = Running::start("quota-sync", &flags.each_ref().map(String::as_str)).await;
+    let second = Running::start("quota-sync", &flags.each_ref().map(String::as_str)).await;
     eventually("it to stand back", async || {
         let log = second.process.log();
         if log.contains("another installation") { Ok(()) } else { Err(log) }
     })
     .await;
+    second
+}
+
+#[tokio::test]
+async fn an_abandoned_registration_is_taken_over_and_the_limit_holds() {
+    let site = Site::start().await;
+    let mut first = site.replica(&[]).await;
+    let namespaces = site.team("team", 2, json!({"hard": {"pods": 3}})).await;
+    assert!(site.burst(&namespaces, 2).await.is_empty());
+    let port = Port::reserve().unwrap();
+    let _second = second_installation(&site, &port).await;
+    first.service.process.kill();
+    assert_refused(site.create_pod("team-0", "").await, 500, "failed calling webhook");
+    let create = async || site.create_pod("team-0", "").await;
+    eventually_within(Duration::from_secs(180), "the takeover", create).await;
+    assert_refused(create().await, 403, "exceeded quota: team");
+}
+
+async fn a_second_installation_leaves_the_registration_and_the_status_alone(site: &Site) {
+    let (registration, port) = (site.get(REGISTRATION).await.unwrap(), Port::reserve().unwrap());
+    let mut second = second_installation(site, &port).await;
     assert!(second.terminate().await.success());
     assert_eq!(site.get(REGISTRATION).await.unwrap(), registration);
     site.expect_reason("all", "Enforcing").await;
@@ -116,7 +170,7 @@ async fn a_rollout_changes_only_the_certificate_and_going_down_removes_the_regis
     while bundles.len() < 5 {
         site.create_pod("old-0", "").await.unwrap();
         bundles.insert(hooks().await[0]["clientConfig"]["caBundle"].to_string());
-        tokio::time::sleep(std::time::Duration::from_millis(150)).await;
+        tokio::time::sleep(Duration::from_millis(150)).await;
     }
     assert!(replica.service.terminate().await.success());
     assert_eq!(without_bundles(hooks().await), without_bundles(before));
@@ -150,7 +204,7 @@ fn without_bundles(mut hooks: Value) -> Value {
 
 /// A Deployment of one replica, with its ReplicaSet and its pod.
 async fn pretend_to_be_deployed(site: &Site) {
-    let mut pod = purser_tests::site::pod("quota-sync-0", "1");
+    let mut pod = pod("quota-sync-0", "1");
     let labels = json!({"app": "quota-sync"});
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod["spec"]}});
     let mut owners = json!([]);

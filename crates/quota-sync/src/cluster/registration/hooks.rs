@@ -11,6 +11,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use purser_quota_core::cluster::{Enforcement, Selector};
 
+use super::keyring::Hosts;
 use super::rules::{condition, update_rules};
 use crate::cluster::admission::{PROBE_PATH, QUOTA_PATH};
 use crate::cluster::flags::Address;
@@ -92,6 +93,19 @@ pub(super) fn all_trust(registration: &Registration, certificate: &str) -> bool 
     bundles
         .into_iter()
         .all(|it| it.is_some_and(|it| String::from_utf8_lossy(&it.0).contains(certificate)))
+}
+
+/// The names under which the API server calls these entries.
+pub(super) fn hosts(entries: &[Hook]) -> Hosts {
+    let address = |WebhookClientConfig { url, service, .. }: &WebhookClientConfig| match service {
+        Some(ServiceReference { namespace, name, port, .. }) => Some(Address::Service {
+            namespace: namespace.clone(),
+            name: name.clone(),
+            port: (*port)?.try_into().ok()?,
+        }),
+        None => url.as_ref()?.parse().ok().map(Address::Url),
+    };
+    entries.iter().filter_map(|hook| Some(address(&hook.client_config)?.host())).collect()
 }
 
 pub(super) fn probe_digest(registration: &Registration) -> Option<&str> {

@@ -3,7 +3,7 @@
 //! The registration trusts three: the one being served, the next and the previous. So a rotation
 //! needs no step at which the API server and the replicas must agree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
@@ -16,6 +16,10 @@ const BACKDATE_SECONDS: u64 = 3600;
 /// A certificate waits for one period, is served for one, and has one to spare.
 const PERIODS_OF_VALIDITY: u64 = 3;
 const SPARE_SECONDS: u64 = 60;
+/// For the API servers to load a registration that trusts a certificate for a new host.
+const LOAD_SECONDS: u64 = 2;
+
+pub(super) type Hosts = BTreeSet<String>;
 
 #[derive(Clone, PartialEq)]
 pub(in crate::cluster) struct Pair {
@@ -26,7 +30,8 @@ pub(in crate::cluster) struct Pair {
 /// Times are Unix seconds.
 #[derive(Clone, PartialEq)]
 pub(super) struct Keyring {
-    host: String,
+    /// Those that the next certificate names.
+    hosts: Hosts,
     current: Pair,
     next: Pair,
     previous_certificate: String,
@@ -53,7 +58,7 @@ impl Keyring {
             usable.is_ok().then_some(pair)
         };
         Some(Self {
-            host: text("host")?,
+            hosts: text("hosts")?.lines().map(String::from).collect(),
             current: pair("tls")?,
             next: pair("next")?,
             previous_certificate: text("previous.crt").unwrap_or_default(),
@@ -64,7 +69,7 @@ impl Keyring {
 
     pub(super) fn data(&self) -> BTreeMap<String, ByteString> {
         let entries = [
-            ("host", self.host.clone()),
+            ("hosts", self.hosts.iter().flat_map(|host| [host, "\n"]).collect()),
             ("tls.crt", self.current.certificate.clone()),
             ("tls.key", self.current.key.clone()),
             ("next.crt", self.next.certificate.clone()),
@@ -93,27 +98,36 @@ impl Keyring {
     /// What should be stored now. The next certificate is served only once it `is_trusted`.
     pub(super) fn renewed(
         stored: Option<&Self>,
-        host: &str,
+        hosts: &Hosts,
         period: Duration,
         now: u64,
         is_trusted: bool,
     ) -> Result<Self, rcgen::Error> {
         let period = period.as_secs();
         let expires = now + PERIODS_OF_VALIDITY * period + SPARE_SECONDS;
-        let usable = stored.filter(|it| it.host == host && now < it.next_expires);
+        let usable = stored.filter(|it| now < it.next_expires);
         let (current, current_expires) = match usable {
+            Some(kept) if !kept.hosts.is_superset(hosts) => {
+                return Ok(Self {
+                    hosts: hosts.clone(),
+                    next: issue(hosts, now, expires)?,
+                    rotate_at: now + LOAD_SECONDS,
+                    next_expires: expires,
+                    ..kept.clone()
+                });
+            }
             Some(kept)
                 if !is_trusted || (now < kept.rotate_at && kept.rotate_at <= now + period) =>
             {
                 return Ok(kept.clone());
             }
             Some(due) => (due.next.clone(), due.next_expires),
-            None => (issue(host, now, expires)?, expires),
+            None => (issue(hosts, now, expires)?, expires),
         };
         Ok(Self {
-            host: host.into(),
+            hosts: hosts.clone(),
             current,
-            next: issue(host, now, expires)?,
+            next: issue(hosts, now, expires)?,
             previous_certificate: stored
                 .map(|it| it.current.certificate.clone())
                 .unwrap_or_default(),
@@ -123,9 +137,9 @@ impl Keyring {
     }
 }
 
-fn issue(host: &str, now: u64, expires: u64) -> Result<Pair, rcgen::Error> {
+fn issue(hosts: &Hosts, now: u64, expires: u64) -> Result<Pair, rcgen::Error> {
     let time = |seconds| rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds);
-    let mut params = CertificateParams::new([host.to_owned()])?;
+    let mut params = CertificateParams::new(Vec::from_iter(hosts.clone()))?;
     params.distinguished_name.push(DnType::CommonName, "purser quota-sync webhook");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     (params.not_before, params.not_after) =
@@ -140,8 +154,9 @@ mod tests {
 
     const PERIOD: u64 = 1000;
 
-    fn renewed(stored: Option<&Keyring>, host: &str, now: u64, is_trusted: bool) -> Keyring {
-        Keyring::renewed(stored, host, Duration::from_secs(PERIOD), now, is_trusted).unwrap()
+    fn renewed(stored: Option<&Keyring>, hosts: &str, now: u64, is_trusted: bool) -> Keyring {
+        let hosts = hosts.split(' ').map(String::from).collect();
+        Keyring::renewed(stored, &hosts, Duration::from_secs(PERIOD), now, is_trusted).unwrap()
     }
 
     #[test]
@@ -165,11 +180,19 @@ mod tests {
     }
 
     #[test]
-    fn another_host_or_a_damaged_secret_gets_new_certificates() {
-        let first = renewed(None, "host", 0, true);
-        assert!(
-            !first.bundle().contains(&renewed(Some(&first), "other", 0, true).current.certificate)
-        );
+    fn a_new_host_brings_the_rotation_forward_and_one_that_is_gone_does_not() {
+        let first = renewed(None, "old", 0, true);
+        let both = renewed(Some(&first), "old new", 0, true);
+        assert!(both.current == first.current && both.next != first.next);
+        assert!(renewed(Some(&both), "old new", LOAD_SECONDS, false) == both);
+        let rotated = renewed(Some(&both), "old new", LOAD_SECONDS, true);
+        assert!(rotated.current == both.next);
+        assert!(renewed(Some(&rotated), "new", PERIOD / 2, true) == rotated);
+    }
+
+    #[test]
+    fn a_damaged_secret_is_not_read() {
+        let first = renewed(None, "one two", 0, true);
         let mut secret = Secret { data: Some(first.data()), ..Secret::default() };
         assert!(Keyring::read(&secret) == Some(first));
         secret.data.as_mut().unwrap().insert("tls.key".into(), ByteString("damaged".into()));

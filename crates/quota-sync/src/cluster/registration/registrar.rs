@@ -174,7 +174,7 @@ impl Registrar<'_> {
             (entries, held_back) = self.permitted(entries, current).await;
         }
         if !entries.is_empty() {
-            let bundle = self.keyring(live.as_ref()).await?.bundle();
+            let bundle = self.keyring(&entries, live.as_ref()).await?.bundle();
             self.write(hooks::trusting(entries, Some(&bundle)), live).await?;
         } else if let Some(registration) =
             live.take_if(|it| held_back.is_none() || !hooks::all(it).is_empty())
@@ -228,7 +228,11 @@ impl Registrar<'_> {
     }
 
     /// The stored certificates, made or rotated first if that is due.
-    async fn keyring(&mut self, live: Option<&Registration>) -> Result<Keyring, Error> {
+    async fn keyring(
+        &mut self,
+        entries: &[Hook],
+        live: Option<&Registration>,
+    ) -> Result<Keyring, Error> {
         let ClusterQuotas { secrets, address, flags, .. } = self.shared;
         let secret = secrets.get_opt(SECRET_NAME).await?;
         let stored = secret.as_ref().and_then(Keyring::read);
@@ -236,9 +240,12 @@ impl Registrar<'_> {
             .zip(stored.as_ref())
             .is_none_or(|(live, it)| hooks::all_trust(live, it.next_certificate()));
         let now = jiff::Timestamp::now().as_second().unsigned_abs();
+        // Entries stay at a former address until ours has been reached.
+        let mut hosts = hooks::hosts(entries);
+        hosts.insert(address.host());
         let keyring = Keyring::renewed(
             stored.as_ref(),
-            &address.host(),
+            &hosts,
             flags.webhook_cert_rotation,
             now,
             is_trusted,
