@@ -45,8 +45,28 @@ async fn the_1025th_connection_closes_the_first() {
     assert_eq!(closed().await, Some(0.0));
     others.push(connect().await);
     assert_eq!(closed().await, Some(1.0));
-    answer(first).await;
+    // The keepalive would close it too, but later.
+    tokio::time::timeout(Duration::from_secs(20), answer(first)).await.unwrap();
     assert_peak_under(&service, 250.0);
+}
+
+#[tokio::test]
+async fn at_the_limit_newcomers_do_not_close_each_other() {
+    purser_service::process::raise_descriptor_limit();
+    let service = aggregator().await;
+    let served = async || {
+        let stream = send(service.http.address(), b"GET /livez HTTP/1.1\r\n\r\n").await;
+        stream.peek(&mut [0]).await.unwrap();
+        stream
+    };
+    let mut idle = Vec::new();
+    while idle.len() < 1024 {
+        idle.extend(join_all((0..32).map(|_| served())).await);
+    }
+    let mut slow = send(service.http.address(), b"GET /livez HTTP/1.1\r\n").await;
+    idle.push(served().await);
+    slow.write_all(b"connection: close\r\n\r\n").await.unwrap();
+    assert!(answer(slow).await.starts_with(b"HTTP/1.1 200"));
 }
 
 #[tokio::test]

@@ -8,6 +8,8 @@ use flate2::write::GzEncoder;
 use prost::Message;
 use purser_proto::otlp::metrics_service_client::MetricsServiceClient;
 use purser_proto::otlp::{AggregationTemporality, NumberDataPoint, metric};
+use purser_proto::stats::v1::ImportStoreRequest;
+use purser_proto::stats::v1::backup_service_client::BackupServiceClient;
 use purser_tests::{KyvernoExport, Running, binary, run};
 use tonic::Code;
 
@@ -97,6 +99,21 @@ async fn a_backup_past_1_gib_is_refused_unread() {
     fs::File::create(&file).unwrap().set_len((1 << 30) + 1).unwrap();
     let error = import(&service, &file).await.failure();
     assert!(error.contains("at most 1 GiB"), "{error}");
+}
+
+#[tokio::test]
+async fn the_server_takes_1_gib_of_a_backup_from_any_client() {
+    let service = aggregator().await;
+    for (extra, code) in [(0, Code::InvalidArgument), (1, Code::OutOfRange)] {
+        let lengths = std::iter::repeat_n(MIB, 1024).chain([extra]);
+        let chunks =
+            lengths.map(|length| ImportStoreRequest { chunk: vec![0; length], replace: false });
+        let mut client = BackupServiceClient::new(service.channel());
+        let answers = client.import_store(futures::stream::iter(chunks)).await.unwrap();
+        let refusal = answers.into_inner().message().await.unwrap_err();
+        assert_eq!(refusal.code(), code, "{refusal}");
+    }
+    assert_peak_under(&service, 1250.0);
 }
 
 #[tokio::test]

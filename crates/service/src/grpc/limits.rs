@@ -14,7 +14,7 @@ use http_body::Frame;
 use prometheus::{IntCounter, IntCounterVec};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Sleep, sleep};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::framing::Framing;
 
@@ -53,14 +53,18 @@ impl Limits {
 }
 
 pub(super) async fn admit(State(limits): State<Limits>, request: Request, next: Next) -> Response {
+    // OTLP exporters drop what gets RESOURCE_EXHAUSTED.
+    let is_otlp = request.uri().path().starts_with("/opentelemetry.");
+    let busy = if is_otlp { Code::Unavailable } else { Code::ResourceExhausted };
     let Ok(slot) = limits.calls.clone().try_acquire_owned() else {
         limits.refused_calls.inc();
-        return Status::resource_exhausted("too many calls are in flight; retry later").into_http();
+        return Status::new(busy, "too many calls are in flight; retry later").into_http();
     };
     let request = request.map(|body| {
         Body::new(MeteredBody {
             body,
             limits,
+            busy,
             framing: Framing::default(),
             held: None,
             unfinished: None,
@@ -86,6 +90,7 @@ pub(super) async fn deadline(request: Request, next: Next) -> Response {
 struct MeteredBody {
     body: Body,
     limits: Limits,
+    busy: Code,
     framing: Framing,
     held: Option<OwnedSemaphorePermit>,
     /// Runs while a message is incomplete, so that a stream cannot hold its charge for ever.
@@ -110,7 +115,7 @@ impl MeteredBody {
                 self.limits.bytes.clone().try_acquire_many_owned(largest.min(MAX_MESSAGE_BYTES));
             self.held = Some(charge.map_err(|_| {
                 self.limits.refused_bytes.inc();
-                Status::resource_exhausted("32 MiB of requests are being received; retry later")
+                Status::new(self.busy, "32 MiB of requests are being received; retry later")
             })?);
             self.unfinished = Some(Box::pin(sleep(DEADLINE)));
         }
@@ -149,7 +154,6 @@ mod tests {
     use axum::Router;
     use axum::middleware::{from_fn, from_fn_with_state};
     use axum::routing::get;
-    use tonic::Code;
     use tower::ServiceExt;
 
     use super::*;
@@ -166,13 +170,15 @@ mod tests {
             &Metrics::default().counters("refused", "Refused.", &["limit"]).unwrap(),
         );
         let router =
-            Router::new().route("/", get("ok")).layer(from_fn_with_state(limits.clone(), admit));
+            Router::new().fallback(get("ok")).layer(from_fn_with_state(limits.clone(), admit));
         let call = || router.clone().oneshot(Request::new(Body::empty()));
         let mut open = futures::future::try_join_all((0..3).map(|_| call())).await.unwrap();
         assert!(open.iter().all(|response| code(response).is_none()));
 
         assert_eq!(code(&call().await.unwrap()), Some(Code::ResourceExhausted));
         assert_eq!(limits.refused_calls.get(), 1);
+        let export = Request::get("/opentelemetry.Service/Export").body(Body::empty()).unwrap();
+        assert_eq!(code(&router.clone().oneshot(export).await.unwrap()), Some(Code::Unavailable));
         open.pop();
         assert_eq!(code(&call().await.unwrap()), None);
     }
@@ -192,6 +198,7 @@ mod tests {
         let mut body = MeteredBody {
             body,
             limits: limits.clone(),
+            busy: Code::ResourceExhausted,
             framing: Framing::default(),
             held: None,
             unfinished: None,

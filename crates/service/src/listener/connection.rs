@@ -21,7 +21,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct Activity {
     /// A request on it was let in.
     served: AtomicBool,
-    /// When we last wrote to it. Reads do not count, since a client can trickle those.
+    /// When we last let a request in or wrote to it. Reads do not count, since a client can trickle those.
     idle_since: Mutex<Instant>,
     closed: AtomicBool,
     waker: AtomicWaker,
@@ -30,11 +30,15 @@ pub(crate) struct Activity {
 impl Activity {
     pub(crate) fn mark_served(&self) {
         self.served.store(true, Ordering::Relaxed);
+        *self.idle_since.lock() = Instant::now();
     }
 
-    /// The lowest is closed first.
-    pub(super) fn worth(&self) -> (bool, Instant) {
-        (self.served.load(Ordering::Relaxed), *self.idle_since.lock())
+    pub(super) fn is_served(&self) -> bool {
+        self.served.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn idle_since(&self) -> Instant {
+        *self.idle_since.lock()
     }
 
     pub(super) fn close(&self) {

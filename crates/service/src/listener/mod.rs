@@ -15,6 +15,9 @@ pub(crate) use self::connection::{Activity, Connection};
 use crate::Error;
 
 const MAX_CONNECTIONS: usize = 1024;
+/// So many that have made no request are spared, or each handshake would end the one before it.
+/// Past that they go first, so that strangers cannot push out the callers that are let in.
+const SPARED_NEWCOMERS: usize = 64;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 type Open = Arc<Mutex<HashMap<u64, Arc<Activity>>>>;
@@ -63,7 +66,9 @@ impl Listener {
         if open.len() < MAX_CONNECTIONS {
             return;
         }
-        let idlest = open.iter().min_by_key(|(_, activity)| activity.worth()).map(|(id, _)| *id);
+        let is_flooded = open.values().filter(|it| !it.is_served()).count() >= SPARED_NEWCOMERS;
+        let candidates = open.iter().filter(|(_, it)| it.is_served() != is_flooded);
+        let idlest = candidates.min_by_key(|(_, it)| it.idle_since()).map(|(id, _)| *id);
         if let Some(activity) = idlest.and_then(|id| open.remove(&id)) {
             activity.close();
             self.closed_at_limit.inc();
