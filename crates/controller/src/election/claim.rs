@@ -19,6 +19,12 @@ impl Observation {
         is_held_by(spec, identity) || expired(spec, now.saturating_duration_since(*since))
     }
 
+    /// Another's write came before ours, so there is a holder whom we have yet to see.
+    pub(super) fn lose_race(&mut self, duration: Duration, now: Instant) {
+        let unseen = claimed(LeaseSpec::default(), "another", duration, Timestamp::UNIX_EPOCH);
+        self.0 = Some((unseen, now));
+    }
+
     /// A deleted Lease does not stop its holder, who may work on until its renew deadline.
     pub(super) fn may_create(&mut self, identity: &str, now: Instant) -> bool {
         let Some((last, since)) = &mut self.0 else {
@@ -97,6 +103,14 @@ mod tests {
         observation.may_take(&held_by("them", 0), "us", start);
         assert!(!observation.may_create("us", start + DURATION));
         assert!(observation.may_create("us", start + DURATION * 2));
+    }
+
+    #[test]
+    fn the_winner_of_a_race_is_waited_out_unseen() {
+        let (mut observation, start) = (Observation::default(), Instant::now());
+        observation.lose_race(DURATION, start);
+        assert!(!observation.may_create("us", start));
+        assert!(observation.may_create("us", start + DURATION));
     }
 
     #[test]

@@ -45,13 +45,18 @@ impl Candidate {
         if !free {
             return Ok(false);
         }
+        let is_renewal = is_held_by(&spec, &self.identity);
         lease.spec = Some(claimed(spec, &self.identity, self.duration, Timestamp::now()));
         let params = PostParams::default();
-        self.written = Some(if exists {
-            self.api.replace(&self.name, &params, &lease).await?
+        let written = if exists {
+            self.api.replace(&self.name, &params, &lease).await
         } else {
-            self.api.create(&params, &lease).await?
-        });
+            self.api.create(&params, &lease).await
+        };
+        if !is_renewal && matches!(&written, Err(kube::Error::Api(status)) if status.code == 409) {
+            self.observation.lose_race(self.duration, Instant::now());
+        }
+        self.written = Some(written?);
         Ok(true)
     }
 
