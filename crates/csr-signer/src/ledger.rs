@@ -139,7 +139,7 @@ impl<'a> Decision<'a> {
 }
 
 /// As `openssl x509 -serial` prints it.
-pub(crate) fn serial(issued: &Issued) -> String {
+fn serial(issued: &Issued) -> String {
     let digits = 2 * (16 - issued.serial.leading_zeros() as usize / 8);
     format!("{:0digits$X}", issued.serial)
 }
@@ -151,5 +151,20 @@ fn reference(csr: &Csr) -> ObjectReference {
         name: Some(csr.name.clone()),
         uid: Some(csr.uid.clone()),
         ..ObjectReference::default()
+    }
+}
+
+/// Logs, when dropped, a certificate whose write may have arrived. A term that ends drops the
+/// writes in flight, so no answer need ever come.
+pub(crate) struct Unconfirmed<'a> {
+    pub(crate) request: &'a str,
+    pub(crate) issued: Option<&'a Issued>,
+}
+
+impl Drop for Unconfirmed<'_> {
+    fn drop(&mut self) {
+        if let Self { request, issued: Some(issued) } = *self {
+            tracing::warn!(target: "audit", decision = "unconfirmed", request, serial = serial(issued));
+        }
     }
 }

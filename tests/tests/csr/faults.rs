@@ -121,6 +121,11 @@ async fn the_standby_finishes_what_the_leader_began(cluster: &Cluster) {
     leader.process.signal(Signal::STOP);
     let mut standby = cluster.replica(Some(&ca), &election).await;
     leader.process.kill();
+    // Past its renew deadline, so that it gives up the writes in flight.
+    eventually("the standby to sign", async || audit(&standby, "issued").pop().ok_or("none")).await;
+    standby.process.signal(Signal::STOP);
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    standby.process.signal(Signal::CONT);
 
     let all = cluster.all_settled().await;
     assert_eq!(all.values().filter_map(certificate).count(), BACKLOG);
@@ -130,7 +135,8 @@ async fn the_standby_finishes_what_the_leader_began(cluster: &Cluster) {
     let (first, second): (BTreeSet<_>, BTreeSet<_>) = (signed(&leader), signed(&standby));
     assert!(!second.is_empty() && first.is_disjoint(&second));
     // The one write in flight at the kill may have arrived unlogged.
-    assert!(first.len() + second.len() >= BACKLOG - 1);
+    let unconfirmed = audit(&standby, "unconfirmed").len();
+    assert!(first.len() + second.len() + unconfirmed >= BACKLOG - 1);
 }
 
 /// Leaves csr-signer's updates about three seats, and refuses what does not fit.

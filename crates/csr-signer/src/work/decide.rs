@@ -12,7 +12,7 @@ use purser_service::error_chain;
 use super::Worker;
 use crate::api::{Written, is_refusal, may_have_arrived};
 use crate::csr::{Csr, Open, Status};
-use crate::ledger::{self, Decision};
+use crate::ledger::{Decision, Unconfirmed};
 use crate::plan::{Plan, Step};
 use crate::signers::{Ca, Signing};
 
@@ -153,17 +153,14 @@ impl Job<'_> {
         status: &Status,
         decision: Decision<'_>,
     ) -> Result<(), Failure> {
-        let written = self.worker.world.api.update(&self.csr.name, self.open, subresource, status);
-        match written.await {
+        let mut unconfirmed = Unconfirmed { request: &self.csr.name, issued: decision.issued };
+        let api = &self.worker.world.api;
+        let written = api.update(&self.csr.name, self.open, subresource, status).await;
+        unconfirmed.issued.take_if(|_| !written.as_ref().is_err_and(may_have_arrived));
+        match written {
             Ok(Written::Yes) => self.record(decision),
             Ok(Written::Outdated) => {}
-            Err(error) => {
-                if let Some(issued) = decision.issued.filter(|_| may_have_arrived(&error)) {
-                    let (request, serial) = (&self.csr.name, ledger::serial(issued));
-                    tracing::warn!(target: "audit", decision = "unconfirmed", request, serial);
-                }
-                return self.call_failed(error);
-            }
+            Err(error) => return self.call_failed(error),
         }
         Ok(())
     }
@@ -183,8 +180,9 @@ impl Job<'_> {
     }
 
     fn stall(&self, reason: &'static str, cause: &Check) {
-        self.record(Decision { failed: Some(cause), ..self.decision(Outcome::Stalled, reason) });
         *self.open.stall.lock() = Some(cause.clone());
+        let decision = Decision { failed: Some(cause), ..self.decision(Outcome::Stalled, reason) };
+        decision.record(self.worker.world, self.worker.controller);
     }
 
     fn decision(&self, outcome: Outcome, reason: &'static str) -> Decision<'_> {
