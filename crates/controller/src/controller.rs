@@ -16,7 +16,8 @@ use purser_stats_client::{Stat, StatsClient};
 
 use crate::{ElectionFlags, Elector, Events, Queue};
 
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// An upgrade restarts the aggregator too. This is what the webhook leaves of --shutdown-timeout.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(7);
 const BUFFERED_STATS: usize = 16_384;
 
 #[derive(Args, Clone, Debug)]
