@@ -12,6 +12,7 @@ mod events;
 mod json_source;
 mod mirror;
 mod queue;
+mod scope;
 mod watch;
 
 pub use cache::{Cache, CacheState, ObjectKey};
@@ -22,4 +23,5 @@ pub use events::{EventKind, Events};
 pub use json_source::{JsonSource, list_and_watch};
 pub use mirror::{Change, Mirror};
 pub use queue::{Failure, Queue};
+pub use scope::api_in;
 pub use watch::{Source, WatchBackoff, WatchEvent, Watched, follow, list};

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::core::DynamicResourceScope;
-use kube::{Api, Client, Resource};
-use purser_controller::JsonSource;
+use kube::{Client, Resource};
+use purser_controller::{JsonSource, api_in};
 use purser_quota_core::{Detail, Kind, Object, ObjectKey};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -28,11 +28,7 @@ impl<const METADATA_ONLY: bool> Json<METADATA_ONLY> {
         resource: &ApiResource,
         namespace: Option<&str>,
     ) -> JsonSource<Self> {
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
-        JsonSource { api, selectors: ListParams::default() }
+        JsonSource { api: api_in(client, resource, namespace), selectors: ListParams::default() }
     }
 
     pub(crate) fn evaluate(self, kind: &Kind) -> Read<Object> {

@@ -7,7 +7,9 @@ use std::time::Duration;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
 use parking_lot::RwLock;
-use purser_controller::{Cause, Mirror, ObjectKey, WatchBackoff, WatchEvent, list_and_watch};
+use purser_controller::{
+    Cause, Mirror, ObjectKey, WatchBackoff, WatchEvent, api_in, list_and_watch,
+};
 use purser_health_core::Selection;
 use purser_service::error_chain;
 use serde_json::Value;
@@ -214,10 +216,8 @@ async fn discover(client: &Client, target: &Target) -> Result<Api<DynamicObject>
         .find(|resource| resource.kind == *kind && !resource.name.contains('/'))
         .ok_or_else(Problem::missing)?;
     let resource = ApiResource::from_gvk_with_plural(&target.gvk, &found.name);
-    Ok(match target.selection.namespace.as_ref().filter(|_| found.namespaced) {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    })
+    let namespace = target.selection.namespace.as_deref().filter(|_| found.namespaced);
+    Ok(api_in(client, &resource, namespace))
 }
 
 fn whole(DynamicObject { mut metadata, mut data, .. }: DynamicObject) -> Value {

@@ -4,6 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
+use purser_controller::api_in;
 use purser_quota_core::cluster::{Amounts, Enforcement, Selector, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -27,11 +28,7 @@ pub(super) fn quotas(client: &Client) -> Api<DynamicObject> {
 
 /// The shares of one namespace, or of all.
 pub(super) fn shares(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
-    let resource = resource(SHARE_KIND, "clusterquotashares");
-    match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    }
+    api_in(client, &resource(SHARE_KIND, "clusterquotashares"), namespace)
 }
 
 fn resource(kind: &str, plural: &str) -> ApiResource {
