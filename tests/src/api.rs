@@ -1,5 +1,5 @@
 use kube::Client;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// One call of the API server. A null `body` is none, and a PATCH is a merge patch.
 pub async fn send(client: &Client, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
@@ -13,4 +13,17 @@ pub async fn send(client: &Client, method: &str, path: &str, body: &Value) -> ku
 pub async fn minor_version(client: &Client) -> u32 {
     let minor = client.apiserver_version().await.unwrap().minor;
     minor.trim_end_matches('+').parse().unwrap()
+}
+
+/// A kind that takes any fields.
+pub fn crd(group: &str, version: &str, kind: &str, plural: &str, scope: &str) -> Value {
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        },
+    })
 }

@@ -6,6 +6,7 @@
 mod api;
 pub mod certs;
 pub mod chart;
+mod in_process;
 mod otlp;
 mod pki;
 mod postgres;
@@ -16,7 +17,8 @@ mod usage;
 mod wait;
 mod web;
 
-pub use api::{minor_version, send};
+pub use api::{crd, minor_version, send};
+pub use in_process::in_process;
 pub use otlp::KyvernoExport;
 pub use pki::{Pki, new_ca};
 pub use postgres::Postgres;

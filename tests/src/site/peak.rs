@@ -49,6 +49,11 @@ impl Peak {
         eventually("more pods", async || (created() >= goal).then_some(()).ok_or("too few")).await;
     }
 
+    /// The peak as far as the watch has come.
+    pub fn so_far(&self) -> usize {
+        self.witness.seen.lock().unwrap().peak
+    }
+
     /// The peak, once the watch has shown everything up to now.
     pub async fn until_now(&self, site: &Site) -> usize {
         let marker = site.create_pod("kube-system", "").await.unwrap()["metadata"].take();

@@ -5,7 +5,7 @@ use std::path::Path;
 use purser_tests::{Port, Process, Signal, binary, checkout, eventually, http_get, tool};
 use serde_json::{Value, json};
 
-use crate::page::{assert_light_and_dark, dom, section};
+use crate::page::{assert_light_and_dark, dom_saying};
 
 const DASHBOARDS: [&str; 5] = ["overview", "policies", "quotas", "certificates", "cluster-health"];
 
@@ -132,16 +132,14 @@ fn assert_legend_is_filled(target: &Value, labels: &Value) {
 }
 
 async fn check_page(url: &str) {
-    let page = dom(url).await;
-    for (id, says) in [
+    let expected = [
         ("services", "1/1 beating"),
         ("conditions", "DiskPressure: True"),
         ("slowest", "<rect"),
         ("blocking", "demo-require-labels"),
         ("quotas", "role=\"meter\""),
         ("certificates", "purser-demo-pending"),
-    ] {
-        assert!(section(&page, id).contains(says), "{}", section(&page, id));
-    }
+    ];
+    dom_saying(url, &expected).await;
     assert_light_and_dark(url, "demo", 1080).await;
 }

@@ -1,15 +1,12 @@
 //! Heartbeats, Leases, liveness and readiness.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use clap::Parser;
-use purser_controller::{Controller, ControllerFlags};
-use purser_service::{Service, ServiceFlags, Shutdown};
-use purser_tests::{Port, Running, Signal, binary, eventually, http_get, run};
-use tokio::net::{TcpListener, TcpStream};
+use purser_controller::Controller;
+use purser_service::Shutdown;
+use purser_tests::{Port, Running, Signal, binary, eventually, http_get, in_process, run};
 
-use crate::support::{Cluster, assert_promtool_accepts, expect, lines};
+use crate::support::{Cluster, assert_promtool_accepts, balance, expect, lines};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/purser/leases";
 const BEAT: &str = "--heartbeat-interval=400ms";
@@ -43,22 +40,6 @@ async fn every_replica_beats_and_an_outage_takes_only_readiness() {
     a_clean_exit_takes_the_lease(&cluster, standby).await;
     an_outage(&mut cluster, [&quota, &leader], [&aggregator, &gateway]).await;
     a_wedged_worker_fails_liveness_and_a_backlog_does_not(&cluster).await;
-}
-
-/// Sends each new connection to the next replica, as a Service does.
-async fn balance(replicas: [SocketAddr; 2]) -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(async move {
-        for replica in replicas.into_iter().cycle() {
-            let (mut client, _) = listener.accept().await.unwrap();
-            tokio::spawn(async move {
-                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(replica).await?)
-                    .await
-            });
-        }
-    });
-    address
 }
 
 async fn find_stamp(cluster: &Cluster, replica: &Running) -> Option<String> {
@@ -100,11 +81,14 @@ async fn people_see_every_lease(gateway: &Running, standby: &mut Running) {
     shows(5, 0).await;
     standby.process.signal(Signal::STOP);
     shows(4, 1).await;
-    let ages =
-        lines(&gateway.metrics().await, "purser_health_lease_age_seconds{component='csr-signer',");
     let suffix = format!("-{}'}} ", standby.grpc.address().port());
-    let age = ages.iter().find_map(|line| line.split_once(&suffix)?.1.parse::<f64>().ok());
-    assert!(ages.len() == 2 && age > Some(2.0), "{ages:?}");
+    eventually("the standby's Lease to age", async || {
+        let family = "purser_health_lease_age_seconds{component='csr-signer',";
+        let ages = lines(&gateway.metrics().await, family);
+        let age = ages.iter().find_map(|line| line.split_once(&suffix)?.1.parse::<f64>().ok());
+        if ages.len() == 2 && age > Some(2.0) { Ok(()) } else { Err(ages) }
+    })
+    .await;
     standby.process.signal(Signal::CONT);
     shows(5, 0).await;
 }
@@ -152,22 +136,13 @@ async fn an_outage(cluster: &mut Cluster, controllers: [&Running; 2], others: [&
     expect(gateway, "purser_watch_error", &[]).await;
 }
 
-#[derive(Parser)]
-struct Flags {
-    #[command(flatten)]
-    service: ServiceFlags<0, 0>,
-    #[command(flatten)]
-    controller: ControllerFlags,
-}
-
 /// No release has a way to wedge a worker, so this builds a controller from the same parts.
 async fn a_wedged_worker_fails_liveness_and_a_backlog_does_not(cluster: &Cluster) {
     const WEDGE: u32 = 0;
     let (port, shutdown) = (Port::reserve().unwrap(), Shutdown::new());
-    let flags =
-        Flags::parse_from(["test", &cluster.admin_flag(), BEAT, &format!("--http-listen={port}")]);
-    let service = Service::bind("test", &flags.service, shutdown.clone()).await.unwrap();
-    let controller = Controller::start(&service, &flags.controller).unwrap();
+    let listen = format!("--http-listen={port}");
+    let (service, flags) = in_process(&[&cluster.admin_flag(), BEAT, &listen], &shutdown).await;
+    let controller = Controller::start(&service, &flags).unwrap();
     let (queue, status) = (controller.queue::<u32>("work").unwrap(), service.status.clone());
     tokio::spawn(service.serve());
 
@@ -202,8 +177,8 @@ async fn a_wedged_worker_fails_liveness_and_a_backlog_does_not(cluster: &Cluster
 #[tokio::test]
 async fn a_replica_that_nothing_leads_to_says_on_its_lease_why_it_is_not_ready() {
     let cluster = Cluster::start().await;
-    let flags = Flags::parse_from(["test", &cluster.admin_flag(), "--namespace=purser"]);
-    let service = Service::bind("test", &flags.service, Shutdown::new()).await.unwrap();
+    let args = [&cluster.admin_flag(), "--namespace=purser"];
+    let (service, _) = in_process(&args, &Shutdown::new()).await;
     let check = service.readiness.check("caches");
     check.fail("pods is forbidden");
     tokio::spawn(service.serve());

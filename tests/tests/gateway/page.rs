@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use purser_proto::stats::v1::PolicyStat;
-use purser_tests::{Port, Running, run};
+use purser_tests::{Port, Running, eventually, run};
 
 use crate::support::{report, stat};
 
@@ -33,7 +33,7 @@ async fn chromium(url: &str, args: &[&str]) -> String {
 }
 
 /// The document as the browser holds it.
-pub async fn dom(url: &str) -> String {
+async fn dom(url: &str) -> String {
     let dom = chromium(url, &["--dump-dom"]).await;
     for outside in ["<script", "<img", "<iframe", "@import", "url(", "href=\"http", "href=\"//"] {
         assert!(!dom.contains(outside), "{outside} in {dom}");
@@ -41,7 +41,19 @@ pub async fn dom(url: &str) -> String {
     dom
 }
 
-pub fn section<'a>(dom: &'a str, id: &str) -> &'a str {
+/// The document, once each section says its words. A busy machine can make a source miss its turn.
+pub async fn dom_saying(url: &str, expected: &[(&str, &str)]) -> String {
+    eventually("the page", async || {
+        let dom = dom(url).await;
+        match expected.iter().find(|(id, says)| !section(&dom, id).contains(says)) {
+            Some((id, says)) => Err(format!("no {says:?} in {}", section(&dom, id))),
+            None => Ok(dom),
+        }
+    })
+    .await
+}
+
+fn section<'a>(dom: &'a str, id: &str) -> &'a str {
     let (_, rest) = dom.split_once(&format!("id=\"{id}\"")).expect(id);
     rest.split_once("</section>").unwrap().0
 }
@@ -84,23 +96,21 @@ async fn an_empty_page_says_why_and_names_stay_text() {
     let sources =
         [format!("--stats-aggregator={}", aggregator.grpc), format!("--csr-signer={closed}")];
     let gateway = Running::start("metrics-gateway", &[&sources[0], &sources[1]]).await;
-    let empty = dom(&gateway.http_url("/")).await;
-    for (id, says) in [
+    let empty = [
         ("services", "down"),
         ("conditions", "No cluster"),
         ("slowest", "No policy has been timed"),
         ("blocking", "Nothing has been blocked"),
         ("quotas", "--quota-sync URL"),
         ("certificates", "csr-signer did not answer"),
-    ] {
-        assert!(section(&empty, id).contains(says), "{}", section(&empty, id));
-    }
+    ];
+    dom_saying(&gateway.http_url("/"), &empty).await;
     assert_light_and_dark(&gateway.http_url("/"), "empty", 640).await;
 
     let markup = PolicyStat { blocked: true, ..stat("<img src=x>", "</td><script>1</script>") };
     let generation_time = std::time::Duration::from_secs(2).try_into().ok();
     report(&aggregator, vec![markup, PolicyStat { generation_time, ..stat("tardy", "") }]).await;
-    let filled = dom(&gateway.http_url("/?period=5m")).await;
+    let filled = dom_saying(&gateway.http_url("/?period=5m"), &[("slowest", "tardy")]).await;
     let (slowest, blocking) = (section(&filled, "slowest"), section(&filled, "blocking"));
     let places =
         ["tardy", "2.00s", "&lt;img src=x&gt;", "3.00ms"].map(|it| slowest.find(it).expect(it));

@@ -1,6 +1,5 @@
 //! What a service learns from its Deployment, with the stock Deployment controller at work.
 
-use http::Method;
 use purser_proto::status::v1::status_service_client::StatusServiceClient;
 use purser_proto::status::v1::{GetStatusRequest, GetStatusResponse};
 use purser_tests::{Running, binary, controller_manager, eventually, run};
@@ -108,7 +107,7 @@ async fn finish_rollout(cluster: &Cluster) -> Value {
         for pod in pods.as_array().unwrap() {
             let path = format!("{PODS}/{}/status", pod["metadata"]["name"].as_str().unwrap());
             // The pod may be gone by now.
-            let _ = cluster.send(Method::PATCH, &path, ready.to_string().into()).await;
+            let _ = cluster.send("PATCH", &path, &ready).await;
         }
         let own = cluster.get(OWN).await.unwrap();
         let (status, wanted) = (&own["status"], &own["spec"]["replicas"]);

@@ -7,10 +7,10 @@ use http::{Request, Response, header};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
-use purser_tests::{Running, Signal, eventually, sample};
+use purser_tests::{Port, Running, Signal, eventually, sample};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::support::{assert_promtool_accepts, expect, lines, report, stat};
+use crate::support::{assert_promtool_accepts, balance, expect, lines, report, stat};
 
 const TIMEOUT: &str = "X-Prometheus-Scrape-Timeout-Seconds";
 
@@ -77,6 +77,19 @@ async fn the_cap_cuts_the_largest_family_and_says_how_much() {
     assert_eq!(
         count("purser_policy_duration_seconds_bucket"),
         17 * count("purser_policy_duration_seconds_count")
+    );
+}
+
+#[tokio::test]
+async fn a_broken_connection_does_not_cost_a_scrape_its_source() {
+    let (gone, aggregator) =
+        (Port::reserve().unwrap(), Running::start("stats-aggregator", &[]).await);
+    let service = balance([gone.address(), aggregator.grpc.address()]).await;
+    let gateway =
+        Running::start("metrics-gateway", &[&format!("--stats-aggregator={service}")]).await;
+    assert_eq!(
+        lines(&gateway.metrics().await, "purser_source_up"),
+        ["{source='stats-aggregator'} 1"]
     );
 }
 

@@ -1,10 +1,12 @@
-use http::{Method, Request, header};
+use std::net::SocketAddr;
+
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, ReportRequest};
 use purser_tests::{
-    ControlPlane, Running, checkout, control_plane, eventually, kubectl, run, tool,
+    ControlPlane, Running, checkout, control_plane, crd, eventually, kubectl, run, send, tool,
 };
 use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
 
 const ACCOUNT: &str = "system:serviceaccount:purser:purser-metrics-gateway";
 
@@ -71,13 +73,7 @@ impl Cluster {
     /// A kind of version v1 that keeps whatever it is given. Returns its list's path.
     pub async fn define(&self, group: &str, kind: &str, scope: &str) -> String {
         let plural = format!("{}s", kind.to_lowercase());
-        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
-        let names = json!({"kind": kind, "plural": plural});
-        let definition = json!({
-            "metadata": {"name": format!("{plural}.{group}")},
-            "spec": {"group": group, "scope": scope, "names": names, "versions": [version]},
-        });
+        let definition = crd(group, "v1", kind, &plural, scope);
         self.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
         let path = format!("/apis/{group}/v1/{plural}");
         eventually("the kind", async || self.get(&path).await).await;
@@ -85,26 +81,23 @@ impl Cluster {
     }
 
     pub async fn get(&self, path: &str) -> kube::Result<Value> {
-        self.send(Method::GET, path, Vec::new()).await
+        self.send("GET", path, &Value::Null).await
     }
 
     pub async fn create(&self, path: &str, object: Value) -> Value {
-        self.send(Method::POST, path, object.to_string().into()).await.expect(path)
+        self.send("POST", path, &object).await.expect(path)
     }
 
     pub async fn patch(&self, path: &str, changes: Value) {
-        self.send(Method::PATCH, path, changes.to_string().into()).await.expect(path);
+        self.send("PATCH", path, &changes).await.expect(path);
     }
 
     pub async fn delete(&self, path: &str) {
-        self.send(Method::DELETE, path, Vec::new()).await.expect(path);
+        self.send("DELETE", path, &Value::Null).await.expect(path);
     }
 
-    pub async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> kube::Result<Value> {
-        let format = if method == Method::PATCH { "merge-patch+json" } else { "json" };
-        let request = Request::builder().method(method).uri(path);
-        let request = request.header(header::CONTENT_TYPE, format!("application/{format}"));
-        self.plane.client().request(request.body(body).unwrap()).await
+    pub async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
+        send(&self.plane.client(), method, path, body).await
     }
 
     pub fn write_file(&self, name: &str, text: &str) -> String {
@@ -175,4 +168,20 @@ pub fn stat(policy: &str, engine: &str) -> PolicyStat {
 pub async fn report(aggregator: &Running, stats: Vec<PolicyStat>) {
     let request = ReportRequest { stats, ..Default::default() };
     StatsServiceClient::new(aggregator.channel()).report(request).await.unwrap();
+}
+
+/// Sends each new connection to the next replica, as a Service does.
+pub async fn balance(replicas: [SocketAddr; 2]) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        for replica in replicas.into_iter().cycle() {
+            let (mut client, _) = listener.accept().await.unwrap();
+            tokio::spawn(async move {
+                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(replica).await?)
+                    .await
+            });
+        }
+    });
+    address
 }

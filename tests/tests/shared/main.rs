@@ -6,24 +6,12 @@ mod kubeconfig;
 mod process;
 mod watch;
 
-use clap::Parser;
-use purser_controller::{Controller, ControllerFlags};
-use purser_service::{Service, ServiceFlags, Shutdown};
-use purser_tests::ControlPlane;
+use purser_controller::Controller;
+use purser_service::Shutdown;
+use purser_tests::{ControlPlane, in_process};
 
-#[derive(Parser)]
-struct Flags {
-    #[command(flatten)]
-    service: ServiceFlags<0, 0>,
-    #[command(flatten)]
-    controller: ControllerFlags,
-}
-
-/// A controller inside the test's own process.
 async fn controller(cluster: &ControlPlane, args: &[&str], shutdown: &Shutdown) -> Controller {
-    let flags = Flags::parse_from(
-        [&["test", "--kubeconfig", cluster.kubeconfig().to_str().unwrap()], args].concat(),
-    );
-    let service = Service::bind("test", &flags.service, shutdown.clone()).await.unwrap();
-    Controller::start(&service, &flags.controller).unwrap()
+    let args = [&["--kubeconfig", cluster.kubeconfig().to_str().unwrap()], args].concat();
+    let (service, flags) = in_process(&args, shutdown).await;
+    Controller::start(&service, &flags).unwrap()
 }

@@ -2,9 +2,10 @@ use std::cell::RefCell;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube::api::{ListParams, ObjectMeta};
-use purser_controller::Cache;
-use purser_tests::{control_plane, eventually};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta};
+use purser_controller::{Cache, ObjectKey};
+use purser_tests::{control_plane, crd, eventually, send};
+use serde_json::json;
 
 #[tokio::test]
 async fn a_delete_in_a_watch_gap_is_delivered_after_the_relist() {
@@ -41,4 +42,34 @@ async fn a_delete_in_a_watch_gap_is_delivered_after_the_relist() {
     follow_until("the recovery", &|| cache.state().error.is_none() && changes.borrow().len() >= 3)
         .await;
     assert_eq!(*changes.borrow(), ["default/gone true", "default/kept true", "default/gone false"]);
+}
+
+#[tokio::test]
+async fn a_kind_that_is_no_longer_served_leaves_the_cache_empty() {
+    const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let cluster = control_plane().await;
+    let client = cluster.client();
+    let mut definition = crd("example.com", "v1", "Widget", "widgets", "Cluster");
+    send(&client, "POST", CRDS, &definition).await.unwrap();
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Widget"));
+    let widgets = Api::all_with(client.clone(), &resource);
+    let widget = DynamicObject::new("a", &resource);
+    eventually("a widget", async || widgets.create(&Default::default(), &widget).await).await;
+
+    let (cache, changes) = (Cache::default(), RefCell::new(Vec::new()));
+    let note = |change: purser_controller::Change<_, _>| changes.borrow_mut().push(change.new);
+    let stop_serving = async {
+        cache.synced().await;
+        // Unlike deleting the definition, this sends no event for the objects.
+        definition["spec"]["versions"][0]["served"] = json!(false);
+        send(&client, "PATCH", &format!("{CRDS}/widgets.example.com"), &definition).await.unwrap();
+        let is_missing = async || cache.state().kind_missing.then_some(()).ok_or(cache.state());
+        eventually("the kind to be missed", is_missing).await;
+    };
+    tokio::select! {
+        never = cache.follow(widgets, ListParams::default(), |_| Some(()), note) => match never {},
+        () = stop_serving => {}
+    }
+    assert_eq!(*changes.borrow(), [Some(().into()), None]);
+    assert_eq!(cache.get(&ObjectKey::new("", "a")), None);
 }

@@ -1,7 +1,7 @@
 //! Events as Gatekeeper writes them, on a real API server; and replicas that share the reading.
 
 use purser_proto::stats::v1::Precision;
-use purser_tests::{Postgres, Running, control_plane};
+use purser_tests::{Postgres, Running, control_plane, crd};
 use serde_json::{Value, json};
 use tonic::Code;
 

@@ -5,7 +5,7 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use purser_proto::seconds;
 use purser_proto::stats::v1::Precision;
-use purser_tests::{ControlPlane, Port, Running, control_plane, http_get, sample};
+use purser_tests::{ControlPlane, Port, Running, control_plane, crd, http_get, sample};
 use serde_json::{Value, json};
 use tonic::Code;
 

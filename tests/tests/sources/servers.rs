@@ -4,9 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
+use purser_proto::stats::v1::ListPolicyStatsRequest;
+use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_service::Cluster;
 use purser_tests::{ControlPlane, Port, Process, Running, binary, control_plane, kubectl, run};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
@@ -41,18 +43,40 @@ async fn a_load_balancers_switch_is_no_reset_and_each_server_is_found() {
 
     // The balancer stays on the second, so only its own address shows the first.
     refuse(&cluster.client(), 1).await;
-    // Kubernetes takes a loopback address only as a name.
-    let slices = servers.map(|server| {
-        json!({
-            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "FQDN",
-            "metadata": {"name": format!("port-{}", server.port()), "labels": {"kubernetes.io/service-name": "kubernetes"}},
-            "endpoints": [{"addresses": ["127.0.0.1"]}], "ports": [{"name": "https", "port": server.port()}],
-        })
-    });
-    apply(&cluster, &slices).await;
+    apply(&cluster, &servers.map(listed)).await;
     let reached = r#"purser_stats_source_targets{source="apiserver",state="reached"}"#;
     becomes(Some(2.0), async || aggregator.metric(reached).await).await;
     assert_eq!(blocked(&aggregator, "apiserver", "p").await, Ok(8));
+}
+
+#[tokio::test]
+async fn more_than_16_servers_are_a_problem_that_is_named() {
+    let cluster = control_plane().await;
+    let ports: Vec<_> = (0..17).map(|_| Port::reserve().unwrap()).collect();
+    let slices: Vec<_> = ports.iter().map(|port| listed(port.address())).collect();
+    let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
+    let aggregator =
+        Running::start(AGGREGATOR, &[&kubeconfig, "--scrape-apiserver", QUICKLY]).await;
+    let problems = async || {
+        let mut client = StatsServiceClient::new(aggregator.channel());
+        let page = client.list_policy_stats(ListPolicyStatsRequest::default()).await.unwrap();
+        page.into_inner().sources.into_iter().map(|source| source.problem).collect::<String>()
+    };
+    let expected = r#"purser_stats_source_targets{source="apiserver",state="expected"}"#;
+    apply(&cluster, &slices[..16]).await;
+    becomes(Some(16.0), async || aggregator.metric(expected).await).await;
+    assert!(!problems().await.contains("can be read"));
+    apply(&cluster, &slices[16..]).await;
+    becomes("only 16 of 17 API servers can be read".into(), problems).await;
+}
+
+/// The EndpointSlice that lists an API server. Kubernetes takes a loopback address only as a name.
+fn listed(server: SocketAddr) -> Value {
+    json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "FQDN",
+        "metadata": {"name": format!("port-{}", server.port()), "labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "endpoints": [{"addresses": ["127.0.0.1"]}], "ports": [{"name": "https", "port": server.port()}],
+    })
 }
 
 #[tokio::test]

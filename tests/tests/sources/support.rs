@@ -87,19 +87,6 @@ pub async fn with_documented_rights(cluster: &ControlPlane, flag: &str) -> Strin
     format!("--kubeconfig={}", kubeconfig.display())
 }
 
-/// A kind that takes any fields.
-pub fn crd(group: &str, version: &str, kind: &str, plural: &str, scope: &str) -> Value {
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {
-            "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-        },
-    })
-}
-
 pub fn script(name: &str) -> String {
     format!("{}/tests/sources/{name}", env!("CARGO_MANIFEST_DIR"))
 }

@@ -76,7 +76,7 @@ async fn page(
 async fn ask<T, Call: Future<Output = Result<T, Status>>>(
     gateway: &Gateway,
     kind: Kind,
-    call: impl FnOnce(Channel) -> Call,
+    call: impl Fn(Channel) -> Call,
 ) -> Fetched<T> {
     let Some(source) = gateway.sources.iter().find(|source| source.kind == kind) else {
         return Fetched::NotConnected(kind.name());

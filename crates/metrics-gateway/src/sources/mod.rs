@@ -5,6 +5,7 @@ pub(crate) mod cluster_quota;
 mod quota;
 mod stats;
 
+use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -65,8 +66,21 @@ impl Source {
         self.peer.to_string()
     }
 
-    /// After a failure the next call connects anew, so that a Service can give it a better replica.
+    /// A call whose connection broke is made once more: servers close theirs as they age or stop.
     pub(crate) async fn ask<T, Call: Future<Output = Result<T, Status>>>(
+        &self,
+        deadline: Instant,
+        call: impl Fn(Channel) -> Call,
+    ) -> Result<T, Status> {
+        match self.ask_once(deadline, &call).await {
+            // A status that the server sent has no source.
+            Err(status) if status.source().is_some() => self.ask_once(deadline, call).await,
+            answer => answer,
+        }
+    }
+
+    /// After a failure the next call connects anew, so that a Service can give it a better replica.
+    async fn ask_once<T, Call: Future<Output = Result<T, Status>>>(
         &self,
         deadline: Instant,
         call: impl FnOnce(Channel) -> Call,

@@ -28,6 +28,8 @@ pub(super) struct ApiServers {
     cluster: Cluster,
     usual: Client,
     direct: BTreeMap<String, Server>,
+    /// How many the cluster has, which may be more than are read.
+    listed: usize,
     /// The processes that each of the last rounds reached.
     recent: VecDeque<BTreeSet<u64>>,
 }
@@ -41,7 +43,7 @@ struct Server {
 impl ApiServers {
     pub(super) fn new(cluster: Cluster) -> Result<Self, purser_service::Error> {
         let usual = cluster.separate_client(None)?;
-        Ok(Self { usual, cluster, direct: BTreeMap::new(), recent: VecDeque::new() })
+        Ok(Self { usual, cluster, direct: BTreeMap::new(), listed: 0, recent: VecDeque::new() })
     }
 
     pub(super) async fn read(&mut self, feed: &Feed) -> Round {
@@ -66,22 +68,27 @@ impl ApiServers {
         self.recent.push_front(processes);
         self.recent.truncate(RECENT_ROUNDS);
         let lately = BTreeSet::from_iter(self.recent.iter().flatten()).len();
-        if self.recent.len() == RECENT_ROUNDS && lately < expected {
+        if self.listed > MAX_SERVERS {
+            problem =
+                Some(format!("only {MAX_SERVERS} of {} API servers can be read", self.listed));
+        } else if self.recent.len() == RECENT_ROUNDS && lately < expected {
             problem.get_or_insert(format!("only {lately} of {expected} API servers are reached"));
         }
-        Round { expected, reached, problem }
+        Round { expected: expected.max(self.listed), reached, problem }
     }
 
     /// Keeps the last list if the new one cannot be had.
     async fn find_servers(&mut self) {
         let slices = Api::<EndpointSlice>::namespaced(self.cluster.client.clone(), "default");
         let selector = ListParams::default().labels("kubernetes.io/service-name=kubernetes");
-        let addresses: BTreeSet<_> = match slices.list(&selector).await {
-            Ok(slices) => slices.iter().flat_map(addresses).take(MAX_SERVERS).collect(),
+        let listed: BTreeSet<_> = match slices.list(&selector).await {
+            Ok(slices) => slices.iter().flat_map(addresses).collect(),
             Err(error) => {
                 return tracing::debug!(error = error_chain(&error), "cannot list the API servers");
             }
         };
+        self.listed = listed.len();
+        let addresses: BTreeSet<_> = listed.into_iter().take(MAX_SERVERS).collect();
         self.direct.retain(|address, _| addresses.contains(address));
         for address in addresses {
             if !self.direct.contains_key(&address)
