@@ -8,9 +8,10 @@ use std::time::Instant;
 
 use futures::{StreamExt, stream};
 use kube::Client;
+use purser_tests::site::QUOTAS;
 use purser_tests::{
     ControlPlane, Port, Running, control_plane, controller_manager, eventually, kubectl, median,
-    run,
+    run, send,
 };
 use serde_json::{Value, json};
 
@@ -81,9 +82,7 @@ async fn main() {
 async fn start_quota_sync(plane: &ControlPlane) -> (Running, Port) {
     let crds = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/quota-sync/src/cluster/resources");
     run(kubectl(plane.kubeconfig()), &["create", "-f", crds], "").await.success();
-    run(kubectl(plane.kubeconfig()), &["wait", "crd", "--all", "--for=condition=Established"], "")
-        .await
-        .success();
+    eventually("the CRDs", async || send(&plane.client(), "GET", QUOTAS, &Value::Null).await).await;
     let port = Port::reserve().unwrap();
     let args = [
         format!("--kubeconfig={}", plane.kubeconfig().display()),

@@ -71,12 +71,11 @@ async fn a_signer_issues_what_it_lists_and_is_no_way_to_cluster_admin() {
     // It runs without the CRD, and picks it up later.
     cluster.issue(&Draft::client()).await;
     cluster.create_all(&run(binary("purser"), &["crds"], "").await.success()).await;
-    cluster
-        .kubectl(
-            &["wait", "crd/signers.purser.dev", "--for=condition=Established", "--timeout=90s"],
-            "",
-        )
-        .await;
+    eventually("the kind to be served", async || {
+        let listed = run(kubectl(cluster.plane.kubeconfig()), &["get", "signers"], "").await;
+        if listed.code == Some(0) { Ok(()) } else { Err(listed) }
+    })
+    .await;
 
     let ca = a_secret_must_opt_in(&cluster).await;
     a_pod_gets_its_own_service_and_no_other(&cluster, &ca).await;

@@ -80,7 +80,8 @@ async fn round(fleet: &mut Fleet, load: &Load, random: &mut StdRng, began: Insta
     let faults = async {
         let refused = || load.pods.refused_at_the_limit.get();
         tokio::join!(
-            grows_by(1, "the limit to be reached", refused),
+            grows_by(1, "a refusal at the limit", refused),
+            until("the limit to be reached", async || load.pods.peak.so_far() >= LIMIT),
             load.flows_through_the_stores()
         );
         tokio::join!(in_cluster, in_stores);

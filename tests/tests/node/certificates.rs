@@ -49,8 +49,12 @@ fn the_kubelet_that_runs_the_signer_gets_both_certificates_from_it() {
         await_in_use(node, "kubelet-server-current.pem", SERVING, "system:node:worker").await;
         // The API server has --kubelet-certificate-authority, so it verifies the kubelet.
         node.await_serving_kubelet().await;
-        let log = purser.kubectl(logs).await.success();
-        assert!(log.contains("listening"), "{log}");
+        // kubectl may choose the old pod, just as that goes.
+        eventually("a log", async || {
+            let log = purser.kubectl(logs).await;
+            if log.stdout.contains("listening") { Ok(()) } else { Err(log) }
+        })
+        .await;
         purser.assert_nothing_was_forbidden();
     });
 }

@@ -83,7 +83,13 @@ fn the_plain_manifests_install_and_upgrade_through_an_overlay() {
                 json!({"resources": [base], "images": images, "commonAnnotations": in_every_pod});
             fs::write(format!("{FOLDER}/kustomization.yaml"), overlay.to_string()).unwrap();
             node.kubectl(&format!("apply -k {FOLDER}")).await.success();
-            node.await_field("jobs -n purser", "/items", json!([])).await;
+            // The nightly CronJob keeps its last Job.
+            eventually("the install's Job to be gone", async || {
+                let mut jobs = node.list("jobs -n purser").await;
+                jobs.retain(|job| job["metadata"]["ownerReferences"].is_null());
+                if jobs.is_empty() { Ok(()) } else { Err(jobs) }
+            })
+            .await;
         };
 
         let purser = Release { node, name: "purser", namespace: "purser" };

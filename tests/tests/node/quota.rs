@@ -33,6 +33,17 @@ fn a_deployment_stops_at_its_quota_and_goes_on_when_pods_are_freed() {
 
         // Admission only ever raises usage, so only quota-sync can make room.
         node.kubectl("delete deployment old").await.success();
+        node.await_field("quota team", "/status/used/count~1deployments.apps", "1").await;
+        // A ReplicaSet that was refused backs off for minutes, unless it changes.
+        let mut changes = 0..;
+        eventually("the other two pods", async || {
+            let change = changes.next().unwrap();
+            node.kubectl(&format!("annotate replicaset -l app=new --overwrite change={change}"))
+                .await;
+            let pods = node.list("pods -l app=new").await.len();
+            if pods == 3 { Ok(()) } else { Err(pods) }
+        })
+        .await;
         node.await_field("deployment new", "/status/readyReplicas", 3).await;
         let used = json!({"pods": "3", "count/deployments.apps": "1"});
         node.await_field("quota team", "/status/used", used).await;

@@ -124,7 +124,11 @@ async fn drift_is_reported_and_left_alone(team: &Namespace, observer: &Running) 
         .await;
     eventually("drift", async || gateway.metric(drift).await.filter(|it| *it == 7.0).ok_or("none"))
         .await;
-    assert_eq!(observer.metric("purser_quota_drifts_total").await, Some(1.0));
+    let drifts = async || observer.metric("purser_quota_drifts_total").await;
+    assert_eq!(
+        eventually("its count", async || drifts().await.filter(|it| *it > 0.0).ok_or("none")).await,
+        1.0
+    );
     // It has no right to write anything, so any attempt would show.
     let log = observer.process.log();
     assert!(!log.contains("forbidden"), "{log}");

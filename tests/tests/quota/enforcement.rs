@@ -27,6 +27,8 @@ async fn a_burst_of_creates_stops_exactly_at_the_limit_in_every_mode() {
         bursts_stop_at_the_limit(&cluster, mode).await;
     }
     let _stock = controller_manager(&cluster, "resourcequota", &[]);
+    // It queues a quota from before its start twice, and the second run would erase charges.
+    limited(&cluster, "warm-up", 1).await;
     let _service = quota_sync(cluster.kubeconfig(), &[]).await;
     bursts_stop_at_the_limit(&cluster, "observe").await;
 }
