@@ -16,8 +16,9 @@ use purser_stats_client::{Stat, StatsClient};
 
 use crate::{ElectionFlags, Elector, Events, Queue};
 
-/// An upgrade restarts the aggregator too. This is what the webhook leaves of --shutdown-timeout.
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(7);
+/// An upgrade restarts the aggregator too. With the other steps of a stop, this fits the default
+/// --shutdown-timeout.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const BUFFERED_STATS: usize = 16_384;
 
 #[derive(Args, Clone, Debug)]

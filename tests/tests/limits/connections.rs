@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use purser_tests::{Running, binary};
+use purser_tests::{Running, binary, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::{aggregator, assert_peak_under};
 
 const HTTP2_OPENING: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+const SETTINGS_ACK: &[u8] = b"\0\0\0\x04\x01\0\0\0\0";
 
 async fn send(address: SocketAddr, bytes: &[u8]) -> TcpStream {
     let mut stream = TcpStream::connect(address).await.unwrap();
@@ -38,7 +39,13 @@ async fn the_1025th_connection_closes_the_first() {
     };
     let closed =
         async || service.metric(r#"purser_limit_refusals_total{limit="grpc_connections"}"#).await;
-    let (first, mut others) = (connect().await, Vec::new());
+    let (mut first, mut others) = (connect().await, Vec::new());
+    // It is the idlest only once the server has said all that it has to say.
+    let mut said = Vec::new();
+    while !said.windows(SETTINGS_ACK.len()).any(|frame| frame == SETTINGS_ACK) {
+        assert_ne!(first.read_buf(&mut said).await.unwrap(), 0);
+    }
+    tokio::time::sleep(Duration::from_millis(500)).await;
     while others.len() < 1023 {
         others.extend(join_all((0..33).map(|_| connect())).await);
     }
@@ -53,20 +60,27 @@ async fn the_1025th_connection_closes_the_first() {
 #[tokio::test]
 async fn at_the_limit_newcomers_do_not_close_each_other() {
     purser_service::process::raise_descriptor_limit();
-    let service = aggregator().await;
-    let served = async || {
-        let stream = send(service.http.address(), b"GET /livez HTTP/1.1\r\n\r\n").await;
-        stream.peek(&mut [0]).await.unwrap();
-        stream
-    };
-    let mut idle = Vec::new();
-    while idle.len() < 1024 {
-        idle.extend(join_all((0..32).map(|_| served())).await);
-    }
-    let mut slow = send(service.http.address(), b"GET /livez HTTP/1.1\r\n").await;
-    idle.push(served().await);
-    slow.write_all(b"connection: close\r\n\r\n").await.unwrap();
-    assert!(answer(slow).await.starts_with(b"HTTP/1.1 200"));
+    // On a slow machine, idle connections may time out before there are enough.
+    eventually("the limit to be reached", async || {
+        let service = aggregator().await;
+        let served = async || {
+            let stream = send(service.http.address(), b"GET /livez HTTP/1.1\r\n\r\n").await;
+            stream.peek(&mut [0]).await.unwrap();
+            stream
+        };
+        let mut idle = Vec::new();
+        while idle.len() < 1024 {
+            idle.extend(join_all((0..32).map(|_| served())).await);
+        }
+        let mut slow = send(service.http.address(), b"GET /livez HTTP/1.1\r\n").await;
+        idle.push(served().await);
+        slow.write_all(b"connection: close\r\n\r\n").await.unwrap();
+        assert!(answer(slow).await.starts_with(b"HTTP/1.1 200"));
+        let closed =
+            service.metric(r#"purser_limit_refusals_total{limit="http_connections"}"#).await;
+        if closed >= Some(2.0) { Ok(()) } else { Err(closed) }
+    })
+    .await;
 }
 
 #[tokio::test]

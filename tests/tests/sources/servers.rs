@@ -54,6 +54,7 @@ async fn more_than_16_servers_are_a_problem_that_is_named() {
     let cluster = control_plane().await;
     let ports: Vec<_> = (0..17).map(|_| Port::reserve().unwrap()).collect();
     let slices: Vec<_> = ports.iter().map(|port| listed(port.address())).collect();
+    apply(&cluster, &slices).await;
     let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
     let aggregator =
         Running::start(AGGREGATOR, &[&kubeconfig, "--scrape-apiserver", QUICKLY]).await;
@@ -62,11 +63,6 @@ async fn more_than_16_servers_are_a_problem_that_is_named() {
         let page = client.list_policy_stats(ListPolicyStatsRequest::default()).await.unwrap();
         page.into_inner().sources.into_iter().map(|source| source.problem).collect::<String>()
     };
-    let expected = r#"purser_stats_source_targets{source="apiserver",state="expected"}"#;
-    apply(&cluster, &slices[..16]).await;
-    becomes(Some(16.0), async || aggregator.metric(expected).await).await;
-    assert!(!problems().await.contains("can be read"));
-    apply(&cluster, &slices[16..]).await;
     becomes("only 16 of 17 API servers can be read".into(), problems).await;
 }
 

@@ -42,8 +42,8 @@ use crate::state::State;
 const ENDPOINT_DRAIN: Duration = Duration::from_secs(5);
 /// The same, while the API server drops a registration that was removed.
 const REGISTRATION_DRAIN: Duration = Duration::from_secs(1);
-/// Leaves the last calls time to finish within the default --shutdown-timeout.
-const LEAVE_TIMEOUT: Duration = Duration::from_secs(12);
+/// Half of the default --shutdown-timeout. The Lease, the last calls and their stats have the rest.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The webhook, bound and not yet served.
 pub(crate) struct Webhook {

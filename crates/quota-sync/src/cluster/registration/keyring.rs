@@ -16,8 +16,6 @@ const BACKDATE_SECONDS: u64 = 3600;
 /// A certificate waits for one period, is served for one, and has one to spare.
 const PERIODS_OF_VALIDITY: u64 = 3;
 const SPARE_SECONDS: u64 = 60;
-/// For the API servers to load a registration that trusts a certificate for a new host.
-const LOAD_SECONDS: u64 = 2;
 
 pub(super) type Hosts = BTreeSet<String>;
 
@@ -111,7 +109,7 @@ impl Keyring {
                 return Ok(Self {
                     hosts: hosts.clone(),
                     next: issue(hosts, now, expires)?,
-                    rotate_at: now + LOAD_SECONDS,
+                    rotate_at: now,
                     next_expires: expires,
                     ..kept.clone()
                 });
@@ -184,8 +182,8 @@ mod tests {
         let first = renewed(None, "old", 0, true);
         let both = renewed(Some(&first), "old new", 0, true);
         assert!(both.current == first.current && both.next != first.next);
-        assert!(renewed(Some(&both), "old new", LOAD_SECONDS, false) == both);
-        let rotated = renewed(Some(&both), "old new", LOAD_SECONDS, true);
+        assert!(renewed(Some(&both), "old new", 0, false) == both);
+        let rotated = renewed(Some(&both), "old new", 0, true);
         assert!(rotated.current == both.next);
         assert!(renewed(Some(&rotated), "new", PERIOD / 2, true) == rotated);
     }

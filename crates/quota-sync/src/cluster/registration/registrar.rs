@@ -25,6 +25,8 @@ use crate::cluster::resources::Quota;
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Until then, another installation may only be restarting.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
+/// For every API server to load a registration that was written.
+const LOAD_TIME: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
@@ -49,6 +51,7 @@ pub(in crate::cluster) async fn keep_registered(
         prober: Prober::default(),
         next_rotation: PROBE_INTERVAL,
         other_heard: None,
+        written_at: None,
     };
     tokio::select! {
         never = watched.follow(api(shared), selectors, version, |_| edited.notify_one()) => never,
@@ -63,6 +66,7 @@ struct Registrar<'a> {
     next_rotation: Duration,
     /// When the installation whose registration it is last answered, or was first seen.
     other_heard: Option<Instant>,
+    written_at: Option<Instant>,
 }
 
 impl Registrar<'_> {
@@ -210,7 +214,11 @@ impl Registrar<'_> {
         }
     }
 
-    async fn write(&self, entries: Vec<Hook>, live: &mut Option<Registration>) -> kube::Result<()> {
+    async fn write(
+        &mut self,
+        entries: Vec<Hook>,
+        live: &mut Option<Registration>,
+    ) -> kube::Result<()> {
         if live.as_ref().is_some_and(|live| hooks::all(live) == entries) {
             return Ok(());
         }
@@ -219,10 +227,13 @@ impl Registrar<'_> {
         metadata.annotations.get_or_insert_default().insert(HOME_ANNOTATION.into(), home);
         let (next, params) =
             (Registration { metadata, webhooks: Some(entries) }, PostParams::default());
-        *live = Some(match live {
-            Some(_) => api(self.shared).replace(NAME, &params, &next).await?,
-            None => api(self.shared).create(&params, &next).await?,
-        });
+        let written = match live {
+            Some(_) => api(self.shared).replace(NAME, &params, &next).await,
+            None => api(self.shared).create(&params, &next).await,
+        };
+        // One that failed may have arrived all the same.
+        self.written_at = Some(Instant::now());
+        *live = Some(written?);
         tracing::info!(name = NAME, "wrote the webhook's registration");
         Ok(())
     }
@@ -238,7 +249,8 @@ impl Registrar<'_> {
         let stored = secret.as_ref().and_then(Keyring::read);
         let is_trusted = live
             .zip(stored.as_ref())
-            .is_none_or(|(live, it)| hooks::all_trust(live, it.next_certificate()));
+            .is_none_or(|(live, it)| hooks::all_trust(live, it.next_certificate()))
+            && self.written_at.is_none_or(|at| at.elapsed() >= LOAD_TIME);
         let now = jiff::Timestamp::now().as_second().unsigned_abs();
         // Entries stay at a former address until ours has been reached.
         let mut hosts = hooks::hosts(entries);
