@@ -18,6 +18,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out_dir.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
         .codec_path("crate::codec::BoundedCodec")
+        // Each is near a kilobyte, which every move of a policy's stats would copy six times.
+        .boxed(".purser.stats.v1.Activity.total")
+        .boxed(".purser.stats.v1.Activity.last_five_minutes")
+        .boxed(".purser.stats.v1.Activity.last_hour")
         .include_file("packages.rs")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())

@@ -27,13 +27,10 @@ impl Labels {
     pub(crate) fn with(mut self, name: &'static str, value: &str) -> Self {
         let text = &mut self.0;
         text.extend([if text.is_empty() { "" } else { "," }, name, "=\""]);
-        for character in value.chars() {
-            match character {
-                '\\' => text.push_str("\\\\"),
-                '"' => text.push_str("\\\""),
-                '\n' => text.push_str("\\n"),
-                other => text.push(other),
-            }
+        if value.contains(['\\', '"', '\n']) {
+            text.push_str(&value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+        } else {
+            text.push_str(value);
         }
         text.push('"');
         self
@@ -55,7 +52,7 @@ impl Family {
 
     /// `value` is an integer or a finite float.
     pub(crate) fn sample(&mut self, labels: &Labels, value: impl Display) {
-        self.line("", labels, None, value);
+        self.line("", labels, value);
     }
 
     /// `buckets` are upper bounds with their cumulative counts, without `+Inf`.
@@ -66,11 +63,18 @@ impl Family {
         sum: f64,
         count: u64,
     ) {
+        // Most lines of a scrape are these.
+        let comma = if labels.0.is_empty() { "" } else { "," };
+        let start = [self.name, "_bucket{", &labels.0, comma, "le=\""].concat();
+        let mut digits = itoa::Buffer::new();
         for (bound, at_most) in buckets.chain([("+Inf", count)]) {
-            self.line("_bucket", labels, Some(bound), at_most);
+            self.series += 1;
+            for part in [&start, bound, "\"} ", digits.format(at_most), "\n"] {
+                self.samples.push_str(part);
+            }
         }
-        self.line("_sum", labels, None, sum);
-        self.line("_count", labels, None, count);
+        self.line("_sum", labels, sum);
+        self.line("_count", labels, count);
     }
 
     pub(crate) fn series(&self) -> usize {
@@ -93,27 +97,12 @@ impl Family {
         self.series = kept.1;
     }
 
-    fn line(
-        &mut self,
-        suffix: &str,
-        Labels(labels): &Labels,
-        bound: Option<&str>,
-        value: impl Display,
-    ) {
+    fn line(&mut self, suffix: &str, Labels(labels): &Labels, value: impl Display) {
         self.series += 1;
         let text = &mut self.samples;
         text.extend([self.name, suffix]);
-        match bound {
-            Some(bound) => text.extend([
-                "{",
-                labels,
-                if labels.is_empty() { "" } else { "," },
-                "le=\"",
-                bound,
-                "\"}",
-            ]),
-            None if labels.is_empty() => {}
-            None => text.extend(["{", labels, "}"]),
+        if !labels.is_empty() {
+            text.extend(["{", labels, "}"]);
         }
         // Writing to a String cannot fail.
         let _ = writeln!(text, " {value}");

@@ -57,6 +57,18 @@ async fn names_stay_text_and_look_alikes_stay_apart_also_in_gzip() {
 }
 
 #[tokio::test]
+async fn policies_of_many_pages_are_each_served_once() {
+    let (aggregator, gateway) = with_aggregator(&[]).await;
+    let names: Vec<_> = (0..1001).map(|index| format!("p{index:04}")).collect();
+    report(&aggregator, names.iter().rev().map(|name| stat(name, "")).collect()).await;
+    let expected: Vec<_> = names.iter().map(|name| format!("'{name}'}} 1")).collect();
+    assert_eq!(
+        lines(&gateway.metrics().await, "purser_policy_evaluations_total{policy="),
+        expected
+    );
+}
+
+#[tokio::test]
 async fn the_cap_cuts_the_largest_family_and_says_how_much() {
     let (aggregator, gateway) = with_aggregator(&["--max-series-per-source=1000"]).await;
     report(&aggregator, (0..100).map(|index| stat(&format!("p{index}"), "")).collect()).await;

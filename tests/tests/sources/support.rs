@@ -26,7 +26,7 @@ pub async fn stats(aggregator: &Running, engine: &str, policy: &str) -> Result<P
 }
 
 pub async fn total(aggregator: &Running, engine: &str, policy: &str) -> Result<Figures, Code> {
-    Ok(stats(aggregator, engine, policy).await?.admission.unwrap().total.unwrap())
+    Ok(*stats(aggregator, engine, policy).await?.admission.unwrap().total.unwrap())
 }
 
 pub async fn blocked(aggregator: &Running, engine: &str, policy: &str) -> Result<u64, Code> {

@@ -45,7 +45,7 @@ impl Aggregator {
     }
 
     async fn total(&self, policy: &str) -> Figures {
-        self.get(policy).await.unwrap().admission.unwrap().total.unwrap()
+        *self.get(policy).await.unwrap().admission.unwrap().total.unwrap()
     }
 }
 

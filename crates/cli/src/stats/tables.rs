@@ -120,9 +120,9 @@ impl View {
     fn figures(self, stats: &PolicyStats) -> Option<&Figures> {
         let activity = self.activity(stats)?;
         match self.window {
-            Window::Total => activity.total.as_ref(),
-            Window::LastFiveMinutes => activity.last_five_minutes.as_ref(),
-            Window::LastHour => activity.last_hour.as_ref(),
+            Window::Total => activity.total.as_deref(),
+            Window::LastFiveMinutes => activity.last_five_minutes.as_deref(),
+            Window::LastHour => activity.last_hour.as_deref(),
         }
     }
 }
@@ -184,7 +184,8 @@ fn rules(activity: &Activity) -> String {
 }
 
 fn namespaces(activity: &Activity) -> String {
-    let precision = activity.total.as_ref().map(Figures::precisions).unwrap_or_default().blocked();
+    let precision =
+        activity.total.as_deref().map(Figures::precisions).unwrap_or_default().blocked();
     let rows = activity.most_blocked_namespaces.iter().map(|counted| {
         let BlockedNamespace { namespace, blocked_at_least: least, blocked_at_most: most } =
             counted;

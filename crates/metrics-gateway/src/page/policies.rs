@@ -85,7 +85,7 @@ async fn top(channel: Channel, order: Order, period: Period) -> Result<Vec<Ranke
         Some(Ranked {
             policy,
             origin: format!("{engine} {cluster}").trim().into(),
-            figures: figures?,
+            figures: *figures?,
         })
     };
     let page = StatsServiceClient::new(channel).list_policy_stats(request).await?.into_inner();

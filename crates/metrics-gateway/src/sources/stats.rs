@@ -7,9 +7,11 @@ mod webhooks;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use futures::TryFutureExt;
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{
-    Activity, Figures, Histogram, Latency, ListPolicyStatsRequest, PolicyStats, SourceStatus,
+    Activity, Figures, Histogram, Latency, ListPolicyStatsRequest, ListPolicyStatsResponse,
+    PolicyStats, SourceStatus,
 };
 use purser_service::Channel;
 use tonic::Status;
@@ -17,6 +19,7 @@ use tonic::Status;
 use self::webhooks::Webhooks;
 use crate::exposition::{Family, Labels};
 
+const PAGE_SIZE: u32 = 500;
 /// 244 µs to 8 s. Powers of two are edges of the aggregator's own buckets, so the counts are exact.
 const BOUND_POWERS: RangeInclusive<i32> = -12..=3;
 static BOUNDS: LazyLock<Vec<(i32, String)>> =
@@ -25,16 +28,19 @@ static BOUNDS: LazyLock<Vec<(i32, String)>> =
 pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     let mut client = StatsServiceClient::new(channel);
     let mut request =
-        ListPolicyStatsRequest { page_size: 1000, totals_only: true, ..Default::default() };
+        ListPolicyStatsRequest { page_size: PAGE_SIZE, totals_only: true, ..Default::default() };
     let mut families = Families::new();
+    let mut page = client.list_policy_stats(request.clone()).await?.into_inner();
     loop {
-        let page = client.list_policy_stats(request.clone()).await?.into_inner();
-        page.policies.iter().for_each(|policy| families.add(policy));
-        page.sources.iter().for_each(|source| families.add_source(source));
-        if page.next_page_token.is_empty() {
-            return Ok(families.into_vec());
+        request.page_token = std::mem::take(&mut page.next_page_token);
+        let written = tokio::task::spawn_blocking(move || families.with_page(&page))
+            .map_err(|error| Status::internal(error.to_string()));
+        if request.page_token.is_empty() {
+            return Ok(written.await?.into_vec());
         }
-        request.page_token = page.next_page_token;
+        // The aggregator prepares the next page while this one is written.
+        page = client.list_policy_stats(request.clone()).await?.into_inner();
+        families = written.await?;
     }
 }
 
@@ -102,6 +108,12 @@ impl Families {
         }
     }
 
+    fn with_page(mut self, page: &ListPolicyStatsResponse) -> Self {
+        page.policies.iter().for_each(|policy| self.add(policy));
+        page.sources.iter().for_each(|source| self.add_source(source));
+        self
+    }
+
     fn add(&mut self, policy: &PolicyStats) {
         let optional = [("engine", &policy.engine), ("cluster", &policy.cluster)];
         let with_origin = |labels: Labels| {
@@ -165,7 +177,7 @@ impl Families {
 }
 
 fn total(activity: &Option<Activity>) -> Option<&Figures> {
-    activity.as_ref()?.total.as_ref()
+    activity.as_ref()?.total.as_deref()
 }
 
 /// An engine's own buckets are passed on as they are, since no others would be true.
@@ -199,9 +211,15 @@ fn seconds(latency: &Latency) -> f64 {
 }
 
 fn cumulative(histogram: &Histogram) -> impl Iterator<Item = (&'static str, u64)> {
-    BOUNDS.iter().map(|(power, bound)| {
+    let (mut summed, mut at_most) = (0, 0u64);
+    BOUNDS.iter().map(move |(power, bound)| {
         let first_above = i64::from(*power) << histogram.scale.clamp(0, 20);
         let within = usize::try_from(first_above - i64::from(histogram.offset)).unwrap_or(0);
-        (bound.as_str(), histogram.counts.iter().take(within).sum())
+        let within = within.min(histogram.counts.len());
+        at_most = histogram.counts[summed..within]
+            .iter()
+            .fold(at_most, |sum, it| sum.saturating_add(*it));
+        summed = within;
+        (bound.as_str(), at_most)
     })
 }

@@ -46,14 +46,18 @@ pub(super) async fn page(
         page.sources = statuses.into_iter().map(render::source_status).collect();
     }
     ranks.retain(|rank| after.as_ref().is_none_or(|after| rank > after));
-    ranks.sort_unstable();
-
     let size = match request.page_size as usize {
         0 => DEFAULT_PAGE_SIZE,
         size => size.min(MAX_PAGE_SIZE),
     };
+    // Only the page is sorted, or reading every page would sort everything many times.
+    let size = size.min(ranks.len());
+    if size < ranks.len() {
+        ranks.select_nth_unstable(size);
+    }
+    ranks[..size].sort_unstable();
     let detail = if request.totals_only { Detail::TotalsOnly } else { Detail::Full };
-    let covered = fill(&mut page, store, &ranks[..size.min(ranks.len())], detail).await?;
+    let covered = fill(&mut page, store, &ranks[..size], detail).await?;
     if covered < ranks.len() {
         page.next_page_token = BASE64.encode(ranks[covered - 1].to_bytes());
     }

@@ -69,7 +69,7 @@ fn activity(record: &Record, cause: Cause, detail: Detail) -> Option<v1::Activit
     let of = |window: Window| {
         let within = record.part((cause, window)).map_or(&quiet, |tally| &tally.figures);
         let summary = Summary::new(key, within, &total.figures).behind(record.is_behind);
-        Some(figures(summary, window.start(now).max(start)))
+        Some(Box::new(figures(summary, window.start(now).max(start))))
     };
     if detail == Detail::TotalsOnly {
         return Some(v1::Activity { total: of(Window::Total), ..v1::Activity::default() });

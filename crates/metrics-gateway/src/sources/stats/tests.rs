@@ -26,7 +26,7 @@ fn a_policy_becomes_these_series() {
         precision: precision([EXACT; 4]),
         ..Figures::default()
     };
-    let activity = Some(Activity { total: Some(figures), ..Activity::default() });
+    let activity = Some(Activity { total: Some(figures.into()), ..Activity::default() });
     let mut families = Families::new();
     families.add(&PolicyStats {
         policy: "admits".into(),
@@ -52,7 +52,7 @@ fn what_is_read_from_engines_becomes_these_series() {
         policy: policy.into(),
         engine: engine.into(),
         cluster: "east".into(),
-        admission: Some(Activity { total: Some(total), ..Activity::default() }),
+        admission: Some(Activity { total: Some(Box::new(total)), ..Activity::default() }),
         ..PolicyStats::default()
     };
     let (unknown, counted) =
