@@ -1,5 +1,6 @@
 //! The last values of a stream's series, so that only their rise is counted.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,9 @@ pub(super) struct Baseline {
     /// Each id in order, with how many of the values are its.
     series: Vec<([u8; 8], u8)>,
     values: Vec<u64>,
+    /// The series that the last reading lacked, in a stream that resets. A fall in one of them may
+    /// be from before that reading, so it says nothing of the others.
+    missed: BTreeSet<u64>,
 }
 
 impl Stored for Baseline {}
@@ -63,17 +67,18 @@ impl Baseline {
             .is_some_and(|(before, now)| now.abs_diff(before) > START_JITTER)
             // A reset zeroes every series, also those that have since climbed back.
             || stream.resets.is_some() && self.has_fallen(stream, values);
-        let keeps_missing = !stream.resets.is_some_and(|resets| resets.is_whole);
 
         let mut next = Self { read_at: self.read_at, process_start, ..Self::default() };
         let mut stored = self.entries().filter(|_| !restarted).peekable();
         let mut rise = Vec::new();
         for series in &stream.series {
             while let Some((id, old)) = stored.next_if(|(id, _)| *id < series.id) {
-                keeps_missing.then(|| next.push(id, old));
+                next.carry_over(id, old, stream.resets);
             }
             let new = series.values_in(values);
-            let old = stored.next_if(|(id, _)| *id == series.id).map_or(&[][..], |(_, old)| old);
+            let old = (stored.next_if(|(id, _)| *id == series.id))
+                .filter(|(id, old)| !(self.missed.contains(id) && is_lower(new, old)))
+                .map_or(&[][..], |(_, old)| old);
             if is_lower(new, old) {
                 next.push(series.id, old);
                 continue;
@@ -85,12 +90,12 @@ impl Baseline {
             }
             next.push(series.id, new);
         }
-        stored.filter(|_| keeps_missing).for_each(|(id, old)| next.push(id, old));
+        stored.for_each(|(id, old)| next.carry_over(id, old, stream.resets));
         next
     }
 
     fn has_fallen(&self, stream: &Stream, values: &[u64]) -> bool {
-        self.entries().any(|(id, old)| {
+        self.entries().filter(|(id, _)| !self.missed.contains(id)).any(|(id, old)| {
             let place = stream.series.binary_search_by_key(&id, |series| series.id);
             place.is_ok_and(|place| is_lower(stream.series[place].values_in(values), old))
         })
@@ -105,6 +110,16 @@ impl Baseline {
         self.series.iter().map_while(move |(id, length)| {
             Some((u64::from_le_bytes(*id), rest.split_off(..usize::from(*length))?))
         })
+    }
+
+    /// Keeps a series that a reading lacks, unless that shows that it was reset.
+    fn carry_over(&mut self, id: u64, values: &[u64], resets: Option<Resets>) {
+        match resets {
+            Some(Resets { is_whole: true, .. }) => return,
+            Some(_) => _ = self.missed.insert(id),
+            None => {}
+        }
+        self.push(id, values);
     }
 
     fn push(&mut self, id: u64, values: &[u64]) {

@@ -68,6 +68,16 @@ impl Books {
         self.read(Source::KyvernoScrape, |collector| collector.add_pod("pod", &page));
     }
 
+    /// A page with a count of refusals for each namespace, and then `rest`.
+    fn scrape_namespaces(&mut self, counts: &[u64], rest: &str) -> Rejections {
+        let labels = ENFORCED.split_whitespace().map(|pair| pair.replace('=', "=\"") + "\",");
+        let labels = String::from_iter(labels);
+        let page = String::from_iter(counts.iter().enumerate().map(|(namespace, count)| {
+            format!("{RESULTS}_total{{{labels}resource_namespace=\"{namespace}\"}} {count}\n")
+        }));
+        self.read(Source::KyvernoScrape, |collector| collector.add_pod("pod", &(page + rest)))
+    }
+
     fn recent(&self, key: &PolicyKey, cause: Cause) -> Tally {
         self.open.get(self.directory.id_of(key).unwrap(), cause).cloned().unwrap_or_default()
     }
@@ -290,15 +300,28 @@ fn only_its_identity_tells_a_pushing_process_from_another() {
 #[test]
 fn one_series_that_fell_shows_that_all_of_a_pods_were_reset() {
     let mut books = Books::new();
-    for counts in [[1000, 1], [3, 1]] {
-        let labels = ENFORCED.split_whitespace().map(|pair| pair.replace('=', "=\"") + "\",");
-        let labels = String::from_iter(labels);
-        let page = String::from_iter(counts.iter().enumerate().map(|(namespace, count)| {
-            format!("{RESULTS}_total{{{labels}resource_namespace=\"{namespace}\"}} {count}\n")
-        }));
-        books.read(Source::KyvernoScrape, |collector| collector.add_pod("pod", &page));
-    }
+    books.scrape_namespaces(&[1000, 1], "");
+    books.scrape_namespaces(&[3, 1], "");
     assert_eq!(books.blocked(), 1005);
+}
+
+#[test]
+fn a_series_that_comes_back_lower_resets_no_other() {
+    let mut books = Books::new();
+    let malformed = format!("{RESULTS}_total{{policy_name=\"p\"}} NaN\n");
+    // The pod's counters are reset before the second page, where the first has climbed back.
+    for (counts, total) in [
+        (&[1, 9][..], 10),
+        (&[100], 109),
+        (&[100], 109),
+        (&[100, 2], 111),
+        (&[100], 111),
+        (&[100, 3], 112),
+        (&[100, 1], 213),
+    ] {
+        assert_eq!(books.scrape_namespaces(counts, &malformed).points, 1);
+        assert_eq!(books.blocked(), total, "{counts:?}");
+    }
 }
 
 #[test]
