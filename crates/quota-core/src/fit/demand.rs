@@ -31,6 +31,21 @@ pub(super) struct Demand {
 }
 
 impl Demand {
+    /// How many objects would be created, given those that [`existing`](Self::existing) finds.
+    pub(super) fn created(&self, found: &[&Footprint], measure: &Measure) -> u64 {
+        match self.existing {
+            Existing::RolledBy(_) => {
+                // A finished pod is not started again, and stays in the object count alone.
+                let staying = found.iter().filter(|it| {
+                    it.usage != it.usage.count_only() || measure.amount(it).is_positive()
+                });
+                self.count.max(staying.count() as u64)
+            }
+            _ if self.existing.is_replaced() => self.count,
+            _ => self.count.saturating_sub(found.len() as u64),
+        }
+    }
+
     /// Whether a quota with this measure would refuse the objects for leaving it out.
     pub(super) fn omits(&self, measure: &Measure) -> bool {
         self.count > 0
@@ -104,7 +119,12 @@ impl Expansion<'_> {
     }
 
     fn replicas(&mut self, count: u64) -> Result<(), Problem> {
-        self.template(count, Existing::ReplacedBy(self.item.label()))
+        // Applying a manifest without replicas keeps the number that an autoscaler chose.
+        let existing = match self.count("spec.replicas")? {
+            Some(_) => Existing::ReplacedBy(self.item.label()),
+            None => Existing::RolledBy(self.item.label()),
+        };
+        self.template(count, existing)
     }
 
     fn template(&mut self, count: u64, existing: Existing) -> Result<(), Problem> {

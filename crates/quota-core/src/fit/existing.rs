@@ -17,6 +17,8 @@ pub(super) enum Existing {
     Kept(String),
     /// The objects of this workload, or the claims of this [`volume_of`] one, are replaced.
     ReplacedBy(String),
+    /// The same objects are replaced one for one, however many there are.
+    RolledBy(String),
     /// The same objects stay as they are.
     KeptBy(String),
     /// Objects named by this prefix and one of these numbers stay as they are.
@@ -27,13 +29,14 @@ pub(super) enum Existing {
 
 impl Existing {
     pub(super) fn is_replaced(&self) -> bool {
-        matches!(self, Self::Named(_) | Self::ReplacedBy(_))
+        matches!(self, Self::Named(_) | Self::ReplacedBy(_) | Self::RolledBy(_))
     }
 
     /// The claims of an ephemeral volume of these pods, which come and go with them.
     pub(super) fn claims(&self, workload: &str, volume: &str) -> Self {
         match self {
             Self::Nothing => Self::Nothing,
+            Self::RolledBy(_) => Self::RolledBy(volume_of(workload, volume)),
             _ if self.is_replaced() => Self::ReplacedBy(volume_of(workload, volume)),
             _ => Self::KeptBy(volume_of(workload, volume)),
         }
@@ -68,7 +71,9 @@ impl<'a> Index<'a> {
             Existing::Named(name) | Existing::Kept(name) => {
                 Vec::from_iter(self.by_name.get(name.as_str()).copied())
             }
-            Existing::ReplacedBy(workload) | Existing::KeptBy(workload) => {
+            Existing::ReplacedBy(workload)
+            | Existing::RolledBy(workload)
+            | Existing::KeptBy(workload) => {
                 self.by_workload.get(workload).cloned().unwrap_or_default()
             }
             Existing::Numbered(prefix, numbers) => self.starting_with(prefix, |rest| {

@@ -190,13 +190,13 @@ fn requested(measure: &Measure, demands: &[Demand], index: &Index<'_>) -> Option
     for demand in demands.iter().filter(|demand| demand.kind == *measure.kind()) {
         let each = measure.amount(&demand.footprint);
         let existing = index.find(&demand.existing);
-        let (count, freed) = if demand.existing.is_replaced() {
-            (demand.count, existing.iter().map(|it| measure.amount(it)).sum())
-        } else {
-            (demand.count.saturating_sub(existing.len() as u64), Quantity::ZERO)
-        };
+        let replaced = existing.iter().filter(|_| demand.existing.is_replaced());
+        let freed: Quantity = replaced.map(|it| measure.amount(it)).sum();
         if each.is_positive() || freed.is_positive() {
-            net = Some(net.unwrap_or(Quantity::ZERO) + each.times(count) - freed);
+            net = Some(
+                net.unwrap_or(Quantity::ZERO) + each.times(demand.created(&existing, measure))
+                    - freed,
+            );
         }
     }
     net

@@ -80,6 +80,16 @@ fn a_running_deployment_is_charged_only_the_difference() {
 }
 
 #[test]
+fn a_workload_without_replicas_keeps_its_running_pods() {
+    let mut pods = ["a", "b", "c", "evicted"].map(|name| running(name, "web-5d4f"));
+    pods[3]["status"] = json!({"phase": "Failed"});
+    let book = book(&[("count/pods", "4"), ("cpu", "2")], "pods", &pods);
+    let web = |cpu| workload("Deployment", "web", json!({"template": {"spec": pod_spec(cpu)}}));
+    assert_eq!(check(&book, &[web(json!(0.5))]), ["count/pods +0 0", "cpu +0 0"]);
+    assert_eq!(check(&book, &[web(json!(1))]), ["count/pods +0 0", "cpu +1500m 1"]);
+}
+
+#[test]
 fn a_stateful_set_needs_only_the_claims_that_it_lacks_in_the_default_class() {
     let spec = json!({"resources": {"requests": {"storage": "1Gi"}}});
     let claim = |name| json!({"metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec});
