@@ -41,6 +41,13 @@ pub struct ServiceFlags<const GRPC_PORT: u16, const HTTP_PORT: u16> {
     pub(crate) security: SecurityFlags,
 }
 
+impl<const GRPC_PORT: u16, const HTTP_PORT: u16> ServiceFlags<GRPC_PORT, HTTP_PORT> {
+    /// The CAs that vouch for this service's callers and peers.
+    pub fn ca_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.security.ca_files()
+    }
+}
+
 /// Lets every long flag be given as `PURSER_<FLAG>` too, except those marked `hide_env`.
 pub fn with_environment(command: Command) -> Command {
     command

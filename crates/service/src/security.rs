@@ -86,6 +86,10 @@ impl PeerFlags {
 }
 
 impl SecurityFlags {
+    pub(crate) fn ca_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.client_ca_file.iter().chain(&self.peers.peer_ca_file)
+    }
+
     pub(crate) fn authenticates(&self) -> bool {
         self.client_ca_file.is_some() || self.token_auth_file.is_some() || self.auth_kubernetes
     }

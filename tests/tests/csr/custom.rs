@@ -60,12 +60,17 @@ fn serving(host: &str) -> Draft {
 #[tokio::test]
 async fn a_signer_issues_what_it_lists_and_is_no_way_to_cluster_admin() {
     let mut cluster = Cluster::start().await;
-    let (builtin, internal) = (Ca::new("built-in"), Ca::new("internal"));
+    let [builtin, internal, peers] = ["built-in", "internal", "peers"].map(Ca::new);
+    let trusted = peers.write(cluster.plane.folder(), "peers").certificate;
+    let trusted = format!("--peer-ca-file={}", trusted.display());
     let protected = internal.write(cluster.plane.folder(), "internal").certificate;
     let protected = format!("--protected-ca-files={}", protected.display());
     let pair = builtin.write(cluster.plane.folder(), "built-in");
     let service = cluster
-        .signer(Some(&pair), &["--signer-domains=example.com,unbound.example", &protected])
+        .signer(
+            Some(&pair),
+            &["--signer-domains=example.com,unbound.example", &protected, &trusted],
+        )
         .await;
 
     // It runs without the CRD, and picks it up later.
@@ -79,7 +84,7 @@ async fn a_signer_issues_what_it_lists_and_is_no_way_to_cluster_admin() {
 
     let ca = a_secret_must_opt_in(&cluster).await;
     a_pod_gets_its_own_service_and_no_other(&cluster, &ca).await;
-    bad_signers_say_why_and_stop_no_other(&cluster, &builtin, &internal).await;
+    bad_signers_say_why_and_stop_no_other(&cluster, [&builtin, &internal, &peers]).await;
     the_ca_is_replaced_and_withdrawn(&cluster, &ca).await;
     assert_nothing_forbidden(&service);
     the_role_covers_only_its_domains(&cluster).await;
@@ -139,7 +144,10 @@ async fn a_pod_gets_its_own_service_and_no_other(cluster: &Cluster, ca: &Ca) {
     cluster.issued("unnamed").await;
 }
 
-async fn bad_signers_say_why_and_stop_no_other(cluster: &Cluster, builtin: &Ca, internal: &Ca) {
+async fn bad_signers_say_why_and_stop_no_other(
+    cluster: &Cluster,
+    [builtin, internal, peers]: [&Ca; 3],
+) {
     let mut mismatched = Ca::new("one");
     mismatched.key = Ca::new("another").key;
     let expired = Ca::make("expired", None, |ca| ca.not_after = rcgen::date_time_ymd(2020, 1, 1));
@@ -148,6 +156,7 @@ async fn bad_signers_say_why_and_stop_no_other(cluster: &Cluster, builtin: &Ca, 
         ("built-in", builtin.clone(), "CAProtected", "purser's own CA"),
         ("child", Ca::make("child", Some(builtin), |_| {}), "CAProtected", "purser's own CA"),
         ("internal", internal.clone(), "CAProtected", "purser's own CA"),
+        ("peers", peers.clone(), "CAProtected", "purser's own CA"),
         ("mismatched", mismatched, "CAInvalid", "tls.crt of the Secret mismatched"),
         ("expired", expired, "CAExpired", "2020-01-01"),
     ];

@@ -23,9 +23,11 @@ impl Keyring {
         for pair in flags.signing.pairs().map_err(Error::Flags)? {
             pairs.push((pair.signers, LastGood::open(pair.files.into(), files::authority)?));
         }
+        let own = flags.service.ca_files().filter(|_| !flags.signer_domains.is_empty());
+        let protected = flags.protected_ca_files.iter().chain(own).cloned().collect();
         Ok(Self {
             pairs,
-            protected: LastGood::open(flags.protected_ca_files.clone(), files::certificates)?,
+            protected: LastGood::open(protected, files::certificates)?,
             longest: flags.signing.cluster_signing_duration,
         })
     }
