@@ -79,7 +79,9 @@ fn on_path(name: &str) -> PathBuf {
     let found =
         std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.exists());
     found.unwrap_or_else(|| {
-        panic!("{name} is not on PATH: use tests/run, which fetches it, or install it")
+        panic!(
+            "{name} is not on PATH: run the tests with tests/run, and install it if that does not"
+        )
     })
 }
 
