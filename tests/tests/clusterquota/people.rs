@@ -1,7 +1,7 @@
 //! What administrators and tenants see.
 
 use purser_tests::site::{QUOTAS, Replica, Site, assert_refused, pod};
-use purser_tests::{Output, Running, binary, eventually, http_get, kubectl, run};
+use purser_tests::{Output, Running, binary, create_awkward, eventually, http_get, kubectl, run};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -14,6 +14,11 @@ async fn people_can_try_a_budget_and_see_what_it_does() {
     let gateway = Running::start("metrics-gateway", &[&stats, &source]).await;
 
     mistakes_are_refused_at_apply_time(&site).await;
+    // What one tenant writes must not keep the others' namespaces and shares from being followed.
+    let awkward = |version, kind| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "awkward"}});
+    let shares = "/apis/purser.dev/v1alpha1/namespaces/default/clusterquotashares";
+    create_awkward(&site.client, "/api/v1/namespaces", awkward("v1", "Namespace")).await;
+    create_awkward(&site.client, shares, awkward("purser.dev/v1alpha1", "ClusterQuotaShare")).await;
     site.team("team", 2, json!({"hard": {"pods": 4, "requests.cpu": "2"}})).await;
     for (namespace, name) in [("team-0", "a"), ("team-1", "b"), ("team-1", "c")] {
         site.create(namespace, "pods", pod(name, "500m")).await.unwrap();

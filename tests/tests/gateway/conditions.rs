@@ -1,6 +1,6 @@
 //! Conditions of any kind.
 
-use purser_tests::{binary, checkout, run};
+use purser_tests::{binary, checkout, create_awkward, run};
 use serde_json::json;
 
 use crate::support::{Cluster, assert_promtool_accepts, condition, expect};
@@ -69,6 +69,7 @@ pub async fn a_kind_may_be_missing_then_forbidden_then_served_then_removed(clust
     expect(&gateway, "purser_component_ready", &["{component='metrics-gateway'} 1"]).await;
 
     cluster.allow("example.test").await;
+    let widgets = "/apis/example.test/v1/namespaces/default/widgets";
     let working = condition("Working", "True", "a\"} 1\nforged 1", 1);
     let conditions = |list| json!({"health": {"conditions": list}});
     for (name, status) in [
@@ -81,14 +82,19 @@ pub async fn a_kind_may_be_missing_then_forbidden_then_served_then_removed(clust
         ("stalled", conditions(json!([working, condition("Stalled", "True", "", 1)]))),
     ] {
         let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": name}, "status": status});
-        cluster.create("/apis/example.test/v1/namespaces/default/widgets", widget).await;
+        cluster.create(widgets, widget).await;
     }
+    let mut status = conditions(json!([working]));
+    status["deep"] = (0..200).fold(json!([]), |inner, _| json!([inner]));
+    let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "awkward"}, "status": status});
+    create_awkward(&cluster.plane.client(), widgets, widget).await;
     let of = |family| {
         format!(
             "purser_object_{family}{{group='example.test',kind='Widget',namespace='default',name="
         )
     };
-    expect(&gateway, &of("up"), &["'fine'} 1", "'garbled'} 0", "'stalled'} 0"]).await;
+    expect(&gateway, &of("up"), &["'awkward'} 1", "'fine'} 1", "'garbled'} 0", "'stalled'} 0"])
+        .await;
     expect(&gateway, &of("stale"), &["'outdated'} 1"]).await;
     let once = r"condition='Working',status='True',reason='a\'} 1\nforged 1'} 1";
     expect(&gateway, &(of("condition") + "'fine',"), &[once]).await;

@@ -4,7 +4,9 @@ use k8s_openapi::api::events::v1::Event;
 use kube::Api;
 use purser_proto::quota::v1::GetStatusRequest;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
-use purser_tests::{ControlPlane, Port, Running, Signal, control_plane, eventually, sample};
+use purser_tests::{
+    ControlPlane, Port, Running, Signal, control_plane, create_awkward, eventually, sample,
+};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -119,19 +121,6 @@ async fn apiserver_metric(cluster: &ControlPlane, name: &str, labels: &[&str]) -
     lines.map(|line| sample(line, line.rsplit_once(' ').unwrap().0).unwrap()).sum()
 }
 
-/// Any user may write `managedFields`, and deeper than JSON parsers will build a tree.
-async fn create_deeply_nested_secret(team: &Namespace) {
-    let fields = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
-    let mut secret = object("v1", "Secret", "deep", Value::Null);
-    secret["metadata"]["managedFields"] = json!([{
-        "manager": "deep", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": fields,
-    }]);
-    let request = http::Request::post("/api/v1/namespaces/team/secrets")
-        .header("content-type", "application/json");
-    let stored = team.client.request_text(request.body(secret.to_string().into()).unwrap()).await;
-    assert_eq!(stored.unwrap().matches("f:a").count(), 200);
-}
-
 #[tokio::test]
 async fn only_named_kinds_are_watched_and_only_for_their_metadata() {
     let cluster = control_plane().await;
@@ -165,7 +154,8 @@ async fn only_named_kinds_are_watched_and_only_for_their_metadata() {
     let kinds: Vec<_> = status.unwrap().into_inner().kinds.into_iter().map(|it| it.name).collect();
     assert_eq!(kinds, ["secrets"]);
 
-    create_deeply_nested_secret(&team).await;
+    let secret = object("v1", "Secret", "deep", Value::Null);
+    create_awkward(&team.client, "/api/v1/namespaces/team/secrets", secret).await;
     team.expect_used("secrets", json!({"secrets": "2"})).await;
     team.core("DELETE", "secrets/large", Value::Null).await;
     team.expect_used("secrets", json!({"secrets": "1"})).await;

@@ -24,6 +24,7 @@ mod counter;
 mod fold;
 mod ledger;
 mod request;
+mod schema;
 mod selector;
 mod sightings;
 #[cfg(test)]

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Selector;
+use super::selector::Operator;
+use super::{Selector, schema};
 use crate::model::Amount;
 use crate::{Detail, Kind, Measure, Quantity, Scope};
 
@@ -31,20 +33,22 @@ impl<'de> Deserialize<'de> for Quantity {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum Enforcement {
     #[default]
     Deny,
-    /// What would be refused is admitted with a warning.
     Warn,
 }
 
-/// The `spec` of a ClusterQuota.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+/// Which namespaces share the budget, and what it is.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["hard"], "x-kubernetes-validations" = schema::spec_rules()))]
 pub struct Spec {
+    /// The namespaces that share the budget, by their labels.
     #[serde(default)]
     namespace_selector: Selector,
+    /// Selects every namespace that is not exempt, in place of a selector.
     #[serde(default)]
     all_namespaces: bool,
     #[serde(flatten)]
@@ -59,28 +63,41 @@ impl Spec {
 }
 
 /// All of a spec that a decision depends on.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Terms {
+    /// The limits, by the names that a ResourceQuota takes.
+    #[schemars(schema_with = "schema::limits")]
     pub hard: Amounts,
+    /// Deny refuses what would pass a limit. Warn admits it, and warns the client.
     pub enforcement: Enforcement,
+    /// Only objects within all of these are counted, as in a ResourceQuota.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::scopes")]
     scopes: Vec<String>,
+    /// Further scopes, with operators, as in a ResourceQuota.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "ScopeSelector")]
     scope_selector: Option<ScopeSelector>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct ScopeSelector {
+    #[schemars(length(max = 16))]
     match_expressions: Vec<ScopeExpression>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["scopeName", "operator"]))]
+#[schemars(extend("x-kubernetes-validations" = [schema::values_suit_the_operator(), schema::operator_suits_the_scope()]))]
 struct ScopeExpression {
+    #[schemars(schema_with = "schema::scope")]
     scope_name: String,
+    #[schemars(with = "Operator")]
     operator: String,
+    #[schemars(length(max = 32), inner(length(max = 253)))]
     values: Vec<String>,
 }
 

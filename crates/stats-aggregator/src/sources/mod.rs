@@ -167,10 +167,8 @@ fn reader(
             Reader::KyvernoPods(KyvernoPods::new(pods, &flags.kyverno_selector).into())
         }
         Source::GatekeeperEvents => {
-            Reader::GatekeeperEvents(GatekeeperEvents::follow(&match &flags.gatekeeper_namespace {
-                Some(namespace) => Api::namespaced(client, namespace),
-                None => Api::all(client),
-            }))
+            let namespace = flags.gatekeeper_namespace.as_deref();
+            Reader::GatekeeperEvents(GatekeeperEvents::follow(&client, namespace))
         }
     })
 }

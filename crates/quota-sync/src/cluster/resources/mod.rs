@@ -1,12 +1,18 @@
 //! The custom resources: ClusterQuota, and the ClusterQuotaShare that a tenant reads.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+mod definitions;
+
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
-use purser_controller::api_in;
+use purser_controller::{Pruned, api_in};
 use purser_quota_core::cluster::{Amounts, Enforcement, Selector, Spec};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use self::definitions::cluster_quota_crds;
 
 pub(super) const GROUP: &str = "purser.dev";
 pub(super) const API_VERSION: &str = "purser.dev/v1alpha1";
@@ -16,19 +22,21 @@ pub(super) const SHARE_KIND: &str = "ClusterQuotaShare";
 pub(super) const QUOTA_LABEL: &str = "purser.dev/cluster-quota";
 pub(super) const FIELD_MANAGER: &str = "quota-sync";
 
-/// The definitions of ClusterQuota and ClusterQuotaShare.
-pub fn cluster_quota_crds() -> Vec<CustomResourceDefinition> {
-    let parse = |yaml| serde_saphyr::from_str(yaml).expect("a built-in definition is valid");
-    [include_str!("clusterquota.yaml"), include_str!("clusterquotashare.yaml")].map(parse).into()
-}
-
-pub(super) fn quotas(client: &Client) -> Api<DynamicObject> {
-    Api::all_with(client.clone(), &resource(QUOTA_KIND, "clusterquotas"))
+pub(super) fn quotas(client: &Client) -> Api<Pruned<DynamicObject>> {
+    Api::all_with(client.clone(), &quota_resource())
 }
 
 /// The shares of one namespace, or of all.
-pub(super) fn shares(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
-    api_in(client, &resource(SHARE_KIND, "clusterquotashares"), namespace)
+pub(super) fn shares(client: &Client, namespace: Option<&str>) -> Api<Pruned<DynamicObject>> {
+    api_in(client, &share_resource(), namespace)
+}
+
+fn quota_resource() -> ApiResource {
+    resource(QUOTA_KIND, "clusterquotas")
+}
+
+fn share_resource() -> ApiResource {
+    resource(SHARE_KIND, "clusterquotashares")
 }
 
 fn resource(kind: &str, plural: &str) -> ApiResource {
@@ -46,24 +54,42 @@ pub(super) struct Quota {
     pub(super) status: QuotaStatus,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct QuotaStatus {
+    /// The limits that admission goes by.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub(super) hard: Amounts,
+    /// What the objects in all of the namespaces use.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub(super) used: Amounts,
+    /// How many namespaces are counted.
+    #[schemars(with = "i64")]
     pub(super) namespace_count: usize,
+    /// Used and hard on one line.
     pub(super) summary: String,
+    /// Ready is True while this generation of the spec is being enforced.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub(super) conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ShareStatus {
+    /// Deny or Warn.
     pub(super) enforcement: Enforcement,
+    /// The limits on all of the namespaces together.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub(super) hard: Amounts,
+    /// What all of the namespaces use.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub(super) used: Amounts,
+    /// What this namespace uses.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub(super) share: Amounts,
+    /// Used and hard on one line.
     pub(super) summary: String,
+    /// The share on one line.
     pub(super) share_summary: String,
 }
 
@@ -74,7 +100,7 @@ impl ShareStatus {
 }
 
 impl Quota {
-    pub(super) fn of(DynamicObject { metadata, data, .. }: DynamicObject) -> Self {
+    pub(super) fn of(Pruned(DynamicObject { metadata, data, .. }): Pruned<DynamicObject>) -> Self {
         let spec = Spec::deserialize(&data["spec"]).map_err(|error| error.to_string());
         let unmeant = || "namespaceSelector is empty, and allNamespaces is not true".to_owned();
         Self {

@@ -45,6 +45,7 @@ spec:
                 type: string
             type: object
           spec:
+            description: Which namespaces share the budget, and what it is.
             properties:
               allNamespaces:
                 description: Selects every namespace that is not exempt, in place of a selector.
@@ -213,23 +214,49 @@ spec:
               conditions:
                 description: Ready is True while this generation of the spec is being enforced.
                 items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
                       type: integer
                     reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
+                      description: status of the condition, one of True, False, Unknown.
                       type: string
                     type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
                       type: string
                   required:
-                  - type
+                  - lastTransitionTime
+                  - message
+                  - reason
                   - status
+                  - type
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -242,6 +269,7 @@ spec:
                 type: object
               namespaceCount:
                 description: How many namespaces are counted.
+                format: int64
                 type: integer
               summary:
                 description: Used and hard on one line.

@@ -33,7 +33,11 @@ spec:
           status:
             properties:
               enforcement:
+                default: Deny
                 description: Deny or Warn.
+                enum:
+                - Deny
+                - Warn
                 type: string
               hard:
                 additionalProperties:
