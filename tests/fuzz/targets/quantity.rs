@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!((float - error..=float + error + 0.001).contains(&ours), "{ours} is not {float}");
 });
 
-/// The value by Rust's own parser, with the same caps.
+/// The value by Rust's own parser, with the same caps and width of exponent.
 fn as_float(text: &str) -> f64 {
     for (suffix, power) in ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..) {
         if let Some(number) = text.strip_suffix(suffix) {
@@ -32,5 +32,9 @@ fn as_float(text: &str) -> f64 {
     let mut suffixes = "num_kMGTPE".chars().zip((-9..).step_by(3));
     let spelt =
         suffixes.find_map(|(suffix, ten)| Some(format!("{}e{ten}", text.strip_suffix(suffix)?)));
-    spelt.as_deref().unwrap_or(text).parse::<f64>().unwrap().min(1e30)
+    let wrapped = || {
+        let (number, exponent) = text.split_once(['e', 'E'])?;
+        Some(format!("{number}e{}", exponent.parse::<i64>().unwrap() as i32))
+    };
+    spelt.or_else(wrapped).as_deref().unwrap_or(text).parse::<f64>().unwrap().min(1e30)
 }

@@ -61,11 +61,9 @@ fn scale(suffix: &str) -> Option<Scale> {
     Some(Scale { family, kibi, ten })
 }
 
-/// Saturating. The digits are checked first, since `parse` stops reading at an overflow.
+/// Kubernetes wraps it to 32 bits and stores the spelling, so `64e-4294967296` is 64 to a kubelet.
 fn exponent(text: &str) -> Option<i32> {
-    let (digits, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
-    let furthest = if text.starts_with('-') { i32::MIN } else { i32::MAX };
-    (!digits.is_empty() && rest.is_empty()).then(|| text.parse().unwrap_or(furthest))
+    text.parse::<i64>().ok().map(|wide| wide as i32)
 }
 
 /// Long multiplication, so that any number of digits stays exact. The lowest digit comes first.
