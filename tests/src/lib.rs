@@ -17,7 +17,7 @@ mod usage;
 mod wait;
 mod web;
 
-pub use api::{LAST_SECOND, crd, create_awkward, minor_version, send};
+pub use api::{crd, create_awkward, minor_version, send};
 pub use in_process::in_process;
 pub use otlp::KyvernoExport;
 pub use pki::{Pki, new_ca};

@@ -81,7 +81,7 @@ impl<V: PartialEq> Cache<V> {
     /// an object out. `on_change` is called, with no lock held, when those fields change; also for
     /// deletes that happened while no watch was open.
     ///
-    /// For a kind that users can write freely, watch [`Pruned`](crate::Pruned) or a type of few
+    /// For a kind that users can write freely, watch [`Tolerant`](crate::Tolerant) or a type of few
     /// fields, so that one object cannot stall the rest.
     pub async fn follow<K>(
         &self,

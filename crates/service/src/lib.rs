@@ -12,6 +12,7 @@ mod grpc;
 pub mod health;
 mod http;
 mod http_listener;
+mod json_body;
 mod kubeconfig;
 mod listener;
 pub mod metrics;

@@ -1,7 +1,7 @@
 //! Every kind and scope, and the updates that raise usage.
 
 use purser_tests::site::{QUOTAS, Site, assert_refused, path, pod};
-use purser_tests::{eventually, minor_version};
+use purser_tests::{create_awkward, eventually, minor_version};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -64,7 +64,11 @@ async fn pods(site: &Site) {
         "failed quota: pods: must specify requests.cpu for: app",
     );
     site.create("pods-0", "pods", pod("a", "300m")).await.unwrap();
-    site.create("pods-1", "pods", pod("b", "500m")).await.unwrap();
+    let wrapped = site.create("pods-1", "pods", pod("wrapped", "64e-4294967296")).await;
+    assert_refused(wrapped, 403, "requested: requests.cpu=64,");
+    let mut awkward = pod("b", "500m");
+    awkward["apiVersion"] = "v1".into();
+    create_awkward(&site.client, &path("pods-1", "pods"), awkward).await;
     assert_refused(
         site.create("pods-1", "pods", pod("c", "300m")).await,
         403,
@@ -88,7 +92,7 @@ async fn resizes(site: &Site) {
         .unwrap();
     site.expect_reason("pods", "Enforcing").await;
     site.patch(&a, resize("400m")).await.unwrap();
-    site.delete(&path("pods-1", "pods/b")).await;
+    site.kubectl(&["delete", "pod/b", "--namespace=pods-1"], "").await.success();
     assert_refused(site.create_pod("pods-1", "").await, 403, "limited: requests.cpu=200m");
 }
 

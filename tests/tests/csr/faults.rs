@@ -7,7 +7,7 @@ use futures::StreamExt;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use purser_tests::certs::requests::{CLIENT, Draft, certificate, condition, is_settled};
-use purser_tests::{Running, Signal, eventually};
+use purser_tests::{Running, Signal, create_awkward, eventually};
 
 use crate::cluster::{Cluster, audit};
 use crate::node_clients::ROLE;
@@ -88,8 +88,13 @@ async fn odd_requests_stop_nothing(cluster: &Cluster) {
     let odd_name = "odd name?#é\n\u{1b}[31m";
     cluster.create_all(&serde_json::to_string(&Draft::client().object(odd_name)).unwrap()).await;
     cluster.kubectl(&["certificate", "approve", odd_name], "").await;
+    let awkward = serde_json::to_value(Draft::client().object("awkward")).unwrap();
+    create_awkward(&cluster.plane.client(), cluster.requests.resource_url(), awkward).await;
 
     let signer = cluster.signer(Some(&cluster.ca()), &["--clean-requests"]).await;
+    cluster.kubectl(&["certificate", "approve", "awkward"], "").await;
+    audited(&signer, "issued", "awkward").await;
+    cluster.kubectl(&["delete", "csr", "awkward"], "").await;
     cluster.issue(&Draft::client()).await;
     audited(&signer, "issued", "far-future").await;
     audited(&signer, "issued", odd_name).await;

@@ -84,16 +84,14 @@ pub async fn a_kind_may_be_missing_then_forbidden_then_served_then_removed(clust
         let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": name}, "status": status});
         cluster.create(widgets, widget).await;
     }
-    let mut status = conditions(json!([working]));
-    status["deep"] = (0..200).fold(json!([]), |inner, _| json!([inner]));
-    let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "awkward"}, "status": status});
+    let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "awkward"}, "spec": {"$serde_json::private::RawValue": "x"}});
     create_awkward(&cluster.plane.client(), widgets, widget).await;
     let of = |family| {
         format!(
             "purser_object_{family}{{group='example.test',kind='Widget',namespace='default',name="
         )
     };
-    expect(&gateway, &of("up"), &["'awkward'} 1", "'fine'} 1", "'garbled'} 0", "'stalled'} 0"])
+    expect(&gateway, &of("up"), &["'awkward'} 0", "'fine'} 1", "'garbled'} 0", "'stalled'} 0"])
         .await;
     expect(&gateway, &of("stale"), &["'outdated'} 1"]).await;
     let once = r"condition='Working',status='True',reason='a\'} 1\nforged 1'} 1";

@@ -1,7 +1,7 @@
 //! Events as Gatekeeper writes them, on a real API server; and replicas that share the reading.
 
 use purser_proto::stats::v1::Precision;
-use purser_tests::{LAST_SECOND, Postgres, Running, control_plane, crd, create_awkward};
+use purser_tests::{Postgres, Running, control_plane, crd, create_awkward};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -51,12 +51,12 @@ async fn denials_count_by_constraint_and_one_replica_at_a_time_reads_them() {
         .await;
     becomes(Ok(0), async || blocked(&second, "gatekeeper", OWNER).await).await;
 
-    let mut awkward = event("c", "WarningAdmission", "admission", "team-a", 2);
-    awkward["lastTimestamp"] = LAST_SECOND.into();
+    let awkward = event("awkward", "WarningAdmission", "admission", "team-a", 100);
     create_awkward(&cluster.client(), "/api/v1/namespaces/default/events", awkward).await;
     let events = [
         event("a", "FailedAdmission", "admission", "team-a", 3),
         event("b", "FailedAdmission", "admission", "team-b", 1),
+        event("c", "WarningAdmission", "admission", "team-a", 2),
         event("d", "DryrunViolation", "admission", "team-a", 5),
         event("e", "DryrunViolation", "audit", "team-a", 100),
         event("f", "Unrelated", "admission", "team-a", 100),

@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
 use parking_lot::RwLock;
 use purser_controller::{
-    Cause, Mirror, ObjectKey, Pruned, WatchBackoff, WatchEvent, api_in, list_and_watch,
+    Cause, Mirror, ObjectKey, Tolerant, WatchBackoff, WatchEvent, api_in, list_and_watch,
 };
 use purser_health_core::Selection;
 use purser_service::error_chain;
@@ -155,13 +155,13 @@ impl<V: PartialEq> Watched<V> {
 
     fn apply(
         &self,
-        event: WatchEvent<Pruned<DynamicObject>>,
+        event: WatchEvent<Tolerant<DynamicObject>>,
         project: impl Fn(&Value, Option<&V>) -> Option<V>,
         removed: &CancellationToken,
     ) {
         match event {
             WatchEvent::ListStarted => self.objects.write().begin_list(),
-            WatchEvent::Applied(Pruned(object)) => {
+            WatchEvent::Applied(Tolerant(object)) => {
                 let key = ObjectKey::of(&object);
                 let earlier = self.objects.read().get(&key).cloned();
                 match project(&whole(object), earlier.as_deref()) {
@@ -206,7 +206,10 @@ impl<V: PartialEq> Watched<V> {
 }
 
 /// Anyone may read discovery, so this tells a missing kind from a forbidden one, as a list cannot.
-async fn discover(client: &Client, target: &Target) -> Result<Api<Pruned<DynamicObject>>, Problem> {
+async fn discover(
+    client: &Client,
+    target: &Target,
+) -> Result<Api<Tolerant<DynamicObject>>, Problem> {
     let GroupVersionKind { group, version, kind } = &target.gvk;
     let listed = match group.as_str() {
         "" => client.list_core_api_resources(version).await,
@@ -220,7 +223,8 @@ async fn discover(client: &Client, target: &Target) -> Result<Api<Pruned<Dynamic
     Ok(api_in(client, &resource, namespace))
 }
 
-fn whole(DynamicObject { metadata, mut data, .. }: DynamicObject) -> Value {
+fn whole(DynamicObject { mut metadata, mut data, .. }: DynamicObject) -> Value {
+    metadata.managed_fields = None;
     if let Some(fields) = data.as_object_mut() {
         fields.insert("metadata".into(), serde_json::to_value(metadata).unwrap_or_default());
     }

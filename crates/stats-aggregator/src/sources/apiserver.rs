@@ -10,7 +10,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::ListParams;
 use kube::client::Body;
 use kube::{Api, Client};
-use purser_controller::Pruned;
+use purser_controller::Tolerant;
 use purser_service::{Cluster, error_chain};
 use purser_stats_core::Collector;
 use tokio::time::{Duration, Instant};
@@ -81,7 +81,7 @@ impl ApiServers {
     /// Keeps the last list if the new one cannot be had.
     async fn find_servers(&mut self) {
         let slices =
-            Api::<Pruned<EndpointSlice>>::namespaced(self.cluster.client.clone(), "default");
+            Api::<Tolerant<EndpointSlice>>::namespaced(self.cluster.client.clone(), "default");
         let selector = ListParams::default().labels("kubernetes.io/service-name=kubernetes");
         let listed: BTreeSet<_> = match slices.list(&selector).await {
             Ok(slices) => slices.iter().flat_map(|slice| addresses(slice)).collect(),

@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 
 use k8s_openapi::api::core::v1::Event;
-use kube::Client;
-use kube::api::{ApiResource, DynamicObject, ListParams};
-use purser_controller::{Pruned, api_in};
+use kube::Api;
+use kube::api::ListParams;
+use purser_controller::Tolerant;
 use purser_stats_core::{Collector, GATEKEEPER_REASONS, Violation};
 
 use super::follower::Follower;
@@ -15,9 +15,7 @@ pub(super) struct GatekeeperEvents(Vec<Follower<Violation>>);
 
 impl GatekeeperEvents {
     /// A watch for each reason spares us all of the cluster's other Events.
-    pub(super) fn follow(client: &Client, namespace: Option<&str>) -> Self {
-        // An Event's own type fails on times that anyone may write.
-        let events = api_in(client, &ApiResource::erase::<Event>(&()), namespace);
+    pub(super) fn follow(events: &Api<Tolerant<Event>>) -> Self {
         let follow = |reason| {
             let selector = ListParams::default().fields(&format!("reason={reason}"));
             Follower::start(events.clone(), selector, violation)
@@ -46,23 +44,22 @@ impl GatekeeperEvents {
 }
 
 /// An Event that stands for many similar ones has lost its annotations, and is left out.
-fn violation(Pruned(event): Pruned<DynamicObject>) -> Option<Violation> {
+fn violation(Tolerant(event): Tolerant<Event>) -> Option<Violation> {
     let mut annotations = event.metadata.annotations?;
     let mut annotation = |name: &str| annotations.remove(name).filter(|value| !value.is_empty());
     // The audit writes Events too, which refuse nothing.
     if annotation("process").is_some_and(|process| process != "admission") {
         return None;
     }
-    let count = event.data["series"]["count"].as_u64().max(event.data["count"].as_u64());
-    let reason = event.data["reason"].as_str()?.to_owned();
-    let resource = annotation("resource_name").or(event.metadata.uid)?;
+    let count = event.series.and_then(|series| series.count).max(event.count);
+    let (reason, resource) = (event.reason?, annotation("resource_name").or(event.metadata.uid)?);
     let (constraint_kind, constraint_name) =
         (annotation("constraint_kind")?, annotation("constraint_name")?);
     let kind = annotation("resource_kind").unwrap_or_default();
     Some(Violation {
         subject: format!("{reason}/{constraint_kind}/{constraint_name}/{kind}/{resource}"),
         created: event.metadata.creation_timestamp?.0.as_nanosecond().try_into().ok()?,
-        count: count.unwrap_or(1).max(1).try_into().ok()?,
+        count: count.unwrap_or(1).max(1).unsigned_abs(),
         reason,
         constraint_kind,
         constraint_name,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::error::DiscoveryError;
 use kube::{Api, Client, ResourceExt};
-use purser_controller::Pruned;
+use purser_controller::Tolerant;
 use purser_service::error_chain;
 use purser_stats_core::{Engine, KyvernoPolicies, KyvernoSettings, PolicyKey, Source};
 use serde_json::Value;
@@ -72,7 +72,7 @@ impl Inventory {
 
     fn follow(&self, kind: ApiResource, engine: Engine) -> Follower<Entries> {
         let (api, cluster) = (Api::all_with(self.client.clone(), &kind), self.cluster.clone());
-        Follower::start(api, ListParams::default(), move |object: Pruned<DynamicObject>| {
+        Follower::start(api, ListParams::default(), move |object: Tolerant<DynamicObject>| {
             Some(entries(&cluster, engine, &kind.kind, &object))
         })
     }

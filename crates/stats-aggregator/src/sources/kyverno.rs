@@ -11,7 +11,7 @@ use hyper_util::rt::TokioExecutor;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::ListParams;
-use purser_controller::Pruned;
+use purser_controller::Tolerant;
 use purser_service::error_chain;
 use purser_stats_core::Collector;
 
@@ -23,13 +23,13 @@ const PORT_NAMES: [&str; 2] = ["metrics", "metrics-port"];
 const SCRAPES_AT_ONCE: usize = 3;
 
 pub(super) struct KyvernoPods {
-    pods: Api<Pruned<Pod>>,
+    pods: Api<Tolerant<Pod>>,
     selector: ListParams,
     http: Client<HttpConnector, Empty<Bytes>>,
 }
 
 impl KyvernoPods {
-    pub(super) fn new(pods: Api<Pruned<Pod>>, selector: &str) -> Self {
+    pub(super) fn new(pods: Api<Tolerant<Pod>>, selector: &str) -> Self {
         let selector = ListParams::default().labels(selector).fields("status.phase=Running");
         Self { pods, selector, http: Client::builder(TokioExecutor::new()).build_http() }
     }
@@ -67,7 +67,7 @@ impl KyvernoPods {
     }
 }
 
-fn address(pod: &Pruned<Pod>) -> Option<String> {
+fn address(pod: &Tolerant<Pod>) -> Option<String> {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let mut ports = containers.flat_map(|container| container.ports.iter().flatten());
     let port = ports.find(|port| PORT_NAMES.contains(&port.name.as_deref().unwrap_or_default()))?;

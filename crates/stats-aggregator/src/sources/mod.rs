@@ -167,8 +167,10 @@ fn reader(
             Reader::KyvernoPods(KyvernoPods::new(pods, &flags.kyverno_selector).into())
         }
         Source::GatekeeperEvents => {
-            let namespace = flags.gatekeeper_namespace.as_deref();
-            Reader::GatekeeperEvents(GatekeeperEvents::follow(&client, namespace))
+            Reader::GatekeeperEvents(GatekeeperEvents::follow(&match &flags.gatekeeper_namespace {
+                Some(namespace) => Api::namespaced(client, namespace),
+                None => Api::all(client),
+            }))
         }
     })
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
-use purser_controller::Pruned;
+use purser_controller::Tolerant;
 use purser_quota_core::DecodeError;
 use purser_quota_core::cluster::{Delay, Enforcement, Refusal, Request, Verdict};
 use purser_stats_client::{Outcome, Stat};
@@ -199,8 +199,8 @@ impl Call<'_> {
             quota => Quota::of(quota?),
         };
         let Some(selector) = quota.selector(&self.shared.exempt) else { return Ok(false) };
-        let Pruned(namespace) =
-            Api::<Pruned<Namespace>>::all(client.clone()).get(self.request.namespace()).await?;
+        let Tolerant(namespace) =
+            Api::<Tolerant<Namespace>>::all(client.clone()).get(self.request.namespace()).await?;
         Ok(selector.matches(&namespace.metadata.labels.unwrap_or_default()))
     }
 }

@@ -69,7 +69,9 @@ pub(super) fn probe_answer(digest: &str) -> String {
 }
 
 async fn review(State(shared): State<Arc<ClusterQuotas>>, uri: Uri, body: Bytes) -> Response {
-    let request = match serde_json::from_slice::<AdmissionReview<'_>>(&body) {
+    // An object's `managedFields` may hold any bytes.
+    let body = String::from_utf8_lossy(&body);
+    let request = match serde_json::from_str::<AdmissionReview<'_>>(&body) {
         Ok(review) => review.request,
         Err(error) => {
             // The error's own text may quote a Secret.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::api::{ListParams, PartialObjectMeta};
-use purser_controller::{Failure, Pruned};
+use purser_controller::{Failure, Tolerant};
 use purser_quota_core::cluster::Audit;
 use purser_quota_core::{Detail, Now, Object, Subscription, Update};
 use purser_service::Shutdown;
@@ -45,8 +45,8 @@ pub(super) async fn run(shared: &Arc<ClusterQuotas>, namespaces: &Namespaces) ->
 }
 
 async fn follow_namespaces(shared: &ClusterQuotas, namespaces: &Namespaces) -> Infallible {
-    let api = Api::<Pruned<PartialObjectMeta<Namespace>>>::all(shared.state.client().clone());
-    let facts = |Pruned(PartialObjectMeta { metadata, .. })| {
+    let api = Api::<Tolerant<PartialObjectMeta<Namespace>>>::all(shared.state.client().clone());
+    let facts = |Tolerant(PartialObjectMeta { metadata, .. })| {
         let terminating = metadata.deletion_timestamp.is_some();
         Some(NamespaceFacts { labels: metadata.labels.unwrap_or_default(), terminating })
     };

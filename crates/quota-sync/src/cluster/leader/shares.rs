@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
-use purser_controller::{Cache, ObjectKey, Pruned};
+use purser_controller::{Cache, ObjectKey, Tolerant};
 use purser_service::error_chain;
 use rand::seq::SliceRandom;
 use serde_json::json;
@@ -43,7 +43,7 @@ pub(super) async fn keep_published(
     standings: &Standings,
 ) -> Infallible {
     let published = Cache::default();
-    let project = |share: Pruned<DynamicObject>| {
+    let project = |share: Tolerant<DynamicObject>| {
         let version = share.metadata.resource_version.as_ref().and_then(|it| it.parse().ok());
         let owner =
             share.metadata.owner_references.iter().flatten().next().map(|it| it.uid.clone());

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
-use purser_controller::{Pruned, api_in};
+use purser_controller::{Tolerant, api_in};
 use purser_quota_core::cluster::{Amounts, Enforcement, Selector, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,12 +22,12 @@ pub(super) const SHARE_KIND: &str = "ClusterQuotaShare";
 pub(super) const QUOTA_LABEL: &str = "purser.dev/cluster-quota";
 pub(super) const FIELD_MANAGER: &str = "quota-sync";
 
-pub(super) fn quotas(client: &Client) -> Api<Pruned<DynamicObject>> {
+pub(super) fn quotas(client: &Client) -> Api<Tolerant<DynamicObject>> {
     Api::all_with(client.clone(), &quota_resource())
 }
 
 /// The shares of one namespace, or of all.
-pub(super) fn shares(client: &Client, namespace: Option<&str>) -> Api<Pruned<DynamicObject>> {
+pub(super) fn shares(client: &Client, namespace: Option<&str>) -> Api<Tolerant<DynamicObject>> {
     api_in(client, &share_resource(), namespace)
 }
 
@@ -100,7 +100,9 @@ impl ShareStatus {
 }
 
 impl Quota {
-    pub(super) fn of(Pruned(DynamicObject { metadata, data, .. }): Pruned<DynamicObject>) -> Self {
+    pub(super) fn of(
+        Tolerant(DynamicObject { metadata, data, .. }): Tolerant<DynamicObject>,
+    ) -> Self {
         let spec = Spec::deserialize(&data["spec"]).map_err(|error| error.to_string());
         let unmeant = || "namespaceSelector is empty, and allNamespaces is not true".to_owned();
         Self {
