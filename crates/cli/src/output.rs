@@ -100,7 +100,7 @@ pub fn table<const N: usize>(
     table
         .load_style(presets::NOTHING)
         .set_header(headings.map(|heading| heading.trim_start_matches('>')));
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.add_rows(rows.into_iter().map(|row| row.map(|text| cell(&text))));
     for (column, heading) in table.column_iter_mut().zip(headings) {
         column.set_padding((0, 3));
         if heading.starts_with('>') {
@@ -108,6 +108,15 @@ pub fn table<const N: usize>(
         }
     }
     table.trim_fmt()
+}
+
+/// Every row is padded to the widest, and some names have no limit.
+fn cell(text: &str) -> String {
+    const MAX_CHARACTERS: usize = 1000;
+    match text.char_indices().nth(MAX_CHARACTERS) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
+    }
 }
 
 /// `2026-01-02T03:04:05Z`, or `-` if absent.
@@ -124,6 +133,12 @@ mod tests {
     fn latencies_have_three_digits() {
         let shown = [0.00084, 0.00125, 0.0009999, 12.0, 4321.0, 5e-9].map(latency);
         assert_eq!(shown, ["840µs", "1.25ms", "1.00ms", "12.0s", "4321s", "5.00ns"]);
+    }
+
+    #[test]
+    fn a_cell_ends_after_1000_characters() {
+        let longest = "é".repeat(1000);
+        assert_eq!([cell(&longest), cell(&"é".repeat(1001))], [longest.clone(), longest + "…"]);
     }
 
     #[test]

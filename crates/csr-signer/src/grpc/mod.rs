@@ -64,5 +64,16 @@ impl CertsService for Certs {
 }
 
 fn time(time: Timestamp) -> prost_types::Timestamp {
-    prost_types::Timestamp { seconds: time.as_second(), nanos: 0 }
+    /// protobuf has no year 0, and a certificate may.
+    const YEAR_1: i64 = -62_135_596_800;
+    prost_types::Timestamp { seconds: time.as_second().max(YEAR_1), nanos: 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_time_in_year_0_is_still_a_timestamp() {
+        let sent = super::time("0000-01-01T00:00:00Z".parse().unwrap());
+        assert_eq!(sent.to_string(), "0001-01-01T00:00:00Z");
+    }
 }
