@@ -9,6 +9,9 @@ use crate::scope::Traits;
 use crate::usage::Usage;
 use crate::{Quantity, QuantityError};
 
+/// A name is copied into everything that its object leads to, and Roles and the like take any length.
+pub(crate) const MAX_NAME_BYTES: usize = 253;
+
 /// An object that cannot be evaluated.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -19,6 +22,8 @@ pub enum DecodeError {
     Protobuf(#[from] prost::DecodeError),
     #[error(transparent)]
     Quantity(#[from] QuantityError),
+    #[error("a name must be UTF-8, of at most {MAX_NAME_BYTES} bytes")]
+    Name,
 }
 
 /// The namespace and name of an object.

@@ -8,7 +8,14 @@ use serde_json::{Value, json};
 async fn creates_and_growth_of_each_kind_are_checked() {
     let site = Site::start().await;
     let mut replica = site.replica(&["--resource-quotas=manage"]).await;
-    tokio::join!(pods(&site), scopes(&site), services(&site), claims(&site), counts(&site));
+    tokio::join!(
+        pods(&site),
+        scopes(&site),
+        services(&site),
+        claims(&site),
+        counts(&site),
+        names(&site)
+    );
 
     // With the webhook dead, only what could raise usage is held up.
     replica.service.process.kill();
@@ -169,6 +176,24 @@ async fn claims(site: &Site) {
     .unwrap();
     assert_refused(site.patch(&a, storage("4Gi")).await, 403, "requests.storage=3Gi, limited: ");
     site.patch(&a, storage("3Gi")).await.unwrap();
+
+    let annotated = |class: Value| json!({"name": "hidden", "annotations": {"volume.beta.kubernetes.io/storage-class": class}});
+    let mut hidden = storage("1Ti");
+    hidden["metadata"] = annotated("".into());
+    site.create("claims-0", "persistentvolumeclaims", hidden).await.unwrap();
+    let hidden = path("claims-0", "persistentvolumeclaims/hidden");
+    let revealed = site.patch(&hidden, json!({"metadata": annotated(Value::Null)})).await;
+    assert_refused(revealed, 403, "requests.storage=1Ti, used: ");
+}
+
+async fn names(site: &Site) {
+    site.team("names", 1, json!({"hard": {"count/roles.rbac.authorization.k8s.io": 9}})).await;
+    let roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/names-0/roles";
+    let create = async |name| site.send("POST", roles, json!({"metadata": {"name": name}})).await;
+    create("x".repeat(253)).await.unwrap();
+    for name in ["x".repeat(254), "x\u{fffd}".into()] {
+        assert_refused(create(name).await, 500, "a name must be UTF-8, of at most 253 bytes");
+    }
 }
 
 async fn counts(site: &Site) {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Amounts;
 use crate::model::Meta;
 use crate::model::pod::{Pod, PodSpec};
-use crate::object::Footprint;
+use crate::object::{Footprint, MAX_NAME_BYTES};
 use crate::{DecodeError, Detail, Kind, Measure, evaluators};
 
 /// What an AdmissionReview says.
@@ -58,6 +58,10 @@ impl Request {
             let Identified { metadata } = serde_json::from_str(object)?;
             (metadata.uid, BTreeMap::new(), evaluate(object)?)
         };
+        // The name goes into a ledger that others share, and must tell the object from all others.
+        if after.name.len() > MAX_NAME_BYTES || after.name.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(DecodeError::Name);
+        }
         Ok(Self {
             call: call.into(),
             kind,

@@ -6,10 +6,8 @@ use serde_json::Value;
 
 use super::Defaults;
 use super::demand::{Demand, Expansion};
+use crate::object::MAX_NAME_BYTES;
 use crate::{DecodeError, Kind};
-
-/// A name is copied into everything that its object leads to.
-const MAX_NAME_BYTES: usize = 253;
 
 /// The groups of Kubernetes itself that have a dot, less the `.k8s.io` that they all end in.
 const BUILT_IN_GROUPS: [&str; 16] = [

@@ -87,7 +87,10 @@ fn service_grows() -> String {
 }
 
 fn claim_grows() -> String {
+    // An empty one hides the class, and may be removed.
+    let annotation = "metadata.?annotations[?'volume.beta.kubernetes.io/storage-class']";
     let causes = [
+        format!("object.{annotation} != oldObject.{annotation}"),
         rises("object.spec.?resources.?requests", "oldObject.spec.?resources.?requests"),
         changes("spec.storageClassName"),
         changes("spec.volumeAttributesClassName"),
