@@ -11,8 +11,6 @@ use serde::de::DeserializeOwned;
 
 use crate::{Source, WatchEvent, Watched, follow};
 
-const PAGE_SIZE: u32 = 500;
-
 /// Reads through kube. Of `selectors`, only the label and field selectors are used.
 pub struct JsonSource<K> {
     pub api: Api<K>,
@@ -22,17 +20,11 @@ pub struct JsonSource<K> {
 impl<K: Resource + Clone + Debug + DeserializeOwned> Source for JsonSource<K> {
     type Object = K;
 
-    async fn page(
-        &self,
-        continue_token: Option<String>,
-        on_object: impl FnMut(K),
-    ) -> kube::Result<ListMeta> {
+    async fn page(&self, paging: ListParams, on_object: impl FnMut(K)) -> kube::Result<ListMeta> {
         let params = ListParams {
             label_selector: self.selectors.label_selector.clone(),
             field_selector: self.selectors.field_selector.clone(),
-            limit: Some(PAGE_SIZE),
-            continue_token,
-            ..ListParams::default()
+            ..paging
         };
         let page = self.api.list(&params).await?;
         page.items.into_iter().for_each(on_object);

@@ -1,13 +1,17 @@
 //! Lists a kind and watches it for ever. kube's watcher does the same, but does not say when a
 //! broken watch works again, and a service must know that to report on it.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use kube::api::ListParams;
 use kube::core::ListMeta;
 use tokio::time::{Instant, sleep, timeout};
 
+/// Far more than a name of 253 bytes needs, and less than a URL may hold.
+const MAX_TOKEN_BYTES: usize = 4096;
 const WATCH_SECONDS: u32 = 60;
 /// The server ends each watch in time, so one that outlasts this has gone silent.
 const SILENT_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 10);
@@ -51,11 +55,12 @@ impl WatchBackoff {
 /// One way to read a kind. [`JsonSource`](crate::JsonSource) is the usual one.
 pub trait Source {
     type Object;
+    const PAGE_SIZE: u32 = 500;
 
-    /// Reads one page of a consistent list, and returns the list's metadata.
+    /// Reads the page of a consistent list that `paging` names, and returns the list's metadata.
     fn page(
         &self,
-        continue_token: Option<String>,
+        paging: ListParams,
         on_object: impl FnMut(Self::Object),
     ) -> impl Future<Output = kube::Result<ListMeta>>;
 
@@ -115,15 +120,21 @@ pub async fn list<S: Source>(
     on_event: &mut impl FnMut(WatchEvent<S::Object>),
 ) -> kube::Result<String> {
     on_event(WatchEvent::ListStarted);
-    let mut continue_token = None;
+    let (mut paging, mut tokens) = (ListParams::default().limit(S::PAGE_SIZE), HashSet::new());
     loop {
-        let page =
-            source.page(continue_token, |object| on_event(WatchEvent::Applied(object))).await?;
-        continue_token = page.continue_.filter(|token| !token.is_empty());
-        if continue_token.is_none() {
+        let page = source.page(paging, |object| on_event(WatchEvent::Applied(object))).await?;
+        let Some(token) = page.continue_.filter(|token| !token.is_empty()) else {
             on_event(WatchEvent::ListDone);
             return Ok(page.resource_version.unwrap_or_default());
-        }
+        };
+        // A token holds its page's last name. Some kinds take names that are too long for a URL,
+        // or that are not UTF-8 and so lead back to an earlier page.
+        paging = if token.len() <= MAX_TOKEN_BYTES && tokens.insert(token.clone()) {
+            ListParams::default().limit(S::PAGE_SIZE).continue_token(&token)
+        } else {
+            on_event(WatchEvent::ListStarted);
+            ListParams::default()
+        };
     }
 }
 

@@ -83,10 +83,10 @@ pub(crate) async fn collect<S: Source, T>(
     keep: impl Fn(S::Object) -> Option<T>,
 ) -> kube::Result<Vec<T>> {
     let mut kept = Vec::new();
-    let mut on_event = |event| {
-        if let WatchEvent::Applied(object) = event {
-            kept.extend(keep(object));
-        }
+    let mut on_event = |event| match event {
+        WatchEvent::ListStarted => kept.clear(),
+        WatchEvent::Applied(object) => kept.extend(keep(object)),
+        _ => {}
     };
     list(source, &mut on_event).await?;
     Ok(kept)

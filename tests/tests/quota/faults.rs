@@ -1,9 +1,10 @@
 //! One fault stays one fault.
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
-use purser_proto::quota::v1::GetStatusRequest;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
+use purser_proto::quota::v1::{GetStatusRequest, ListQuotasRequest};
 use purser_tests::{
     ControlPlane, Port, Running, Signal, control_plane, create_awkward, eventually, sample,
 };
@@ -199,4 +200,39 @@ async fn usage_stays_right_through_a_failover_and_a_gap_in_the_watches() {
         team.core("GET", "resourcequotas/q", Value::Null).await["metadata"]["labels"]["kept"],
         "yes"
     );
+}
+
+#[tokio::test]
+async fn endless_names_and_quotas_stop_no_list() {
+    let cluster = control_plane().await;
+    let team = Namespace::new(&cluster, "team").await;
+    // The first page ends on the long one.
+    let name =
+        |number| format!("{number:03}{}", "x".repeat(if number == 500 { 60_000 } else { 0 }));
+    let create = async |number| {
+        let roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/roles";
+        team.send("POST", roles, &json!({"metadata": {"name": name(number)}})).await.unwrap();
+    };
+    stream::iter(1..=501).for_each_concurrent(8, create).await;
+    let service = manager(&cluster, &[]).await;
+    let roles = "count/roles.rbac.authorization.k8s.io";
+    team.create(&quota("roles", json!({roles: "1"}))).await;
+    team.expect_used("roles", json!({roles: "0"})).await;
+
+    let kinds = (0..10_000).map(|number| (format!("count/{number:060}"), json!("1")));
+    team.create(&quota("wide", Value::Object(kinds.collect()))).await;
+    let client = || QuotaServiceClient::new(service.channel());
+    let wide = eventually("the wide quota", async || {
+        let mut page =
+            client().list_quotas(ListQuotasRequest::default()).await.unwrap().into_inner();
+        page.quotas.pop().filter(|it| it.name == "wide").ok_or("only the other")
+    })
+    .await;
+    assert!(wide.omitted_resources > 0);
+    assert_eq!(wide.resources.len() as u64 + wide.omitted_resources, 10_000);
+    eventually("the kinds to be found missing", async || {
+        let kinds = client().get_status(GetStatusRequest {}).await.unwrap().into_inner().kinds;
+        if kinds.len() == 101 { Ok(()) } else { Err(kinds.len()) }
+    })
+    .await;
 }

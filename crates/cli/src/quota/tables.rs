@@ -159,8 +159,8 @@ mod tests {
         let quota = Quota {
             namespace: "team-a".into(),
             name: "compute".into(),
-            scopes: Vec::new(),
             resources,
+            ..Quota::default()
         };
         insta::assert_snapshot!(quotas(&ListQuotasResponse {
             quotas: vec![quota],

@@ -143,6 +143,13 @@ fn a_pod_whose_owner_is_not_utf8_is_still_charged() {
 }
 
 #[test]
+fn an_owner_is_kept_at_the_length_of_a_real_one() {
+    let owner = json!({"kind": "K".repeat(9999), "name": "n".repeat(9999), "controller": true});
+    let pod = object("pods", &json!({"metadata": {"ownerReferences": [owner]}}));
+    assert_eq!(pod.footprint.owner.unwrap(), format!("{}/{}", "K".repeat(63), "n".repeat(253)));
+}
+
+#[test]
 fn deep_nesting_in_what_is_skipped_makes_no_object_unreadable() {
     let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
     let json = format!(

@@ -22,12 +22,12 @@ pub(crate) struct Meta {
 }
 
 impl Meta {
-    /// The controlling owner, as `Kind/name`.
+    /// The controlling owner, as `Kind/name`. The API server bounds the length of neither.
     pub(crate) fn controller(&self) -> Option<String> {
         let mut owners = self.owner_references.iter();
         let owner = owners.find(|owner| owner.controller == Some(true))?;
         let [kind, name] = [&owner.kind, &owner.name].map(|it| String::from_utf8_lossy(it));
-        Some(format!("{kind}/{name}"))
+        Some(format!("{kind:.63}/{name:.253}"))
     }
 }
 

@@ -1,11 +1,16 @@
 //! From the book's reports to messages.
 
+use prost::Message;
 use purser_proto::quota::v1::{self, CountState};
 use purser_quota_core::{
     Detail, Fit, KindReport, KindState, Quantity, QuotaReport, ResourceReport,
 };
 
+use super::PAGE_BYTES;
+
 const MAX_REMARKS: usize = 100;
+/// One quota can name tens of thousands of kinds that do not exist.
+const MAX_UNTRACKED_KINDS: usize = 100;
 
 pub(crate) fn quantity(amount: Quantity) -> v1::Quantity {
     v1::Quantity { text: amount.to_string(), value: amount.to_f64() }
@@ -21,7 +26,18 @@ pub(super) fn state(state: Option<&KindState>) -> (CountState, String) {
     }
 }
 
-pub(super) fn kind(report: KindReport) -> v1::Kind {
+pub(super) fn kinds(reports: impl Iterator<Item = KindReport>) -> Vec<v1::Kind> {
+    let mut untracked = 0;
+    let listed = reports.filter(|report| {
+        report.state != KindState::NotServed || {
+            untracked += 1;
+            untracked <= MAX_UNTRACKED_KINDS
+        }
+    });
+    listed.map(kind).collect()
+}
+
+fn kind(report: KindReport) -> v1::Kind {
     let (count_state, reason) = state(Some(&report.state));
     v1::Kind {
         name: report.kind.to_string(),
@@ -37,11 +53,18 @@ pub(super) fn kind(report: KindReport) -> v1::Kind {
 }
 
 pub(super) fn quota(report: QuotaReport) -> v1::Quota {
+    let (all, mut bytes) = (report.resources.len(), 0);
+    let fitting = report.resources.into_iter().map(resource).take_while(|resource| {
+        bytes += resource.encoded_len();
+        bytes <= PAGE_BYTES
+    });
+    let resources: Vec<_> = fitting.collect();
     v1::Quota {
         namespace: report.key.namespace.to_string(),
         name: report.key.name.to_string(),
         scopes: report.scopes.iter().map(ToString::to_string).collect(),
-        resources: report.resources.into_iter().map(resource).collect(),
+        omitted_resources: (all - resources.len()) as u64,
+        resources,
     }
 }
 

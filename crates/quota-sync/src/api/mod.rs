@@ -66,7 +66,7 @@ impl QuotaService for Api {
             state: state.into(),
             reason,
             quotas: book.quota_keys(None, None).count() as u64,
-            kinds: book.kinds().map(convert::kind).collect(),
+            kinds: convert::kinds(book.kinds()),
         }))
     }
 

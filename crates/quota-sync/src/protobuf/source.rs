@@ -11,9 +11,6 @@ use super::framing::{Frame, ListDecoder, WatchDecoder};
 use super::{AnyObject, Identity, WireStatus, decode, send};
 use crate::reader::Read;
 
-/// Pages are decoded as they stream, so their size only bounds what the API server holds.
-const PAGE_SIZE: u32 = 5000;
-
 /// Lists and watches a kind of the core group.
 pub(crate) struct ProtobufSource<T> {
     client: Client,
@@ -92,19 +89,15 @@ impl<T> ProtobufSource<T> {
 
 impl<T> Source for ProtobufSource<T> {
     type Object = Read<T>;
+    /// Pages are decoded as they stream, so their size only bounds what the API server holds.
+    const PAGE_SIZE: u32 = 5000;
 
     async fn page(
         &self,
-        continue_token: Option<String>,
+        paging: ListParams,
         mut on_object: impl FnMut(Read<T>),
     ) -> kube::Result<ListMeta> {
-        let field_selector = self.field_selector.clone();
-        let params = ListParams {
-            field_selector,
-            limit: Some(PAGE_SIZE),
-            continue_token,
-            ..Default::default()
-        };
+        let params = ListParams { field_selector: self.field_selector.clone(), ..paging };
         let request = self.request.list(&params).map_err(kube::Error::BuildRequest)?;
         let mut body = send(&self.client, request).await?.into_body();
         let mut decoder = ListDecoder::default();
