@@ -18,6 +18,8 @@ use crate::csr::{Csr, Object, Open, Spec, Status};
 
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+/// kube panics if a path passes 64 KiB once the kubeconfig's own is put before it.
+const MAX_PATH_BYTES: usize = 60_000;
 /// After these, the work queue's backoff takes over.
 const TRIES_WHEN_THROTTLED: usize = 3;
 /// The most that the API server asks for.
@@ -80,7 +82,11 @@ impl Api {
     pub(crate) async fn delete(&self, csr: &Csr) -> kube::Result<Written> {
         let options =
             json!({"preconditions": {"uid": csr.uid, "resourceVersion": csr.resource_version}});
-        written(self.call(Method::DELETE, &path(&csr.name, ""), encode(&options)?).await)
+        match self.call(Method::DELETE, &path(&csr.name, ""), encode(&options)?).await {
+            // No later try can do better.
+            Err(kube::Error::Api(status)) if status.code == 414 => Ok(Written::Outdated),
+            answer => written(answer),
+        }
     }
 
     pub(crate) async fn allows(
@@ -113,6 +119,9 @@ impl Api {
     /// A throttled call keeps its slot while it waits, so the number in flight falls to what the
     /// API server accepts.
     async fn call(&self, method: Method, path: &str, body: Vec<u8>) -> kube::Result<Vec<u8>> {
+        if path.len() > MAX_PATH_BYTES {
+            return Err(refusal(StatusCode::URI_TOO_LONG, b"the name is too long for a URL"));
+        }
         // The semaphore is never closed.
         let _slot = self.in_flight.acquire().await;
         let mut tries = 0;

@@ -95,6 +95,11 @@ async fn odd_requests_stop_nothing(cluster: &Cluster) {
     cluster.kubectl(&["certificate", "approve", "awkward"], "").await;
     audited(&signer, "issued", "awkward").await;
     cluster.kubectl(&["delete", "csr", "awkward"], "").await;
+    let endless = "x".repeat(70_000);
+    cluster.create_all(&serde_json::to_string(&Draft::client().object(&endless)).unwrap()).await;
+    cluster.kubectl(&["certificate", "approve", &endless], "").await;
+    audited(&signer, "stalled", &endless).await;
+    cluster.kubectl(&["delete", "csr", &endless, "--wait=false"], "").await;
     cluster.issue(&Draft::client()).await;
     audited(&signer, "issued", "far-future").await;
     audited(&signer, "issued", odd_name).await;
