@@ -20,7 +20,7 @@ const GONE: u16 = 410;
 
 #[derive(Debug)]
 pub enum WatchEvent<K> {
-    /// May come again before `ListDone`, if the list fails.
+    /// May come again before `ListDone`, if the list fails or starts over.
     ListStarted,
     /// An object from the list or the watch.
     Applied(K),

@@ -6,7 +6,8 @@ use kube::Api;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_proto::quota::v1::{GetStatusRequest, ListQuotasRequest};
 use purser_tests::{
-    ControlPlane, Port, Running, Signal, control_plane, create_awkward, eventually, sample,
+    ControlPlane, Port, Running, Signal, binary, control_plane, create_awkward, eventually, run,
+    sample,
 };
 use serde_json::{Value, json};
 
@@ -230,9 +231,11 @@ async fn endless_names_and_quotas_stop_no_list() {
     .await;
     assert!(wide.omitted_resources > 0);
     assert_eq!(wide.resources.len() as u64 + wide.omitted_resources, 10_000);
+    let table = run(binary("purser"), &["quota", "--quota-sync", &service.grpc_url()], "").await;
+    assert!(table.success().contains("more names of team/wide are left out"));
     eventually("the kinds to be found missing", async || {
         let kinds = client().get_status(GetStatusRequest {}).await.unwrap().into_inner().kinds;
-        if kinds.len() == 101 { Ok(()) } else { Err(kinds.len()) }
+        if kinds.len() == 1001 { Ok(()) } else { Err(kinds.len()) }
     })
     .await;
 }

@@ -13,10 +13,16 @@ pub fn quotas(listed: &ListQuotasResponse) -> String {
     if limits().next().is_none() {
         return "No quotas found.".into();
     }
-    let usage = table(
+    let mut usage = table(
         ["NAMESPACE", "QUOTA", "RESOURCE", ">USED", ">HARD", "", "NOTE"],
         limits().map(usage_row),
     );
+    for Quota { namespace, name, omitted_resources, .. } in &listed.quotas {
+        if *omitted_resources > 0 {
+            let quota = printable(&format!("{namespace}/{name}"));
+            usage += &format!("\n{omitted_resources} more names of {quota} are left out.");
+        }
+    }
     let largest: Vec<_> = limits().flat_map(consumer_rows).collect();
     if largest.is_empty() {
         return usage;

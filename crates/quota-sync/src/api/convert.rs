@@ -1,5 +1,8 @@
 //! From the book's reports to messages.
 
+use std::collections::HashMap;
+use std::mem::discriminant;
+
 use prost::Message;
 use purser_proto::quota::v1::{self, CountState};
 use purser_quota_core::{
@@ -10,7 +13,7 @@ use super::PAGE_BYTES;
 
 const MAX_REMARKS: usize = 100;
 /// One quota can name tens of thousands of kinds that do not exist.
-const MAX_UNTRACKED_KINDS: usize = 100;
+const MAX_KINDS_IN_A_STATE: usize = 1000;
 
 pub(crate) fn quantity(amount: Quantity) -> v1::Quantity {
     v1::Quantity { text: amount.to_string(), value: amount.to_f64() }
@@ -27,12 +30,11 @@ pub(super) fn state(state: Option<&KindState>) -> (CountState, String) {
 }
 
 pub(super) fn kinds(reports: impl Iterator<Item = KindReport>) -> Vec<v1::Kind> {
-    let mut untracked = 0;
+    let mut in_state = HashMap::<_, usize>::new();
     let listed = reports.filter(|report| {
-        report.state != KindState::NotServed || {
-            untracked += 1;
-            untracked <= MAX_UNTRACKED_KINDS
-        }
+        let count = in_state.entry(discriminant(&report.state)).or_default();
+        *count += 1;
+        *count <= MAX_KINDS_IN_A_STATE
     });
     listed.map(kind).collect()
 }
