@@ -39,15 +39,26 @@ struct Repair {
 
 impl Repair {
     fn next(&mut self, chunk: Bytes) -> Bytes {
+        let is_sound = |text: &str| !DOLLAR_KEYS.iter().any(|key| text.contains(key));
+        if self.unfinished.is_empty()
+            && str::from_utf8(&chunk).is_ok_and(is_sound)
+            && unfinished_key(&chunk) == 0
+        {
+            return chunk;
+        }
         let mut bytes = std::mem::take(&mut self.unfinished);
         bytes.extend_from_slice(&chunk);
-        let of_character = bytes.utf8_chunks().last().map_or(0, |last| last.invalid().len());
-        let starts = DOLLAR_KEYS.iter().flat_map(|key| (1..key.len()).map(|end| &key[..end]));
-        let of_key = starts.filter(|start| bytes.ends_with(start.as_bytes())).map(str::len);
-        self.unfinished = bytes.split_off(bytes.len() - of_key.fold(of_character, usize::max));
+        let character = bytes.utf8_chunks().last().map_or(0, |last| last.invalid().len());
+        self.unfinished = bytes.split_off(bytes.len() - character.max(unfinished_key(&bytes)));
         let text = String::from_utf8_lossy(&bytes).into_owned();
         DOLLAR_KEYS.iter().fold(text, |text, key| text.replace(key, r#"{"_$"#)).into()
     }
+}
+
+/// How many of the last bytes may begin one of [`DOLLAR_KEYS`].
+fn unfinished_key(bytes: &[u8]) -> usize {
+    let starts = DOLLAR_KEYS.iter().flat_map(|key| (1..key.len()).map(|end| &key[..end]));
+    starts.filter(|start| bytes.ends_with(start.as_bytes())).map(str::len).max().unwrap_or(0)
 }
 
 #[cfg(test)]
