@@ -1,10 +1,11 @@
 //! An independent witness of how many pods existed.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, PartialObjectMeta, VersionMatch, WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
@@ -12,6 +13,10 @@ use tokio::task::AbortHandle;
 
 use super::{Site, path};
 use crate::eventually;
+
+/// An API server that dies in mid-delete leaves a marked pod behind, which a ClusterQuota charges for
+/// this long. The test pods have no node, and so no grace period.
+const CHARGED_AFTER_DELETION: SignedDuration = SignedDuration::from_secs(5);
 
 /// The most pods that existed at once in the namespaces of a team, by a watch of our own. It misses
 /// no moment, even across a restart of the API server.
@@ -29,7 +34,8 @@ struct Witness {
 #[derive(Default)]
 struct Seen {
     version: u64,
-    alive: HashSet<Option<String>>,
+    /// By uid, with the time of its deletion.
+    alive: HashMap<Option<String>, Option<Timestamp>>,
     created: usize,
     peak: usize,
 }
@@ -95,7 +101,7 @@ impl Witness {
     async fn list(&self, params: &ListParams) -> kube::Result<()> {
         let listed = self.pods.list(params).await?;
         let mut seen = self.seen.lock().unwrap();
-        seen.alive = listed.iter().filter(|pod| self.is_ours(pod)).map(ResourceExt::uid).collect();
+        seen.alive = listed.iter().filter(|pod| self.is_ours(pod)).map(entry).collect();
         seen.reach(listed.metadata.resource_version.as_deref());
         Ok(())
     }
@@ -106,8 +112,12 @@ impl Witness {
             let mut seen = self.seen.lock().unwrap();
             let version = match event {
                 WatchEvent::Added(pod) if self.is_ours(&pod) => {
-                    seen.alive.insert(pod.uid());
+                    seen.alive.extend([entry(&pod)]);
                     seen.created += 1;
+                    pod.resource_version()
+                }
+                WatchEvent::Modified(pod) if self.is_ours(&pod) => {
+                    seen.alive.extend([entry(&pod)]);
                     pod.resource_version()
                 }
                 WatchEvent::Deleted(pod) => {
@@ -131,8 +141,14 @@ impl Witness {
 impl Seen {
     fn reach(&mut self, version: Option<&str>) {
         self.version = number(version);
-        self.peak = self.peak.max(self.alive.len());
+        let since = Timestamp::now() - CHARGED_AFTER_DELETION;
+        let charged = self.alive.values().filter(|deleted| deleted.is_none_or(|at| at > since));
+        self.peak = self.peak.max(charged.count());
     }
+}
+
+fn entry(pod: &PartialObjectMeta<Pod>) -> (Option<String>, Option<Timestamp>) {
+    (pod.uid(), pod.metadata.deletion_timestamp.as_ref().map(|time| time.0))
 }
 
 fn number(version: Option<&str>) -> u64 {

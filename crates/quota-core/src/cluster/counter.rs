@@ -118,7 +118,7 @@ impl Counter {
 
     /// Call once a second.
     pub fn tick(&mut self, now: Now) {
-        for (kind, change) in self.sightings.inventory.lapse(now.unix_seconds) {
+        for (kind, change) in self.sightings.lapse(now) {
             self.touch(&kind, &change.namespace);
         }
         self.sightings.forget_old(now.instant);

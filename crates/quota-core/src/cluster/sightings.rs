@@ -11,6 +11,9 @@ use crate::{Kind, KindState, Now, Object, Subscription, Update};
 /// How long a deleted uid and the result of an audit are kept. Without either, another audit
 /// gives the same answer later.
 const MEMORY: Duration = Duration::from_secs(45);
+/// A pod is deleted in two writes, and with no grace period the first already ends its charge. Its
+/// room must not be given away before the second.
+const LAPSE_DELAY_SECONDS: i64 = 5;
 
 /// One version of one object.
 #[derive(Debug)]
@@ -60,7 +63,11 @@ impl Sightings {
             }
             _ => {}
         }
-        self.inventory.update(from, update, now.unix_seconds, changes)
+        self.inventory.update(from, update, now.unix_seconds - LAPSE_DELAY_SECONDS, changes)
+    }
+
+    pub(super) fn lapse(&mut self, now: Now) -> Vec<(Kind, Change)> {
+        self.inventory.lapse(now.unix_seconds - LAPSE_DELAY_SECONDS)
     }
 
     pub(super) fn record(&mut self, audit: Audit, began: Instant, listed: Vec<Object>) {

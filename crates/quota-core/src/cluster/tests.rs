@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::admit::{MAX_RESERVATIONS, MAX_RESERVATIONS_PER_NAMESPACE};
 use super::*;
-use crate::testing::{at, object, q};
+use crate::testing::{at, object, q, timestamp};
 use crate::{Fault, Kind, Object, Update};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,6 +112,18 @@ impl Team {
             Verdict::Refuse(refusal) => refusal.message("team", "a"),
             other => panic!("{other:?}"),
         }
+    }
+}
+
+#[test]
+fn a_pod_that_is_marked_and_not_yet_removed_keeps_its_room_for_5_s() {
+    let mut team = Team::new(json!({"hard": {"pods": 1}}));
+    let metadata = json!({"namespace": "a", "name": "marked", "deletionTimestamp": timestamp(0), "deletionGracePeriodSeconds": 0});
+    team.show("pods", Update::Applied(object("pods", &json!({"metadata": metadata}))));
+    for (second, admitted) in [(0, 0), (4, 0), (5, 1)] {
+        team.counter.tick(at(second * 1000));
+        team.wait(0);
+        assert_eq!(team.admitted("a", 0..1), admitted, "after {second} s");
     }
 }
 

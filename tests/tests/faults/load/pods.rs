@@ -116,6 +116,8 @@ impl Pods {
         let mut listed = site.get("/api/v1/pods").await.unwrap();
         let mut pods = std::mem::take(listed["items"].as_array_mut().unwrap());
         pods.retain(|pod| self.namespaces.iter().any(|it| pod["metadata"]["namespace"] == **it));
+        // An API server that dies in mid-delete leaves these behind.
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         let status = async |path: &str| site.get(path).await.unwrap()["status"].take();
 
         let (ledger, all) = (site.ledger(TEAM).await, Used::count(pods.iter()));
