@@ -9,7 +9,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let spelt = quantity.to_string();
     let again: Quantity = spelt.parse().unwrap();
     assert_eq!(again, quantity);
-    assert_eq!(again.to_string(), spelt);
+    // Digits alone do not show their family, so the first spelling may not be the last.
+    let settled = again.to_string();
+    assert_eq!(settled.parse::<Quantity>().unwrap().to_string(), settled);
 
     let digits = text.trim_start_matches(['+', '-']);
     let positive: Quantity = format!("+000{digits}").parse().unwrap();

@@ -52,6 +52,12 @@ fn nothing_hides_behind_an_exponent_that_overflows() {
 }
 
 #[test]
+fn a_binary_amount_without_a_suffix_reads_back_as_decimal() {
+    assert_eq!([q("62.5Ki"), q("64000")].map(|it| it.to_string()), ["64000", "64k"]);
+    assert_eq!(q("62.5Ki"), q("64k"));
+}
+
+#[test]
 fn a_sum_takes_the_family_of_its_first_non_zero_term() {
     assert_eq!((q("1Mi") + q("1024k")).to_string(), "2024Ki");
     assert_eq!((q("1024k") + q("1Mi")).to_string(), "2072576");

@@ -66,10 +66,10 @@ fn a_baseline_has_at_most_two_million_series() {
     let (reading, _) = collector.finish();
     let read = reading.streams.values().next().unwrap().series.len();
     let is_too_large = [2_000_000, 2_000_001].map(|total: usize| {
-        // A baseline as it is stored: no times, then series with the id 0 and no values.
+        // A baseline as it is stored: no times, series with the id 0, no values and none missed.
         let mut stored = Vec::new();
         crate::encoding::append(&(0u8, 0u8, total - read), &mut stored);
-        stored.extend_from_slice(&vec![0; 9 * (total - read) + 1]);
+        stored.extend_from_slice(&vec![0; 9 * (total - read) + 2]);
         reading.account(vec![Some(stored)], NOW).unwrap().too_large
     });
     assert_eq!(is_too_large, [false, true]);
