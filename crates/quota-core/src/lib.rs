@@ -12,7 +12,7 @@
 
 mod account;
 mod book;
-pub mod cluster;
+pub mod cluster_quota;
 mod evaluators;
 mod fit;
 mod inventory;

@@ -5,7 +5,7 @@
 //! the book's plans.
 
 mod api;
-mod cluster;
+mod cluster_quota;
 mod discovery;
 mod flags;
 mod json;
@@ -18,7 +18,7 @@ mod writer;
 
 use std::sync::Arc;
 
-pub use cluster::{WebhookFlags, cluster_quota_crds};
+pub use cluster_quota::{WebhookFlags, cluster_quota_crds};
 pub use flags::{Flags, Mode};
 use futures::future::OptionFuture;
 use purser_controller::Controller;
@@ -27,7 +27,7 @@ use purser_proto::quota::v1::quota_service_server::QuotaServiceServer;
 use purser_service::{Service, Shutdown};
 
 use crate::api::Api;
-use crate::cluster::{ClusterQuotaApi, Webhook};
+use crate::cluster_quota::{ClusterQuotaApi, Webhook};
 use crate::state::State;
 
 #[derive(Debug, thiserror::Error)]

@@ -80,7 +80,8 @@ async fn main() {
 }
 
 async fn start_quota_sync(plane: &ControlPlane) -> (Running, Port) {
-    let crds = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/quota-sync/src/cluster/resources");
+    let crds =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/quota-sync/src/cluster_quota/resources");
     run(kubectl(plane.kubeconfig()), &["create", "-f", crds], "").await.success();
     eventually("the CRDs", async || send(&plane.client(), "GET", QUOTAS, &Value::Null).await).await;
     let port = Port::reserve().unwrap();

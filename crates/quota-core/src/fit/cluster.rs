@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::existing::Index;
 use super::{Demand, Demands, Fit, FitLine, requested};
-use crate::cluster::{Enforcement, Ledger};
+use crate::cluster_quota::{Enforcement, Ledger};
 use crate::{Kind, Measure, Object, ObjectKey, Quantity};
 
 impl Demands {

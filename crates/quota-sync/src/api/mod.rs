@@ -17,7 +17,7 @@ use tonic::{Request, Response, Status};
 
 pub(crate) use self::convert::quantity;
 use crate::Mode;
-use crate::cluster::ClusterQuotas;
+use crate::cluster_quota::ClusterQuotas;
 use crate::state::State;
 
 const DEFAULT_PAGE: usize = 500;

@@ -1,0 +1,151 @@
+//! What a ClusterQuota asks for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::selector::Operator;
+use super::{Selector, schema};
+use crate::model::Amount;
+use crate::{Detail, Kind, Measure, Quantity, Scope};
+
+/// Amounts by the names that a quota gives them.
+pub type Amounts = BTreeMap<String, Quantity>;
+
+/// As the stock messages list amounts: `pods=1,requests.cpu=500m`.
+pub fn spell(amounts: &Amounts) -> String {
+    let pairs: Vec<_> = amounts.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
+    pairs.join(",")
+}
+
+impl Serialize for Quantity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Amount::deserialize(deserializer)?.value().map_err(D::Error::custom)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Enforcement {
+    #[default]
+    Deny,
+    Warn,
+}
+
+/// Which namespaces share the budget, and what it is.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["hard"], "x-kubernetes-validations" = schema::spec_rules()))]
+pub struct Spec {
+    /// The namespaces that share the budget, by their labels.
+    #[serde(default)]
+    namespace_selector: Selector,
+    /// Selects every namespace that is not exempt, in place of a selector.
+    #[serde(default)]
+    all_namespaces: bool,
+    #[serde(flatten)]
+    pub terms: Limits,
+}
+
+impl Spec {
+    /// `None` for an empty selector that was not meant.
+    pub fn selector(&self) -> Option<&Selector> {
+        Some(&self.namespace_selector).filter(|it| self.all_namespaces || !it.is_empty())
+    }
+}
+
+/// All of a spec that a decision depends on.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Limits {
+    /// The limits, by the names that a ResourceQuota takes.
+    #[schemars(schema_with = "schema::limits")]
+    pub hard: Amounts,
+    /// Deny refuses what would pass a limit. Warn admits it, and warns the client.
+    pub enforcement: Enforcement,
+    /// Only objects within all of these are counted, as in a ResourceQuota.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::scopes")]
+    scopes: Vec<String>,
+    /// Further scopes, with operators, as in a ResourceQuota.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "ScopeSelector")]
+    scope_selector: Option<ScopeSelector>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct ScopeSelector {
+    #[schemars(length(max = 16))]
+    match_expressions: Vec<ScopeExpression>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["scopeName", "operator"]))]
+#[schemars(extend("x-kubernetes-validations" = [schema::values_suit_the_operator(), schema::operator_suits_the_scope()]))]
+struct ScopeExpression {
+    #[schemars(schema_with = "schema::scope")]
+    scope_name: String,
+    #[schemars(with = "Operator")]
+    operator: String,
+    #[schemars(length(max = 32), inner(length(max = 253)))]
+    values: Vec<String>,
+}
+
+/// Which requests for a kind can raise a quota's usage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UpdateTriggers {
+    /// More than the number of objects is limited, so one can grow.
+    pub growth: bool,
+    /// An object can move into the quota's scopes.
+    pub scope_change: bool,
+}
+
+impl Limits {
+    pub fn scopes(&self) -> Arc<[Scope]> {
+        let selected = self.scope_selector.iter().flat_map(|it| &it.match_expressions);
+        let selected = selected.map(|it| Scope {
+            name: it.scope_name.clone(),
+            operator: it.operator.clone(),
+            values: it.values.clone(),
+        });
+        self.scopes.iter().map(Scope::exists).chain(selected).collect()
+    }
+
+    /// Each name that something counts.
+    pub fn measures(&self) -> BTreeMap<String, Measure> {
+        let scopes = self.scopes();
+        let measure = |name: &String| Some((name.clone(), Measure::of(name, &scopes)?));
+        self.hard.keys().filter_map(measure).filter(|(_, it)| is_plain(it.kind())).collect()
+    }
+
+    /// The kinds that the quota covers.
+    pub fn kinds(&self) -> BTreeMap<Kind, UpdateTriggers> {
+        let movable =
+            |scope: &Scope| scope.name == "Terminating" || scope.name == "VolumeAttributesClass";
+        let can_enter = self.scopes().iter().any(movable);
+        let mut kinds = BTreeMap::<Kind, UpdateTriggers>::new();
+        for measure in self.measures().values() {
+            let reach = kinds.entry(measure.kind().clone()).or_default();
+            reach.growth |= !measure.key().starts_with("count/") && measure.key() != "pods";
+            reach.scope_change |= can_enter && measure.detail() == Detail::Whole;
+        }
+        kinds
+    }
+}
+
+/// A kind goes into the webhook's rules, where `*` or `/` would reach other kinds.
+fn is_plain(kind: &Kind) -> bool {
+    let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-');
+    !kind.resource().is_empty() && kind.as_str().bytes().all(plain)
+}

@@ -1,0 +1,105 @@
+//! What the counter's watches have shown, and how far behind they may be.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use super::ConsistentList;
+use crate::inventory::Inventory;
+use crate::ledger::Change;
+use crate::{Kind, KindState, Now, Object, Subscription, Update};
+
+/// How long a deleted uid and the result of an audit are kept. Without either, another audit
+/// gives the same answer later.
+const MEMORY: Duration = Duration::from_secs(45);
+/// A pod is deleted in two writes, and with no grace period the first already ends its charge. Its
+/// room must not be given away before the second.
+const LAPSE_DELAY_SECONDS: i64 = 5;
+
+/// One version of one object.
+#[derive(Debug)]
+pub(super) struct Version {
+    pub(super) name: String,
+    pub(super) uid: u64,
+    pub(super) number: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Findings {
+    pub(super) began: Instant,
+    /// What the list held and the watch had not shown.
+    pub(super) unseen: Vec<Version>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct WatchProgress {
+    pub(super) inventory: Inventory,
+    lists_began: HashMap<Kind, Instant>,
+    pub(super) departed: HashSet<u64>,
+    departures: VecDeque<(Instant, u64)>,
+    findings: HashMap<ConsistentList, Findings>,
+}
+
+impl WatchProgress {
+    /// Returns the state of the kind if it changed.
+    pub(super) fn update(
+        &mut self,
+        from: &Subscription,
+        update: Update<Object>,
+        now: Now,
+        changes: &mut Vec<Change>,
+    ) -> Option<KindState> {
+        if !self.inventory.subscriptions().any(|current| current == from) {
+            return None;
+        }
+        match &update {
+            Update::ListBegan => drop(self.lists_began.insert(from.kind.clone(), now.instant)),
+            Update::Deleted(key) => {
+                let ledger = self.inventory.ledger(&from.kind);
+                if let Some((uid, _)) = ledger.and_then(|it| it.identity(&key.namespace, &key.name))
+                {
+                    self.departed.insert(uid);
+                    self.departures.push_back((now.instant, uid));
+                }
+            }
+            _ => {}
+        }
+        self.inventory.update(from, update, now.unix_seconds - LAPSE_DELAY_SECONDS, changes)
+    }
+
+    pub(super) fn lapse(&mut self, now: Now) -> Vec<(Kind, Change)> {
+        self.inventory.lapse(now.unix_seconds - LAPSE_DELAY_SECONDS)
+    }
+
+    pub(super) fn record(&mut self, audit: ConsistentList, began: Instant, listed: Vec<Object>) {
+        let version = |it: Object| Version { name: it.name, uid: it.uid, number: it.version };
+        let unseen = listed.into_iter().map(version);
+        let unseen =
+            unseen.filter(|it| !self.has_shown(&audit.kind, &audit.namespace, it)).collect();
+        self.findings.insert(audit, Findings { began, unseen });
+    }
+
+    pub(super) fn forget_old(&mut self, now: Instant) {
+        while let Some((_, uid)) = self.departures.pop_front_if(|(at, _)| *at + MEMORY <= now) {
+            self.departed.remove(&uid);
+        }
+        self.findings.retain(|_, findings| findings.began + MEMORY > now);
+    }
+
+    /// Whether the count of a kind is at or past a version of an object.
+    pub(super) fn has_shown(&self, kind: &Kind, namespace: &str, version: &Version) -> bool {
+        self.inventory.ledger(kind).is_some_and(|ledger| {
+            let held = ledger.identity(namespace, &version.name);
+            held.is_some_and(|(uid, number)| uid == version.uid && number >= version.number)
+                || self.departed.contains(&version.uid)
+        })
+    }
+
+    /// The findings of an audit that began no earlier than `since`.
+    pub(super) fn findings(&self, audit: &ConsistentList, since: Instant) -> Option<&Findings> {
+        self.findings.get(audit).filter(|findings| findings.began >= since)
+    }
+
+    pub(super) fn was_listed_since(&self, kind: &Kind, since: Instant) -> bool {
+        self.lists_began.get(kind).is_some_and(|began| *began >= since)
+    }
+}

@@ -1,0 +1,67 @@
+//! A dry run through the API server, which shows that the registration is in force.
+
+use std::time::{Duration, Instant};
+
+use kube::api::{Patch, PatchParams};
+use purser_service::error_chain;
+use serde_json::json;
+
+use super::WebhookConfig;
+use super::entries::{self, PROBE_MANAGER};
+use crate::cluster_quota::admission::probe_answer;
+use crate::cluster_quota::leader::NotReady;
+use crate::cluster_quota::{ClusterQuotas, resources};
+
+/// How long probes may fail before a quota that was ready is called not so.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Prober {
+    /// Since when probes have failed, and why the last did.
+    failing: Option<(Instant, NotReady)>,
+    /// The digest of the last probe, if that arrived.
+    arrived: Option<String>,
+}
+
+impl Prober {
+    /// Any ClusterQuota will do as the `target`.
+    pub(super) async fn probe(&mut self, shared: &ClusterQuotas, target: &str, digest: &str) {
+        let params = PatchParams {
+            dry_run: true,
+            field_manager: Some(PROBE_MANAGER.into()),
+            ..PatchParams::default()
+        };
+        let quotas = resources::quotas(shared.state.client());
+        self.arrived = None;
+        let why = match quotas.patch_status(target, &params, &Patch::Merge(json!({}))).await {
+            Err(kube::Error::Api(status)) if status.message.contains(&probe_answer(digest)) => {
+                (self.failing, self.arrived) = (None, Some(digest.into()));
+                return;
+            }
+            Err(kube::Error::Api(status)) if status.message.contains("denied the request") => {
+                not_loaded()
+            }
+            Err(kube::Error::Api(status)) => NotReady::new("WebhookUnreachable", status.message),
+            Err(error) => NotReady::new("WebhookUnreachable", error_chain(&error)),
+            Ok(_) => not_loaded(),
+        };
+        let since = self.failing.take().map_or_else(Instant::now, |(since, _)| since);
+        self.failing = Some((since, why));
+    }
+
+    pub(super) fn has_arrived(&self, live: &WebhookConfig) -> bool {
+        self.arrived.is_some() && self.arrived.as_deref() == entries::probe_digest(live)
+    }
+
+    /// For a quota whose entries were in the registration that was last probed.
+    pub(super) fn verdict(&self, was_proven: bool) -> Result<(), NotReady> {
+        match &self.failing {
+            Some((since, why)) if !was_proven || since.elapsed() > GRACE => Err(why.clone()),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn not_loaded() -> NotReady {
+    NotReady::new("Probing", "the API server has not loaded the webhook's registration yet")
+}

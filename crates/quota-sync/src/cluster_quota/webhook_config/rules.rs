@@ -1,0 +1,99 @@
+//! Which updates the API server sends for review: only those that can raise a quota's usage.
+//! Any other, such as removing a finalizer, goes through even while the webhook is down.
+
+use purser_quota_core::Kind;
+use purser_quota_core::cluster_quota::UpdateTriggers;
+
+/// Updates of one resource of the core group, and a CEL condition on them.
+pub(super) struct UpdateRule {
+    pub(super) resource: &'static str,
+    condition: String,
+}
+
+pub(super) fn update_rules(kind: &Kind, reach: UpdateTriggers) -> Vec<UpdateRule> {
+    let rule =
+        |applies: bool, resource, condition| applies.then_some(UpdateRule { resource, condition });
+    let rules = match kind.as_str() {
+        "pods" => [
+            rule(reach.growth, "pods/resize", pod_grows()),
+            rule(reach.scope_change, "pods", changes("spec.activeDeadlineSeconds.hasValue()")),
+        ],
+        "services" => [rule(reach.growth, "services", service_grows()), None],
+        "persistentvolumeclaims" => [
+            rule(reach.growth || reach.scope_change, "persistentvolumeclaims", claim_grows()),
+            None,
+        ],
+        _ => [None, None],
+    };
+    rules.into_iter().flatten().collect()
+}
+
+/// One expression for all the rules, since a webhook's conditions must all hold.
+pub(super) fn condition(rules: &[UpdateRule]) -> String {
+    let branches = rules.iter().map(|UpdateRule { resource, condition }| {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        format!(
+            "request.resource.resource == '{resource}' && \
+             request.?subResource.orValue('') == '{subresource}' ? ({condition}) : "
+        )
+    });
+    branches.chain(["false".into()]).collect()
+}
+
+/// `path` may end in a call. Each field on it may be absent.
+fn changes(path: &str) -> String {
+    let optional = path.replacen("spec.", "spec.?", 1);
+    format!("object.{optional} != oldObject.{optional}")
+}
+
+/// Some amount in the resource list `new` is more than it is in `old`. Both are optionals.
+fn rises(new: &str, old: &str) -> String {
+    format!(
+        "{new}.orValue({{}}).exists(name, quantity({new}.value()[name])\
+         .isGreaterThan(quantity({old}[?name].orValue('0'))))"
+    )
+}
+
+fn resources_rise(new: &str, old: &str) -> String {
+    let side =
+        |side| rises(&format!("{new}.?resources.?{side}"), &format!("{old}.?resources.?{side}"));
+    ["requests", "limits"].map(side).join(" || ")
+}
+
+fn pod_grows() -> String {
+    let containers = |list| {
+        format!(
+            "object.spec.?{list}.orValue([]).exists(new, oldObject.spec.?{list}.orValue([])\
+             .exists(old, old.name == new.name && ({})))",
+            resources_rise("new", "old")
+        )
+    };
+    [containers("containers"), containers("initContainers"), changes("spec.resources")].join(" || ")
+}
+
+fn service_grows() -> String {
+    let more = |filter| {
+        let [new, old] =
+            ["object", "oldObject"].map(|it| format!("size({it}.spec.?ports.orValue([]){filter})"));
+        format!("{new} > {old}")
+    };
+    let causes = [
+        changes("spec.type"),
+        changes("spec.allocateLoadBalancerNodePorts"),
+        more(""),
+        more(".filter(port, has(port.nodePort))"),
+    ];
+    format!("object.spec.type in ['NodePort', 'LoadBalancer'] && ({})", causes.join(" || "))
+}
+
+fn claim_grows() -> String {
+    // An empty one hides the class, and may be removed.
+    let annotation = "metadata.?annotations[?'volume.beta.kubernetes.io/storage-class']";
+    let causes = [
+        format!("object.{annotation} != oldObject.{annotation}"),
+        rises("object.spec.?resources.?requests", "oldObject.spec.?resources.?requests"),
+        changes("spec.storageClassName"),
+        changes("spec.volumeAttributesClassName"),
+    ];
+    causes.join(" || ")
+}
