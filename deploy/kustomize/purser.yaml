@@ -425,6 +425,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Effective")].status
+      name: Effective
+      type: string
     - jsonPath: .spec.enforcement
       name: Enforcement
       type: string
@@ -436,6 +439,10 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Effective")].message
+      name: Effect
       priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
@@ -480,6 +487,9 @@ spec:
                 x-kubernetes-validations:
                 - message: each name must be one that a ResourceQuota counts, such
                     as pods, requests.cpu, requests.example.com/gpu or count/jobs.batch
+                  messageExpression: '''%s: each name must be one that a ResourceQuota
+                    counts, such as pods, requests.cpu, requests.example.com/gpu or
+                    count/jobs.batch''.format([self.filter(name, !(name.matches(''^(((requests|limits)[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9A-Za-z]+|requests[.]storage|pods|services([.](nodeports|loadbalancers))?|configmaps|secrets|persistentvolumeclaims|replicationcontrollers|resourcequotas|count/[a-z0-9][-a-z0-9.]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+|[-a-z0-9.]+[.](storageclass[.]storage[.]k8s[.]io/(requests[.]storage|persistentvolumeclaims)|deviceclass[.]resource[.]k8s[.]io/devices))$'')))[0]])'
                   rule: self.all(name, name.matches('^(((requests|limits)[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9A-Za-z]+|requests[.]storage|pods|services([.](nodeports|loadbalancers))?|configmaps|secrets|persistentvolumeclaims|replicationcontrollers|resourcequotas|count/[a-z0-9][-a-z0-9.]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+|[-a-z0-9.]+[.](storageclass[.]storage[.]k8s[.]io/(requests[.]storage|persistentvolumeclaims)|deviceclass[.]resource[.]k8s[.]io/devices))$'))
               namespaceSelector:
                 description: The namespaces that share the budget, by their labels.
@@ -528,6 +538,9 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: each key must be a label name, such as team or example.com/team
+                      messageExpression: '''%s: each key must be a label name, such
+                        as team or example.com/team''.format([self.filter(name, !(name.matches(''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                        && !name.matches(''^[^/]{254}'')))[0]])'
                       rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                         && !key.matches('^[^/]{254}'))
                 type: object
@@ -607,17 +620,24 @@ spec:
                 > 0 || has(self.namespaceSelector.matchExpressions) && size(self.namespaceSelector.matchExpressions)
                 > 0))
             - message: with a scope of pods, each name must count pods or their resources
+              messageExpression: '''%s: with a scope of pods, each name must count
+                pods or their resources''.format([self.hard.filter(name, !(name.matches(''^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$'')))[0]])'
               rule: '!(has(self.scopes) && self.scopes.exists(it, it != ''VolumeAttributesClass'')
                 || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions)
                 && self.scopeSelector.matchExpressions.exists(it, it.scopeName !=
                 ''VolumeAttributesClass'')) || self.hard.all(name, name.matches(''^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$''))'
             - message: with the scope BestEffort, only pods can be counted
+              messageExpression: '''%s: with the scope BestEffort, only pods can be
+                counted''.format([self.hard.filter(name, !(name.matches(''^((count/)?pods)$'')))[0]])'
               rule: '!(has(self.scopes) && self.scopes.exists(it, it == ''BestEffort'')
                 || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions)
                 && self.scopeSelector.matchExpressions.exists(it, it.scopeName ==
                 ''BestEffort'')) || self.hard.all(name, name.matches(''^((count/)?pods)$''))'
             - message: with the scope VolumeAttributesClass, each name must count
                 claims or their storage
+              messageExpression: '''%s: with the scope VolumeAttributesClass, each
+                name must count claims or their storage''.format([self.hard.filter(name,
+                !(name.matches(''^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$'')))[0]])'
               rule: '!(has(self.scopes) && self.scopes.exists(it, it == ''VolumeAttributesClass'')
                 || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions)
                 && self.scopeSelector.matchExpressions.exists(it, it.scopeName ==
@@ -625,8 +645,9 @@ spec:
           status:
             properties:
               conditions:
-                description: Ready is True while this generation of the spec is being
-                  enforced.
+                description: |-
+                  Ready is True while this generation of the spec is being enforced. Effective is False while it
+                  selects no namespace, or limits a resource that the cluster does not have.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -684,6 +705,12 @@ spec:
                 description: How many namespaces are counted.
                 format: int64
                 type: integer
+              reserved:
+                additionalProperties:
+                  type: string
+                description: What is held for requests that were admitted and are
+                  not counted yet. Admission adds it to used.
+                type: object
               summary:
                 description: Used and hard on one line.
                 type: string
@@ -727,6 +754,9 @@ spec:
     - jsonPath: .status.summary
       name: All namespaces
       type: string
+    - jsonPath: .status.updatedAt
+      name: Updated
+      type: date
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -748,16 +778,33 @@ spec:
                   type: string
                 description: The limits on all of the namespaces together.
                 type: object
+              reserved:
+                additionalProperties:
+                  type: string
+                description: What is held in all of the namespaces for requests that
+                  are not counted yet.
+                type: object
               share:
                 additionalProperties:
                   type: string
                 description: What this namespace uses.
+                type: object
+              shareReserved:
+                additionalProperties:
+                  type: string
+                description: What is held in this namespace for requests that are
+                  not counted yet.
                 type: object
               shareSummary:
                 description: The share on one line.
                 type: string
               summary:
                 description: Used and hard on one line.
+                type: string
+              updatedAt:
+                description: When these figures were written. The totals are refreshed
+                  less often than the share.
+                format: date-time
                 type: string
               used:
                 additionalProperties:
@@ -1141,6 +1188,19 @@ rules:
     - get
     - list
     - watch
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
   - apiGroups:
     - purser.dev
     resources:
@@ -1709,6 +1769,13 @@ rules:
     - deployments
     verbs:
     - get
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - ""
     resources:
@@ -2369,7 +2436,7 @@ metadata:
     app.kubernetes.io/part-of: purser
     app.kubernetes.io/version: 0.1.0
 spec:
-  replicas: 1
+  replicas: 2
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

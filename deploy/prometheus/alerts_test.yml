@@ -50,6 +50,10 @@ tests:
       - {series: 'purser_quota_used{quota="q",resource="pods"}', values: 9x120}
       - {series: 'purser_quota_hard{quota="q",resource="pods"}', values: 10x120}
       - {series: 'purser_cluster_quota_ready{quota="q"}', values: 0x120}
+      - {series: 'purser_cluster_quota_effective{quota="q"}', values: 0x120}
+      - {series: 'purser_cluster_quota_used{quota="q",resource="pods"}', values: 7x120}
+      - {series: 'purser_cluster_quota_reserved{quota="q",resource="pods"}', values: 2x120}
+      - {series: 'purser_cluster_quota_hard{quota="q",resource="pods"}', values: 10x120}
       - {series: 'purser_quota_drift{quota="q",resource="pods"}', values: -2x120}
       - {series: 'purser_quota_kind_stalled{kind="secrets",cause="forbidden"}', values: 1x120}
       - {series: 'purser_csr_oldest_pending_age_seconds{signer="s"}', values: 0+60x120}
@@ -83,6 +87,8 @@ tests:
           - {labels: '{alertname="PurserReplicaNotReady"}', value: 1}
           - {labels: '{alertname="PurserCertificateExpiring"}', value: 1}
           - {labels: '{alertname="PurserQuotaAlmostFull"}', value: 1}
+          - {labels: '{alertname="PurserClusterQuotaAlmostFull"}', value: 1}
+          - {labels: '{alertname="PurserClusterQuotaNotEffective"}', value: 1}
           - {labels: '{alertname="PurserClusterQuotaNotReady"}', value: 1}
           - {labels: '{alertname="PurserQuotaDrift"}', value: 1}
           - {labels: '{alertname="PurserQuotaKindStalled"}', value: 1}
@@ -119,6 +125,10 @@ tests:
       - {series: 'purser_component_certificate_expiration_timestamp_seconds{component="csr-signer"}', values: 300000x120}
       - {series: 'purser_quota_used{quota="ban",resource="pods"}', values: 0x120}
       - {series: 'purser_quota_hard{quota="ban",resource="pods"}', values: 0x120}
+      - {series: 'purser_cluster_quota_effective{quota="ban"}', values: 0x30 1x90}
+      - {series: 'purser_cluster_quota_used{quota="ban",resource="pods"}', values: 0x120}
+      - {series: 'purser_cluster_quota_reserved{quota="ban",resource="pods"}', values: 0x120}
+      - {series: 'purser_cluster_quota_hard{quota="ban",resource="pods"}', values: 0x120}
       - {series: 'purser_csr_oldest_pending_age_seconds{signer="s"}', values: 0x120}
       - {series: 'purser_csr_ca_expiration_timestamp_seconds{signer="s"}', values: 8640000x120}
     promql_expr_test:

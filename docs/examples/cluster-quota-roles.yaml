@@ -3,9 +3,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: purser-cluster-quotas}
 rules:
-  # It counts whatever a quota names. Narrow this to those kinds, namespaces and resourcequotas.
+  # It counts whatever a quota names. Narrow this to those kinds, namespaces, nodes and resourcequotas.
   - {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [purser.dev], resources: [clusterquotas], verbs: [get, list, watch]}
   - {apiGroups: [purser.dev], resources: [clusterquotas/status], verbs: [patch]}
   - {apiGroups: [purser.dev], resources: [clusterquotashares], verbs: [list, watch, create, patch, delete]}
@@ -30,8 +31,8 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [purser-quota-webhook], verbs: [get, list, watch, update]}
-  # The election, and health.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
+  # The election, health, and finding replicas of an older release.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
 ---

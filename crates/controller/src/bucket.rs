@@ -5,14 +5,14 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 #[derive(Debug)]
-pub(crate) struct TokenBucket {
+pub struct TokenBucket {
     per_token: Duration,
     burst: u32,
     full_at: Instant,
 }
 
 impl TokenBucket {
-    pub(crate) fn new(per_token: Duration, burst: u32, now: Instant) -> Self {
+    pub fn new(per_token: Duration, burst: u32, now: Instant) -> Self {
         Self { per_token, burst, full_at: now }
     }
 
@@ -23,7 +23,7 @@ impl TokenBucket {
         wait
     }
 
-    pub(crate) fn try_take(&mut self, now: Instant) -> bool {
+    pub fn try_take(&mut self, now: Instant) -> bool {
         self.wait(now).is_zero() && self.reserve(now).is_zero()
     }
 

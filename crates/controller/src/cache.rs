@@ -5,7 +5,7 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use kube::api::ListParams;
-use kube::{Api, Resource};
+use kube::{Api, Resource, ResourceExt};
 use parking_lot::RwLock;
 use purser_service::{Check, error_chain};
 use serde::de::DeserializeOwned;
@@ -62,17 +62,27 @@ pub struct CacheState {
 pub struct Cache<V> {
     objects: Arc<RwLock<Mirror<ObjectKey, Arc<V>>>>,
     state: watch::Sender<CacheState>,
+    /// The resourceVersion up to which every change has been reported.
+    version: watch::Sender<u64>,
 }
 
 impl<V> Clone for Cache<V> {
     fn clone(&self) -> Self {
-        Self { objects: self.objects.clone(), state: self.state.clone() }
+        Self {
+            objects: self.objects.clone(),
+            state: self.state.clone(),
+            version: self.version.clone(),
+        }
     }
 }
 
 impl<V> Default for Cache<V> {
     fn default() -> Self {
-        Self { objects: Arc::default(), state: watch::Sender::default() }
+        Self {
+            objects: Arc::default(),
+            state: watch::Sender::default(),
+            version: watch::Sender::default(),
+        }
     }
 }
 
@@ -93,19 +103,26 @@ impl<V: PartialEq> Cache<V> {
     where
         K: Resource + Clone + Debug + DeserializeOwned,
     {
-        let resource = api.resource_url().to_owned();
+        let (resource, mut is_listing) = (api.resource_url().to_owned(), false);
         list_and_watch(api, selectors, |event| match event {
-            WatchEvent::ListStarted => self.objects.write().begin_list(),
+            WatchEvent::ListStarted => {
+                is_listing = true;
+                self.objects.write().begin_list();
+            }
             WatchEvent::Applied(object) => {
-                let key = ObjectKey::of(&object);
+                let (key, version) = (ObjectKey::of(&object), object.resource_version());
                 self.store(key, project(object)).into_iter().for_each(&mut on_change);
+                self.set_version(version.filter(|_| !is_listing));
             }
             WatchEvent::Deleted(object) => {
                 self.store(ObjectKey::of(&object), None).into_iter().for_each(&mut on_change);
+                self.set_version(object.resource_version());
             }
-            WatchEvent::ListDone => {
+            WatchEvent::ListDone(version) => {
+                is_listing = false;
                 let missed = self.objects.write().finish_list();
                 missed.into_iter().for_each(&mut on_change);
+                self.set_version(Some(version));
                 self.set_working();
             }
             WatchEvent::Watching => self.set_working(),
@@ -143,6 +160,11 @@ impl<V: PartialEq> Cache<V> {
         let _ = self.subscribe().wait_for(|state| state.synced).await;
     }
 
+    /// Waits until every change up to a resourceVersion of one of the kind's objects is reported.
+    pub async fn reached(&self, version: u64) {
+        let _ = self.version.subscribe().wait_for(|reached| *reached >= version).await;
+    }
+
     /// Like [`synced`](Self::synced), and meanwhile makes `check` say what is in the way.
     pub async fn pass_when_synced(&self, check: Check) {
         let mut states = self.subscribe();
@@ -160,6 +182,12 @@ impl<V: PartialEq> Cache<V> {
         match value {
             Some(value) => objects.apply(key, Arc::new(value)),
             None => objects.delete(&key),
+        }
+    }
+
+    fn set_version(&self, version: Option<String>) {
+        if let Some(version) = version.and_then(|it| it.parse().ok()) {
+            self.version.send_replace(version);
         }
     }
 

@@ -16,6 +16,7 @@ mod scope;
 mod tolerant;
 mod watch;
 
+pub use bucket::TokenBucket;
 pub use cache::{Cache, CacheState, ObjectKey};
 pub use cause::Cause;
 pub use controller::{Controller, ControllerFlags, Error};

@@ -25,7 +25,8 @@ pub enum WatchEvent<K> {
     /// An object from the list or the watch.
     Applied(K),
     Deleted(K),
-    ListDone,
+    /// With the version of the list.
+    ListDone(String),
     /// A watch is open, so events flow.
     Watching,
     /// It is tried again after a pause.
@@ -124,8 +125,9 @@ pub async fn list<S: Source>(
     loop {
         let page = source.page(paging, |object| on_event(WatchEvent::Applied(object))).await?;
         let Some(token) = page.continue_.filter(|token| !token.is_empty()) else {
-            on_event(WatchEvent::ListDone);
-            return Ok(page.resource_version.unwrap_or_default());
+            let version = page.resource_version.unwrap_or_default();
+            on_event(WatchEvent::ListDone(version.clone()));
+            return Ok(version);
         };
         // A token holds its page's last name. Some kinds take names that are too long for a URL,
         // or that are not UTF-8 and so lead back to an earlier page.

@@ -24,6 +24,8 @@ pub enum DecodeError {
     Quantity(#[from] QuantityError),
     #[error("a name must be UTF-8, of at most {MAX_NAME_BYTES} bytes")]
     Name,
+    #[error("{0}")]
+    Review(&'static str),
 }
 
 /// The namespace and name of an object.

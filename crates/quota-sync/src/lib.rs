@@ -54,7 +54,8 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let state = Arc::new(State::new(&flags, &service, controller)?);
     let ready = (mode != Mode::Off).then(|| service.readiness.check("quotas"));
     let webhook = Webhook::bind(&flags.webhook, &service, &state).await?;
-    let cluster_quotas = webhook.as_ref().map(|webhook| webhook.shared.clone());
+    let cluster_quotas = webhook.as_ref().map(|webhook| webhook.quotas.clone());
+    let leader = webhook.as_ref().map(|webhook| webhook.leader.clone());
     tracing::info!(?mode, strict = flags.strict_quotas, "starting");
 
     let watch = async {
@@ -71,7 +72,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
                 Mode::Observe | Mode::Off => shutdown.cancelled().await,
             }
         };
-        let count = cluster_quotas.as_ref().map(|it| shutdown.run_until_cancelled(it.lead()));
+        let count = leader.as_ref().map(|it| shutdown.run_until_cancelled(Box::pin(it.run())));
         tokio::join!(write, OptionFuture::from(count));
     });
     let lead = async {

@@ -75,6 +75,14 @@ impl Reader<'_> {
             }
         }
     }
+
+    /// A consistent read of one object's metadata. It takes only the right to list.
+    pub(crate) async fn find(&self, namespace: &str, name: &str) -> kube::Result<Option<Object>> {
+        let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        let mut source = Json::<true>::source(self.state.client(), &self.resource, Some(namespace));
+        source.selectors.field_selector = Some(format!("metadata.name={name}"));
+        Ok(collect(&source, |it| it.evaluate(self.kind).value.ok()).await?.pop())
+    }
 }
 
 /// What `keep` makes of each object in a consistent list.
@@ -106,7 +114,7 @@ pub(crate) async fn follow_as<S: Source, T>(
             listing = true;
             on_update(Update::ListBegan);
         }
-        WatchEvent::ListDone => {
+        WatchEvent::ListDone(_) => {
             listing = false;
             on_update(Update::ListEnded);
         }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 use axum::Router;
@@ -109,12 +110,14 @@ impl Service {
         self.cluster.clone().ok_or(Error::NoCluster(self.name))
     }
 
-    /// A further port that serves only HTTPS, as a webhook needs. `flag` names it in errors.
+    /// A further port that serves only HTTPS, as a webhook needs. `flag` names it in errors. With
+    /// `client_cas`, a PEM file, it serves only callers whose certificates those CAs signed.
     pub async fn https_listener(
         &self,
         flag: &'static str,
         address: SocketAddr,
         certificate: ServingCertificate,
+        client_cas: Option<&Path>,
     ) -> Result<HttpListener, Error> {
         let listener = Listener::bind(
             flag,
@@ -122,7 +125,10 @@ impl Service {
             self.grpc.refused.with_label_values(&["https_connections"]),
         )
         .await?;
-        let acceptor = Acceptor::from_certificate(certificate, http_listener::PROTOCOL)?;
+        let acceptor = match client_cas {
+            Some(cas) => Acceptor::for_clients_of(cas, certificate, http_listener::PROTOCOL)?,
+            None => Acceptor::from_certificate(certificate, http_listener::PROTOCOL)?,
+        };
         Ok(HttpListener::new(listener, acceptor, true)
             .with_header_timeout(http_listener::WEBHOOK_HEADER_TIMEOUT))
     }

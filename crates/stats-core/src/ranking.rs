@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sources::is_own_webhook;
 use crate::{Count, Figures, PolicyKey, Stored, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,11 @@ pub struct Rank {
 impl Stored for Rank {}
 
 impl Order {
+    /// purser's own webhooks, which an older store may hold, are listed by name only.
+    pub fn includes(self, key: &PolicyKey) -> bool {
+        self == Self::Name || !is_own_webhook(key)
+    }
+
     /// A policy with no figures ranks last.
     pub fn rank(self, key: Arc<PolicyKey>, figures: Option<&Figures>) -> Rank {
         let summary = figures.map(|figures| Summary::new(&key, figures, figures));
@@ -33,5 +39,23 @@ impl Order {
             Self::Slowest => summary.mean().unwrap_or(0),
         });
         Rank { score: Reverse(score), key }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Engine;
+
+    #[test]
+    fn our_own_webhooks_are_in_no_ranking() {
+        let names =
+            ["probe.purser.dev", "create.team.clusterquota.purser.dev", "other.example.com"];
+        let keys = names.map(|name| Engine::ValidatingWebhook.key("", "", name));
+        for (order, ours) in
+            [(Order::Name, true), (Order::Slowest, false), (Order::MostBlocking, false)]
+        {
+            assert_eq!(keys.each_ref().map(|key| order.includes(key)), [ours, ours, true]);
+        }
     }
 }

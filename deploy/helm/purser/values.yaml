@@ -86,7 +86,8 @@ statsAggregator:
 
 quotaSync:
   enabled: true
-  replicas: 1
+  # The creates that a ClusterQuota covers fail while no replica is ready.
+  replicas: 2
   # observe reports drift and writes nothing. manage keeps ResourceQuota status: turn the stock
   # controller off afterwards, as docs/quota-takeover.md says. "off" ignores ResourceQuotas.
   resourceQuotas: observe
@@ -97,6 +98,9 @@ quotaSync:
     enabled: true
     # Never covered, besides kube-system, kube-node-lease and this namespace. Add the CNI's.
     exemptNamespaces: []
+    # A ConfigMap whose ca.crt signed the client certificate that the API server shows to webhooks.
+    # The webhook then serves no other caller. Configure the API server first: docs/security.md.
+    clientCAConfigMap: ""
   # What it may list in order to count, by API group. A quota on anything else is reported as stalled.
   count:
     resources:
@@ -197,6 +201,9 @@ networkPolicy:
   grpcFrom: []
   # Those that may reach /metrics and the status page.
   httpFrom: [{namespaceSelector: {}}]
+  # Those that may reach the ClusterQuota webhook, such as [{ipBlock: {cidr: 10.0.0.0/28}}] for the
+  # API servers. Empty admits everyone.
+  webhookFrom: []
 
 podDisruptionBudget:
   enabled: true

@@ -2,6 +2,8 @@
 
 mod alternator;
 mod peak;
+mod webhook;
+mod workloads;
 
 use std::path::PathBuf;
 
@@ -12,7 +14,8 @@ use serde_json::{Value, json};
 
 pub use self::alternator::Alternator;
 pub use self::peak::Peak;
-use crate::{ControlPlane, Output, Port, Running, binary, control_plane, eventually, kubectl, run};
+pub use self::workloads::{Refuser, Workload};
+use crate::{ControlPlane, Options, Output, Port, Running, binary, eventually, kubectl, run};
 
 pub const QUOTAS: &str = "/apis/purser.dev/v1alpha1/clusterquotas";
 pub const REGISTRATION: &str =
@@ -33,12 +36,17 @@ pub struct Replica {
 
 impl Site {
     pub async fn start() -> Self {
-        let plane = control_plane().await;
+        Self::start_with(&Options::default(), binary("purser")).await
+    }
+
+    /// With the CRDs that this `purser` prints.
+    pub async fn start_with(options: &Options, purser: std::process::Command) -> Self {
+        let plane = ControlPlane::start(options).await.unwrap();
         let account = "system:serviceaccount:purser:quota-sync";
         let kubeconfig = plane.kubeconfig_as(account, &["system:authenticated"]).unwrap();
         let site = Self { client: plane.client(), plane, kubeconfig };
         site.namespace("purser", json!({})).await;
-        let crds = run(binary("purser"), &["crds"], "").await.success();
+        let crds = run(purser, &["crds"], "").await.success();
         site.kubectl(&["create", "-f", "-"], &format!("{crds}\n---\n{ROLES}")).await.success();
         eventually("the CRDs", async || site.get(QUOTAS).await).await;
         site
@@ -150,6 +158,24 @@ impl Site {
         serde_json::from_str(map["data"]["ledger.json"].as_str().unwrap()).unwrap()
     }
 
+    /// The reservations in a quota's ledger.
+    pub async fn reservations(&self, quota: &str) -> Vec<Value> {
+        self.ledger(quota).await["reservations"].as_object().unwrap().values().cloned().collect()
+    }
+
+    /// Waits until a part of an object, named by a JSON pointer, has a value.
+    pub async fn expect_value(&self, path: &str, pointer: &str, wanted: Value) -> Value {
+        eventually(&format!("{pointer} of {path} to be {wanted}"), async || {
+            match self.get(path).await {
+                Ok(object) if object.pointer(pointer).unwrap_or(&Value::Null) == &wanted => {
+                    Ok(object)
+                }
+                other => Err(other),
+            }
+        })
+        .await
+    }
+
     /// Waits until the ledger has counted so much, and holds no reservation.
     pub async fn expect_settled(&self, quota: &str, used: Value) {
         eventually(&format!("{quota} to settle at {used}"), async || {
@@ -226,6 +252,10 @@ pub fn assert_refused(outcome: Result<Value, Refused>, code: u16, words: &str) {
 
 pub fn path(namespace: &str, rest: &str) -> String {
     format!("/api/v1/namespaces/{namespace}/{rest}")
+}
+
+pub fn share_path(namespace: &str, quota: &str) -> String {
+    format!("/apis/purser.dev/v1alpha1/namespaces/{namespace}/clusterquotashares/{quota}")
 }
 
 pub fn ledger_path(quota: &str) -> String {

@@ -94,6 +94,45 @@ async fn the_webhooks_owner_goes_when_cluster_quotas_are_turned_off() {
 }
 
 #[tokio::test]
+async fn the_webhook_has_two_replicas_and_its_port_can_be_closed_to_others() {
+    let webhook_rule = |objects: &[Value]| {
+        let rules = named(objects, "NetworkPolicy", "purser-quota-sync")["spec"]["ingress"].clone();
+        rules.as_array().unwrap().iter().find(|it| it["ports"][0]["port"] == 9443).unwrap().clone()
+    };
+    let plain = render(json!({})).await;
+    assert_eq!(named(&plain, "Deployment", "purser-quota-sync")["spec"]["replicas"], 2);
+    assert!(webhook_rule(&plain)["from"].is_null());
+
+    let servers = json!([{"ipBlock": {"cidr": "192.0.2.0/28"}}]);
+    let values = json!({
+        "networkPolicy": {"webhookFrom": servers},
+        "quotaSync": {"clusterQuotas": {"clientCAConfigMap": "clients"}},
+    });
+    let closed = render(values).await;
+    assert_eq!(webhook_rule(&closed)["from"], servers);
+    let deployment = named(&closed, "Deployment", "purser-quota-sync");
+    let pod = &deployment["spec"]["template"]["spec"];
+    let file = args_of(deployment)
+        .iter()
+        .find_map(|it| it.strip_prefix("--webhook-client-ca-file="))
+        .unwrap();
+    let find = |list: &Value, pointer: &str, value: &str| {
+        list.as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it.pointer(pointer) == Some(&json!(value)))
+            .unwrap()["name"]
+            .clone()
+    };
+    let mount = find(
+        &pod["containers"][0]["volumeMounts"],
+        "/mountPath",
+        file.strip_suffix("/ca.crt").unwrap(),
+    );
+    assert_eq!(mount, find(&pod["volumes"], "/configMap/name", "clients"));
+}
+
+#[tokio::test]
 async fn a_network_policy_admits_only_those_who_were_named() {
     let values = json!({
         "access": {"report": [{"namespace": "engines", "name": "engine"}]},

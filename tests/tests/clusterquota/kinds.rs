@@ -88,7 +88,7 @@ async fn pods(site: &Site) {
 
 async fn resizes(site: &Site) {
     let a = path("pods-0", "pods/a/resize");
-    let words = "exceeded quota: pods, requested: requests.cpu=300m, used: requests.cpu=800m, limited: requests.cpu=1";
+    let words = "exceeded quota: pods, requested: requests.cpu=300m, used: requests.cpu=800m, limited: requests.cpu=1;";
     assert_refused(site.patch(&a, resize("600m")).await, 403, words);
     site.patch(&a, resize("500m")).await.unwrap();
     site.expect_settled("pods", json!({"requests.cpu": "1"})).await;

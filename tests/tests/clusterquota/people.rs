@@ -1,13 +1,18 @@
 //! What administrators and tenants see.
 
-use purser_tests::site::{QUOTAS, Replica, Site, assert_refused, pod};
+use purser_tests::site::{QUOTAS, Refuser, Replica, Site, Workload, assert_refused, pod};
 use purser_tests::{Output, Running, binary, create_awkward, eventually, http_get, kubectl, run};
 use serde_json::{Value, json};
 
 #[tokio::test]
 async fn people_can_try_a_budget_and_see_what_it_does() {
     let site = Site::start().await;
-    let aggregator = Running::start("stats-aggregator", &[]).await;
+    let kubeconfig = format!("--kubeconfig={}", site.plane.kubeconfig().display());
+    let aggregator = Running::start(
+        "stats-aggregator",
+        &[&kubeconfig, "--scrape-apiserver", "--scrape-interval=1s"],
+    )
+    .await;
     let stats = format!("--stats-aggregator={}", aggregator.grpc_url());
     let replica = site.replica(&["--resource-quotas=off", &stats]).await;
     let source = format!("--quota-sync={}", replica.service.grpc_url());
@@ -26,7 +31,7 @@ async fn people_can_try_a_budget_and_see_what_it_does() {
     site.create("team-0", "pods", pod("", "1")).await.unwrap_err();
     a_warning_quota_admits_and_says_so(&site).await;
 
-    expect_lines(&["team True Deny 2 pods: 3/4, requests.cpu: 1500m/2"], async || {
+    expect_lines(&["team True True Deny 2 pods: 3/4, requests.cpu: 1500m/2"], async || {
         site.kubectl(&["get", "clusterquota"], "").await
     })
     .await;
@@ -53,6 +58,74 @@ async fn people_can_try_a_budget_and_see_what_it_does() {
         page.contains("ClusterQuota trial over 1 namespace, warns only") && page.contains("1500m"),
         "{page}"
     );
+    a_budget_that_does_nothing_says_so(&site, &replica, &gateway).await;
+
+    // The API server's own metrics have every call of our webhook, and each refusal again.
+    site.refuse_later(Refuser::Webhook, "kube-public").await;
+    site.create_pod("kube-public", "").await.unwrap_err();
+    let ranked = eventually("the other webhook's refusal", async || {
+        let listed = run(binary("purser"), &["stats", &stats, "-o", "json"], "").await.success();
+        if listed.contains("other.example.com") { Ok(listed) } else { Err(listed) }
+    })
+    .await;
+    assert!(!ranked.contains(".purser.dev"), "{ranked}");
+}
+
+async fn a_budget_that_does_nothing_says_so(site: &Site, replica: &Replica, gateway: &Running) {
+    let effective = async |quota: &str, reason: &str| {
+        let path = format!("{QUOTAS}/{quota}");
+        let quota = site.expect_value(&path, "/status/conditions/1/reason", json!(reason)).await;
+        let condition = &quota["status"]["conditions"][1];
+        assert_eq!(
+            (&condition["type"], condition["status"] == "True"),
+            (&json!("Effective"), reason == "Limiting")
+        );
+        condition["message"].as_str().unwrap().to_owned()
+    };
+    let node =
+        json!({"metadata": {"name": "gpu"}, "status": {"capacity": {"nvidia.com/gpu": "8"}}});
+    site.send("POST", "/api/v1/nodes", node).await.unwrap();
+    site.add_quota("idle", json!({"hard": {"requests.nvidia.com/gpu": 8}})).await;
+    effective("idle", "NoNamespaces").await;
+    site.team(
+        "typo",
+        1,
+        json!({"hard": {"requests.nvidia.com/gpus": 8, "count/deployments": 1, "pods": 9}}),
+    )
+    .await;
+    let message = effective("typo", "UnknownResource").await;
+    assert!(
+        message.contains("no Node has nvidia.com/gpus")
+            && message.contains("count/deployments.apps"),
+        "{message}"
+    );
+
+    expect_lines(&["idle True False Deny 0", "typo True False Deny 1"], async || {
+        site.kubectl(&["get", "clusterquota"], "").await
+    })
+    .await;
+    let source = format!("--quota-sync={}", replica.service.grpc_url());
+    eventually("the CLI and the page to say so", async || {
+        let cli = run(binary("purser"), &["quota", &source], "").await.success();
+        let (page, gauge) = (
+            http_get(&gateway.http_url("/")).await.unwrap(),
+            r#"purser_cluster_quota_effective{quota="typo"}"#,
+        );
+        let says = |text: &str| {
+            ["not effective", "matches no namespace", &message].iter().all(|it| text.contains(it))
+        };
+        if says(&cli) && says(&page) && gateway.metric(gauge).await == Some(0.0) {
+            Ok(())
+        } else {
+            Err((cli, page))
+        }
+    })
+    .await;
+
+    site.namespaces("idle", 1).await;
+    effective("idle", "Limiting").await;
+    site.delete("/api/v1/nodes/gpu").await;
+    effective("idle", "UnknownResource").await;
 }
 
 /// Waits until the output has lines that start so, whatever the spacing.
@@ -84,7 +157,10 @@ async fn mistakes_are_refused_at_apply_time(site: &Site) {
         (json!({"namespaceSelector": null}), "allNamespaces: true"),
         (json!({"namespaceSelector": {"matchLabel": {"team": "a"}}}), "allNamespaces: true"),
         (json!({"allNamespaces": true}), "give either"),
-        (json!({"namespaceSelector": {"matchLabels": {"my team": "a"}}}), "must be a label name"),
+        (
+            json!({"namespaceSelector": {"matchLabels": {"my team": "a"}}}),
+            "my team: each key must be a label name",
+        ),
         (json!({"namespaceSelector": {"matchLabels": {"team": "a b"}}}), "matchLabels.team"),
         (
             expression(json!({"key": "team", "operator": "Equals", "values": ["a"]})),
@@ -95,13 +171,19 @@ async fn mistakes_are_refused_at_apply_time(site: &Site) {
         (json!({"hard": {"memory": "8GB"}}), "hard.memory"),
         (json!({"hard": {"pods": -1}}), "hard.pods"),
         (json!({"hard": {"pods": "-1"}}), "hard.pods"),
-        (json!({"hard": {"request.cpu": 1}}), "that a ResourceQuota counts"),
+        (json!({"hard": {"pods": 1, "request.cpu": 1}}), "request.cpu: each name must be one that"),
         (json!({"hard": {"count/*": 1}}), "that a ResourceQuota counts"),
         (json!({"hard": {}}), "spec.hard"),
         (json!({"scopes": ["BestEffort", "NotBestEffort"]}), "its opposite"),
-        (json!({"scopes": ["NotTerminating"], "hard": {"services": 5}}), "must count pods"),
-        (json!({"scopes": ["BestEffort"], "hard": {"cpu": 5}}), "only pods"),
-        (json!({"scopes": ["VolumeAttributesClass"], "hard": {"pods": 5}}), "must count claims"),
+        (
+            json!({"scopes": ["NotTerminating"], "hard": {"services": 5}}),
+            "services: with a scope of pods",
+        ),
+        (json!({"scopes": ["BestEffort"], "hard": {"cpu": 5}}), "cpu: with the scope BestEffort"),
+        (
+            json!({"scopes": ["VolumeAttributesClass"], "hard": {"pods": 5}}),
+            "pods: with the scope VolumeAttributesClass",
+        ),
         (json!({"enforcement": "Audit"}), "Unsupported value"),
     ] {
         assert_refused(apply(mistake).await, 422, words);
@@ -122,9 +204,22 @@ async fn a_warning_quota_admits_and_says_so(site: &Site) {
     };
     let (within, over) = (create().await, create().await);
     assert_eq!((within.code, within.stderr.as_str()), (Some(0), ""));
-    let warning =
-        "Warning: exceeded quota: trial, requested: pods=1, used: pods=1, limited: pods=1\n";
+    let warning = "Warning: exceeded quota: trial, requested: pods=1, used: pods=1, limited: pods=1; see `kubectl get clusterquotashare trial -n trial-0`\n";
     assert_eq!((over.code, over.stderr.as_str()), (Some(0), warning));
+
+    // A controller shows no warnings, so its workload gets an Event.
+    site.team("quiet", 1, json!({"hard": {"pods": 0}, "enforcement": "Warn"})).await;
+    let _controllers = site.workload_controllers();
+    site.start_workload(Workload::Job, "quiet-0", "nightly", 1, "1").await;
+    let described =
+        async || site.kubectl(&["events", "-n", "quiet-0", "--for=job/nightly"], "").await;
+    eventually("the Event", async || {
+        let events = described().await;
+        let words =
+            ["WouldExceedQuota", "would be refused: exceeded quota: quiet, requested: pods=1"];
+        if words.iter().all(|it| events.stdout.contains(it)) { Ok(()) } else { Err(events) }
+    })
+    .await;
 }
 
 async fn a_tenant_sees_the_total_and_its_own_share(site: &Site) {

@@ -82,9 +82,14 @@ fn usage_row((quota, resource): (&ClusterQuota, &ClusterResource)) -> [String; 7
                 if quota.message.is_empty() { &quota.reason } else { &quota.message }
             )
         }),
+        (!quota.effective_reason.is_empty() && quota.effective != Some(true)).then(|| {
+            let verdict =
+                if quota.effective.is_some() { "not effective" } else { "maybe not effective" };
+            format!("{verdict}: {}", quota.effective_message)
+        }),
         (quota.enforcement() == Enforcement::Warn).then(|| "warns only".into()),
         (!quota.scopes.is_empty()).then(|| format!("only {}", quota.scopes.join(" and "))),
-        reserved.map(|_| format!("{} admitted, not seen yet", unit.show(reserved))),
+        reserved.map(|_| format!("{} reserved", unit.show(reserved))),
     ];
     [
         quota.name.clone(),
@@ -106,7 +111,12 @@ fn share_rows<'a>(
             quota.name.clone(),
             resource.name.clone(),
             unit.show(share.used.as_ref()),
-            share.namespace.clone(),
+            match &share.reserved {
+                Some(reserved) => {
+                    format!("{} (+{} reserved)", share.namespace, unit.show(Some(reserved)))
+                }
+                None => share.namespace.clone(),
+            },
         ]
     })
 }

@@ -170,7 +170,7 @@ impl<V: PartialEq> Watched<V> {
                 };
             }
             WatchEvent::Deleted(object) => _ = self.objects.write().delete(&ObjectKey::of(&object)),
-            WatchEvent::ListDone => {
+            WatchEvent::ListDone(_) => {
                 self.objects.write().finish_list();
                 self.report(None);
             }

@@ -17,6 +17,9 @@ const NEARLY_FULL: f64 = 0.8;
 pub(super) struct Limits {
     fullest: Vec<Limit>,
     total: usize,
+    /// The ClusterQuotas that limit less than they seem to, each with the reason. They are never the
+    /// fullest, so they are listed apart.
+    ineffective: Vec<(String, String)>,
 }
 
 struct Limit {
@@ -50,7 +53,10 @@ impl Limits {
 
 pub(super) async fn fetch(channel: Channel) -> Result<Limits, Status> {
     let (shared, state) = cluster_quota::list(channel.clone()).await?;
-    let mut limits = Limits::default();
+    let ineffective = shared.iter().filter(|quota| quota.effective == Some(false));
+    let ineffective =
+        ineffective.map(|it| (it.name.clone(), it.effective_message.clone())).collect();
+    let mut limits = Limits { ineffective, ..Limits::default() };
     limits.add(shared.into_iter().flat_map(cluster_limits));
     let mut client = QuotaServiceClient::new(channel);
     let mut request = ListQuotasRequest { page_size: 1000, ..Default::default() };
@@ -76,6 +82,7 @@ pub(super) async fn fetch(channel: Channel) -> Result<Limits, Status> {
 fn cluster_limits(quota: ClusterQuota) -> impl Iterator<Item = Limit> {
     let state = match quota.enforcement() {
         _ if !quota.ready => format!(", not ready: {}", quota.reason),
+        _ if quota.effective == Some(false) => ", not effective".into(),
         Enforcement::Warn => ", warns only".into(),
         _ => String::new(),
     };
@@ -109,6 +116,10 @@ fn table(limits: &Limits) -> Markup {
             tbody { @for limit in &limits.fullest { (row(limit)) } }
         }
         (more(limits.total, "limits"))
+        @for (quota, message) in limits.ineffective.iter().take(ROWS) {
+            p { (badge(Tone::Warning, "not effective")) " ClusterQuota " (quota) ": " span.detail { (message) } }
+        }
+        (more(limits.ineffective.len(), "that are not effective"))
     }
 }
 

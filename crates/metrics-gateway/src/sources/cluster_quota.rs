@@ -32,6 +32,10 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     synced.sample(&Labels::default(), u8::from(state == CountState::Synced));
     let mut ready =
         Family::gauge("purser_cluster_quota_ready", "Whether a ClusterQuota is in force.");
+    let mut effective = Family::gauge(
+        "purser_cluster_quota_effective",
+        "Whether it selects a namespace, and the cluster has each resource that it limits.",
+    );
     let mut namespaces =
         Family::gauge("purser_cluster_quota_namespaces", "How many namespaces share it.");
     let mut amounts = [
@@ -49,6 +53,7 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
         let labels = Labels::new([("quota", &quota.name)]);
         let enforcement = if quota.enforcement() == Enforcement::Warn { "Warn" } else { "Deny" };
         ready.sample(&labels.clone().with("enforcement", enforcement), u8::from(quota.ready));
+        quota.effective.into_iter().for_each(|it| effective.sample(&labels, u8::from(it)));
         namespaces.sample(&labels, quota.namespace_count);
         for resource in &quota.resources {
             let labels = labels.clone().with("resource", &resource.name);
@@ -59,5 +64,5 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
             }
         }
     }
-    Ok([synced, ready, namespaces].into_iter().chain(amounts).collect())
+    Ok([synced, ready, effective, namespaces].into_iter().chain(amounts).collect())
 }

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::selector::Operator;
-use super::{Selector, schema};
+use super::schema;
+use super::selector::{Operator, Selector};
 use crate::model::Amount;
 use crate::{Detail, Kind, Measure, Quantity, Scope};
 
@@ -33,7 +33,20 @@ impl<'de> Deserialize<'de> for Quantity {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+)]
 pub enum Enforcement {
     #[default]
     Deny,
@@ -52,7 +65,7 @@ pub struct Spec {
     #[serde(default)]
     all_namespaces: bool,
     #[serde(flatten)]
-    pub terms: Limits,
+    pub limits: Limits,
 }
 
 impl Spec {
@@ -102,7 +115,7 @@ struct ScopeExpression {
 }
 
 /// Which requests for a kind can raise a quota's usage.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct UpdateTriggers {
     /// More than the number of objects is limited, so one can grow.
@@ -129,6 +142,16 @@ impl Limits {
         self.hard.keys().filter_map(measure).filter(|(_, it)| is_plain(it.kind())).collect()
     }
 
+    /// Each name that counts what only some Nodes have, with the name that a Node gives it.
+    pub fn node_resources(&self) -> Vec<(String, String)> {
+        let resource = |(name, measure): (String, Measure)| {
+            let resource = measure.key().strip_prefix("requests.")?;
+            let is_special = resource.contains('/') || resource.starts_with("hugepages-");
+            (measure.kind().as_str() == "pods" && is_special).then(|| (name, resource.to_owned()))
+        };
+        self.measures().into_iter().filter_map(resource).collect()
+    }
+
     /// The kinds that the quota covers.
     pub fn kinds(&self) -> BTreeMap<Kind, UpdateTriggers> {
         let movable =
@@ -136,9 +159,9 @@ impl Limits {
         let can_enter = self.scopes().iter().any(movable);
         let mut kinds = BTreeMap::<Kind, UpdateTriggers>::new();
         for measure in self.measures().values() {
-            let reach = kinds.entry(measure.kind().clone()).or_default();
-            reach.growth |= !measure.key().starts_with("count/") && measure.key() != "pods";
-            reach.scope_change |= can_enter && measure.detail() == Detail::Whole;
+            let triggers = kinds.entry(measure.kind().clone()).or_default();
+            triggers.growth |= !measure.key().starts_with("count/") && measure.key() != "pods";
+            triggers.scope_change |= can_enter && measure.detail() == Detail::Whole;
         }
         kinds
     }

@@ -1,10 +1,14 @@
 //! One budget across namespaces: the ClusterQuota protocol.
 //!
 //! ```text
-//! review ─► Request ─► Ledger::admit ─┐  every replica books
-//!                                     ├─► one stored Ledger, written by compare-and-swap
-//! watches ─► UsageReconciler ─► UsageReconciler::fold ┘  the leader counts
+//! review ─► Request ─► Call ─► a Job for each quota ─► Round ─► Ledger, by compare-and-swap
+//!                       ▲                               ▲
+//! watches ─► Replica: ClusterView, and on the leader UsageReconciler
 //! ```
+//!
+//! A [`Call`] is one admission call across all its quotas, and a [`Round`] is one commit of one
+//! ledger. Both are state machines that return the I/O they need; quota-sync and the simulation
+//! carry it out.
 //!
 //! A ledger holds what has been counted, and a reservation for each request that was admitted and
 //! has not been counted yet. Their sum never passes the limit, by these rules:
@@ -15,28 +19,55 @@
 //! 3. A reservation goes in the write that counts its object, or once it has expired and a
 //!    consistent list shows that nothing came of it.
 //! 4. Reservations of which only one can be stored are charged once, at the largest size.
-//! 5. A dry run is checked, and not booked.
-//! 6. A counter raises the ledger's epoch and then lists. One that reads another epoch stops.
-//! 7. A namespace is refused until it is added, in the write that counts its objects.
+//! 5. A dry run is checked, and reserves nothing.
+//! 6. A leader raises the ledger's epoch and then lists. One that reads another epoch stops.
+//! 7. A namespace's quotas follow from a fresh read of its labels. It is refused until it is a
+//!    member of each, from the write that counts its objects.
+//! 8. A request is admitted only when every quota holds its reservation. If one refuses, the others'
+//!    are cancelled.
+//!
+//! A request that is admitted may still be refused later, and its reservation then stays until it
+//! expires. Two more rules keep that from harming others:
+//!
+//! 9. A workload with two reservations whose objects have not appeared gets no more until one does.
+//! 10. What a ResourceQuota or a taken name is about to refuse is refused here, and reserves nothing.
 
 mod admit;
-mod fold;
+mod arrivals;
+mod call;
+mod coverage;
+mod leaks;
 mod ledger;
 mod limits;
+mod reconcile;
 mod reconciler;
+mod replica;
 mod request;
+mod resource_quota;
+mod round;
 mod schema;
+mod selection;
 mod selector;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod tests;
+mod verdict;
+mod view;
 mod watch_progress;
 
-pub use admit::{Delay, Refusal, Verdict};
-pub use fold::Fold;
-pub use ledger::Ledger;
+pub use admit::Attempt;
+pub use call::{Action, Answer, Call, CallStep, Decision, Finding, Outcome};
+pub use coverage::{Region, partition};
+pub use ledger::{Ledger, MemberList};
 pub use limits::{Amounts, Enforcement, Limits, Spec, UpdateTriggers, spell};
-pub use reconciler::{ConsistentList, UsageReconciler};
-pub use request::{Request, Review};
+pub use reconcile::{MAX_NAMESPACES, MemberStorage};
+pub use replica::{Effects, Replica};
+pub use request::{Owner, Request, Review, stable_hash};
+pub use resource_quota::ResourceQuotaStatus;
+pub use round::{Job, Round, RoundInput, RoundStep};
+pub use selection::Namespace;
 pub use selector::{Labels, Selector};
+pub use verdict::{Delay, Refusal, Verdict};
+pub use view::{ClusterView, QuotaSpec};
+pub use watch_progress::ConsistentList;

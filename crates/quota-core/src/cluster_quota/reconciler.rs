@@ -1,174 +1,76 @@
-//! The leader's count of every ClusterQuota, for one term.
+//! What the leader remembers about each quota's ledger, for one term.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::fold::Leaks;
-use super::watch_progress::WatchProgress;
-use super::{Amounts, Limits};
-use crate::{Kind, KindState, Measure, Now, Object, Subscription, Update};
+use super::leaks::Leaks;
+use super::limits::Amounts;
+use super::view::{ClusterView, WatchedQuota};
+use super::watch_progress::ConsistentList;
+use crate::ledger::Change;
+use crate::object::Footprint;
+use crate::{Kind, KindState};
 
-/// A consistent list of one kind in one namespace, which shows whether a watch is behind.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct ConsistentList {
-    pub kind: Kind,
-    pub namespace: String,
+#[derive(Debug, Default)]
+pub(super) struct UsageReconciler {
+    pub(super) quotas: HashMap<Arc<str>, QuotaProgress>,
+    /// The lists that ledgers are waiting for.
+    pub(super) wanted_lists: HashSet<ConsistentList>,
+    /// Some ledger is waiting for every kind to be listed again.
+    pub(super) wants_relist: bool,
 }
 
-/// One quota, as the counter follows it.
+/// How far the leader has come with one quota.
 #[derive(Debug, Default)]
 pub(super) struct QuotaProgress {
-    pub(super) generation: i64,
-    pub(super) terms: Limits,
-    pub(super) measures: BTreeMap<String, Measure>,
-    /// The namespaces that the quota selects, and since when we know that.
-    pub(super) selected: HashMap<String, Instant>,
-    /// The epoch that we wrote.
+    /// The epoch that this term wrote.
     pub(super) epoch: Option<u64>,
-    /// When we first saw each reservation. No other replica's clock is trusted.
-    pub(super) first_seen: HashMap<String, Instant>,
+    /// When it took the ledger from another leader, whose count may be ahead of earlier lists.
+    pub(super) inherited_at: Option<Instant>,
+    /// When it last found another epoch in the ledger.
+    pub(super) fenced_at: Option<Instant>,
+    pub(super) written_at: Option<Instant>,
+    /// The members that were last worked out, and the version of their list if they have one.
+    pub(super) members: (Arc<BTreeSet<String>>, Option<u64>),
+    /// Those members are all that the quota selects.
+    pub(super) has_all_members: bool,
+    /// Since when each selected namespace is known not to be a member.
+    pub(super) joining: HashMap<Arc<str>, Instant>,
+    /// What the members use, by the kinds that are synced. `None` when it must be summed again.
+    pub(super) totals: Option<Amounts>,
     pub(super) leaks: Leaks,
-    /// The last fold left something that time alone may settle.
-    pub(super) unsettled: bool,
+    /// The ledger holds something that time alone may settle.
+    pub(super) is_unsettled: bool,
 }
 
-#[derive(Debug, Default)]
-pub struct UsageReconciler {
-    pub(super) sightings: WatchProgress,
-    pub(super) tallies: BTreeMap<String, QuotaProgress>,
-    pub(super) audits: HashSet<ConsistentList>,
-    dirty: BTreeSet<String>,
-}
+impl QuotaProgress {
+    /// The quota's spec or its namespaces have changed.
+    pub(super) fn reselect(&mut self) {
+        (self.has_all_members, self.totals) = (false, None);
+    }
 
-impl UsageReconciler {
-    /// Adds or changes a quota.
-    pub fn set_quota(
-        &mut self,
-        name: &str,
-        generation: i64,
-        terms: &Limits,
-        selected: impl IntoIterator<Item = String>,
-        now: Instant,
-    ) {
-        let tally = self.tallies.entry(name.into()).or_default();
-        let since = |namespace: String| {
-            let since = tally.selected.get(&namespace).copied().unwrap_or(now);
-            (namespace, since)
+    pub(super) fn count(&mut self, quota: &WatchedQuota, kind: &Kind, change: &Change) {
+        let is_member = self.members.0.contains(&*change.namespace);
+        for (name, total) in self.totals.iter_mut().flatten().filter(|_| is_member) {
+            if let Some(measure) = quota.measures.get(name).filter(|it| it.kind() == kind) {
+                let amount =
+                    |it: &Option<Arc<Footprint>>| it.iter().map(|it| measure.amount(it)).sum();
+                *total += amount(&change.after);
+                *total -= amount(&change.before);
+            }
+        }
+    }
+
+    /// Whether the ledger is claimed, and waits for no list. Rule 6 takes one begun after the claim.
+    pub(super) fn has_listed(&self, quota: &WatchedQuota, view: &ClusterView) -> bool {
+        let is_listed = |kind: &Kind| match view.state(kind) {
+            Some(KindState::Synced) => {
+                self.inherited_at.is_none_or(|claim| view.objects.was_listed_since(kind, claim))
+            }
+            Some(KindState::Stalled(_) | KindState::NotServed) => true,
+            Some(KindState::Loading) | None => false,
         };
-        let selected = selected.into_iter().map(since).collect();
-        if (tally.generation, &tally.terms, &tally.selected) == (generation, terms, &selected) {
-            return;
-        }
-        let (inventory, measures) = (&mut self.sightings.inventory, terms.measures());
-        measures.values().for_each(|measure| inventory.retain(measure));
-        tally.measures.values().for_each(|measure| inventory.release(measure));
-        (tally.generation, tally.terms) = (generation, terms.clone());
-        (tally.measures, tally.selected) = (measures, selected);
-        self.dirty.insert(name.into());
-    }
-
-    /// Forgets every quota that `keep` does not know.
-    pub fn retain_quotas(&mut self, keep: impl Fn(&str) -> bool) {
-        for (_, tally) in self.tallies.extract_if(.., |name, _| !keep(name)) {
-            tally.measures.values().for_each(|measure| self.sightings.inventory.release(measure));
-        }
-    }
-
-    /// Our raise of a ledger's epoch has been written. If the ledger is `inherited`, another
-    /// counter may have folded in what our watches have yet to show, so they all start again.
-    pub fn claimed(&mut self, name: &str, epoch: u64, inherited: bool) {
-        let Some(tally) = self.tallies.get_mut(name) else { return };
-        tally.epoch = Some(epoch);
-        self.dirty.insert(name.into());
-        if inherited {
-            let measures = || self.tallies.values().flat_map(|tally| tally.measures.values());
-            measures().for_each(|measure| self.sightings.inventory.release(measure));
-            measures().for_each(|measure| self.sightings.inventory.retain(measure));
-        }
-    }
-
-    /// The watches that are needed. Updates from any other are ignored.
-    pub fn subscriptions(&self) -> Vec<Subscription> {
-        self.sightings.inventory.subscriptions().cloned().collect()
-    }
-
-    /// Returns the state of the kind if it changed.
-    pub fn update(
-        &mut self,
-        from: &Subscription,
-        update: Update<Object>,
-        now: Now,
-    ) -> Option<KindState> {
-        let mut changes = Vec::new();
-        let state = self.sightings.update(from, update, now, &mut changes);
-        if state.is_some() {
-            self.dirty.extend(self.tallies.keys().cloned());
-        } else if self.sightings.inventory.ledger(&from.kind).is_some() {
-            changes.iter().for_each(|change| self.touch(&from.kind, &change.namespace));
-        }
-        state
-    }
-
-    /// The outcome of an audit from [`Self::take_audits`].
-    pub fn audited(&mut self, audit: ConsistentList, began: Instant, listed: Vec<Object>) {
-        self.touch(&audit.kind, &audit.namespace);
-        self.sightings.record(audit, began, listed);
-    }
-
-    /// Call once a second.
-    pub fn tick(&mut self, now: Now) {
-        for (kind, change) in self.sightings.lapse(now) {
-            self.touch(&kind, &change.namespace);
-        }
-        self.sightings.forget_old(now.instant);
-        let unsettled = self.tallies.iter().filter(|(_, tally)| tally.unsettled);
-        self.dirty.extend(unsettled.map(|(name, _)| name.clone()));
-    }
-
-    /// The quotas whose ledgers should be folded.
-    pub fn take_dirty(&mut self) -> BTreeSet<String> {
-        std::mem::take(&mut self.dirty)
-    }
-
-    /// The lists that folds are waiting for.
-    pub fn take_audits(&mut self) -> HashSet<ConsistentList> {
-        std::mem::take(&mut self.audits)
-    }
-
-    pub fn state(&self, kind: &Kind) -> Option<&KindState> {
-        self.sightings.inventory.state(kind)
-    }
-
-    /// Whether this term has claimed a quota's ledger, and waits for none of its lists. Until
-    /// then the ledger lacks whatever was created while no webhook was registered.
-    pub fn has_listed(&self, quota: &str) -> bool {
-        let is_listed =
-            |it: &Measure| !matches!(self.state(it.kind()), None | Some(KindState::Loading));
-        let tally = self.tallies.get(quota);
-        tally.is_some_and(|tally| tally.epoch.is_some() && tally.measures.values().all(is_listed))
-    }
-
-    /// What one namespace uses of a quota. A name whose usage is unknown is absent.
-    pub fn share(&self, quota: &str, namespace: &str) -> Amounts {
-        let Some(tally) = self.tallies.get(quota) else { return Amounts::new() };
-        let amount = |(name, measure): (&String, &Measure)| {
-            let amount = self.sightings.inventory.counted(namespace, measure)?;
-            Some((name.clone(), amount.spelt_like(tally.terms.hard[name])))
-        };
-        tally.measures.iter().filter_map(amount).collect()
-    }
-
-    /// How many namespaces a quota selects.
-    pub fn selected(&self, quota: &str) -> usize {
-        self.tallies.get(quota).map_or(0, |tally| tally.selected.len())
-    }
-
-    fn touch(&mut self, kind: &Kind, namespace: &str) {
-        let concerned = self.tallies.iter().filter(|(_, tally)| {
-            tally.selected.contains_key(namespace)
-                && tally.measures.values().any(|it| it.kind() == kind)
-        });
-        self.dirty.extend(concerned.map(|(name, _)| name.clone()));
+        self.epoch.is_some() && quota.measures.values().all(|measure| is_listed(measure.kind()))
     }
 }

@@ -1,16 +1,30 @@
 //! A create or an update, as the webhook sees it.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 
 use serde::Deserialize;
+use siphasher::sip::SipHasher13;
 
-use super::Amounts;
-use crate::model::Meta;
+use super::ledger::{Reservation, Slot};
+use super::limits::Amounts;
 use crate::model::pod::{Pod, PodSpec};
 use crate::object::{Footprint, MAX_NAME_BYTES};
-use crate::{DecodeError, Detail, Kind, Measure, evaluators};
+use crate::{DecodeError, Detail, Kind, Measure, Object, evaluators, is_namespace_name};
 
-/// What an AdmissionReview says.
+/// The API server's uids have 36 characters.
+const MAX_UID_BYTES: usize = 40;
+/// With these, the calls on all open connections hold little memory.
+const MAX_RESOURCE_NAMES: usize = 200;
+const MAX_RESOURCE_NAMES_BYTES: usize = 16 << 10;
+/// More than any name, kind or API version has.
+const MAX_FIELD_BYTES: usize = 400;
+/// Each `{` can become a hundred bytes when it is parsed. A ConfigMap cannot hold so many.
+const MAX_BRACES: usize = 1_100_000;
+/// How many containers a refusal names.
+const MAX_CONTAINERS_NAMED: usize = 32;
+
+/// What an AdmissionReview says. Anyone who reaches the webhook's port can make one up.
 #[derive(Debug)]
 pub struct Review<'a> {
     /// The review's own uid, which is new for each call.
@@ -24,7 +38,18 @@ pub struct Review<'a> {
     pub dry_run: bool,
 }
 
-/// An evaluated review.
+/// An entry of `ownerReferences`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    controller: Option<bool>,
+}
+
+/// An evaluated review, of bounded size.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub(super) call: String,
@@ -33,86 +58,200 @@ pub struct Request {
     pub(super) name: String,
     pub(super) uid: String,
     /// The version that an update replaces, and 0 for a create.
-    pub(super) basis: u64,
+    pub(super) old_resource_version: u64,
     pub(super) dry_run: bool,
+    /// It comes from a server-side apply, which turns into an update if its name is taken meanwhile.
+    pub(super) is_apply: bool,
+    /// For a create with a controlling owner, what its reservation shares with its siblings'.
+    pub(super) workload: Option<String>,
+    owner: Option<Owner>,
     before: Option<Footprint>,
     after: Footprint,
     /// Each cpu or memory value that a new pod leaves out, with the containers that do.
     unspecified: BTreeMap<&'static str, Vec<String>>,
 }
 
+#[derive(Deserialize)]
+struct WithMetadata {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    uid: String,
+    owner_references: Vec<Owner>,
+    managed_fields: Vec<Manager>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manager {
+    operation: String,
+}
+
 impl Request {
     pub fn new(review: Review<'_>, unix_seconds: i64) -> Result<Self, DecodeError> {
         let Review { call, kind, namespace, object, old_object, dry_run } = review;
+        require(is_uid(call), "the review's uid is not one that an API server makes")?;
+        require(is_namespace_name(namespace), "the review names no valid namespace")?;
+        require(kind.as_str().len() <= MAX_FIELD_BYTES, "the resource's name is too long")?;
+        for json in old_object.into_iter().chain([object]) {
+            require(json.matches('{').count() <= MAX_BRACES, "the object has too many parts")?;
+        }
         let evaluate =
             |json| Ok::<_, DecodeError>(kind.evaluate(json, Detail::Whole)?.aged(unix_seconds));
         let before = old_object.map(evaluate).transpose()?;
-        let (uid, unspecified, after) = if kind.as_str() == "pods" && before.is_none() {
+        let (unspecified, after) = if kind.as_str() == "pods" && before.is_none() {
             let pod: Pod = serde_json::from_str(object)?;
-            (pod.metadata.uid.clone(), unspecified(&pod.spec), evaluators::pods::evaluate(pod)?)
+            (unspecified(&pod.spec), evaluators::pods::evaluate(pod)?)
         } else {
-            #[derive(Deserialize)]
-            struct Identified {
-                metadata: Meta,
-            }
-            let Identified { metadata } = serde_json::from_str(object)?;
-            (metadata.uid, BTreeMap::new(), evaluate(object)?)
+            (BTreeMap::new(), evaluate(object)?)
         };
-        // The name goes into a ledger that others share, and must tell the object from all others.
-        if after.name.len() > MAX_NAME_BYTES || after.name.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(DecodeError::Name);
-        }
+        before.iter().chain([&after]).try_for_each(check_size)?;
+        let WithMetadata { metadata } = serde_json::from_str(object)?;
+        require(is_uid(&metadata.uid), "the object's uid is not one that an API server makes")?;
+        let owner = metadata.owner_references.into_iter().find(|it| it.controller == Some(true));
+        let workload = owner.as_ref().filter(|_| before.is_none());
         Ok(Self {
             call: call.into(),
+            workload: workload.map(|it| stable_hash((namespace, kind.as_str(), &it.uid))),
+            owner: owner.filter(Owner::is_short),
             kind,
             namespace: namespace.into(),
             name: after.name,
-            uid,
-            basis: before.as_ref().map_or(0, |it| it.version),
+            uid: metadata.uid,
+            old_resource_version: before.as_ref().map_or(0, |it| it.version),
             dry_run,
+            is_apply: metadata.managed_fields.iter().any(|it| it.operation == "Apply"),
             before: before.map(|it| it.footprint),
             after: after.footprint,
             unspecified,
         })
     }
 
-    pub fn call(&self) -> &str {
-        &self.call
+    pub fn kind(&self) -> &Kind {
+        &self.kind
     }
 
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    /// The controlling owner.
+    pub fn owner(&self) -> Option<&Owner> {
+        self.owner.as_ref()
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    pub(super) fn is_create(&self) -> bool {
+        self.before.is_none()
+    }
+
     /// Whether no quota at all could be charged for it.
-    pub fn adds_nothing(&self) -> bool {
+    pub(super) fn adds_nothing(&self) -> bool {
         self.before.as_ref().is_some_and(|before| {
             before.traits == self.after.traits
                 && self.after.usage.iter().all(|(key, amount)| amount <= before.usage.get(key))
         })
     }
 
+    pub(super) fn slot(&self) -> Slot<'_> {
+        (&self.namespace, &self.name, self.old_resource_version)
+    }
+
+    pub(super) fn reservation(&self, amounts: Amounts) -> Reservation {
+        Reservation {
+            group: self.kind.group().into(),
+            resource: self.kind.resource().into(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            old_resource_version: self.old_resource_version,
+            amounts,
+            workload: self.workload.clone(),
+        }
+    }
+
+    /// Whether the object is of a measure's kind, and within its scopes.
+    pub(super) fn is_measured_by(&self, measure: &Measure) -> bool {
+        *measure.kind() == self.kind && measure.covers(&self.after.traits)
+    }
+
     /// What it adds to each name, if anything.
-    pub(super) fn charge(&self, measures: &BTreeMap<String, Measure>) -> Amounts {
-        let rise = |(name, measure): (&String, &Measure)| {
+    pub(super) fn charge<'a>(
+        &self,
+        measures: impl IntoIterator<Item = (&'a String, &'a Measure)>,
+    ) -> Amounts {
+        let increase = |(name, measure): (&String, &Measure)| {
             let before = self.before.as_ref().map(|it| measure.amount(it)).unwrap_or_default();
-            let rise = measure.amount(&self.after) - before;
-            (*measure.kind() == self.kind && rise.is_positive()).then(|| (name.clone(), rise))
+            let increase = measure.amount(&self.after) - before;
+            (self.is_measured_by(measure) && increase.is_positive())
+                .then(|| (name.clone(), increase))
         };
-        measures.iter().filter_map(rise).collect()
+        measures.into_iter().filter_map(increase).collect()
     }
 
     /// The limited names for which some containers give no value.
-    pub(super) fn omissions(
+    pub(super) fn omissions<'a>(
         &self,
-        measures: &BTreeMap<String, Measure>,
+        measures: impl IntoIterator<Item = (&'a String, &'a Measure)>,
     ) -> Vec<(String, Vec<String>)> {
         let omission = |(name, measure): (&String, &Measure)| {
             let containers = self.unspecified.get(measure.key())?;
-            measure.covers(&self.after.traits).then(|| (name.clone(), containers.clone()))
+            self.is_measured_by(measure).then(|| (name.clone(), containers.clone()))
         };
-        measures.iter().filter_map(omission).collect()
+        measures.into_iter().filter_map(omission).collect()
     }
+}
+
+impl Owner {
+    /// The API server bounds none of these fields.
+    fn is_short(&self) -> bool {
+        let fields = [&self.api_version, &self.kind, &self.name, &self.uid];
+        fields.iter().all(|it| it.len() <= MAX_FIELD_BYTES)
+    }
+}
+
+/// Sixteen hex digits that every replica and every build agrees on.
+pub fn stable_hash(value: impl Hash) -> String {
+    let mut hasher = SipHasher13::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), DecodeError> {
+    holds.then_some(()).ok_or(DecodeError::Review(otherwise))
+}
+
+fn is_uid(text: &str) -> bool {
+    (1..=MAX_UID_BYTES).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'))
+}
+
+fn check_size(object: &Object) -> Result<(), DecodeError> {
+    // The name goes into a ledger that others share, and must tell the object from all others.
+    if object.name.len() > MAX_NAME_BYTES || object.name.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(DecodeError::Name);
+    }
+    let classes = object.footprint.traits.classes.iter().map(String::as_str);
+    let lengths = Vec::from_iter(object.usage().map(|(name, _)| name).chain(classes).map(str::len));
+    require(
+        lengths.len() <= MAX_RESOURCE_NAMES
+            && lengths.iter().sum::<usize>() <= MAX_RESOURCE_NAMES_BYTES,
+        "the object uses over 200 resources, or their names have over 16 KiB",
+    )
 }
 
 /// Pod-level values stand in for those of the containers.
@@ -123,7 +262,10 @@ fn unspecified(spec: &PodSpec) -> BTreeMap<&'static str, Vec<String>> {
     }
     for container in spec.all_containers() {
         for key in container.resources.unspecified() {
-            missing.entry(key).or_default().push(container.name.clone());
+            let named = missing.entry(key).or_default();
+            named.extend(
+                (named.len() < MAX_CONTAINERS_NAMED).then(|| format!("{:.63}", container.name)),
+            );
         }
     }
     missing.values_mut().for_each(|containers| containers.sort());

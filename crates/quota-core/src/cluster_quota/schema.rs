@@ -26,15 +26,23 @@ fn rule(rule: &str, message: &str) -> Value {
     json!({"rule": rule, "message": message})
 }
 
+/// A rule that each key of a map must pass. Its refusal begins with the first key that does not.
+fn rule_naming_key(whole: &str, map: &str, key_passes: &str, message: &str) -> Value {
+    // The API server cannot bound the cost of joining a key to a string, but it can that of `format`.
+    let first = format!("{map}.filter(name, !({key_passes}))[0]");
+    json!({"rule": whole, "message": message, "messageExpression": format!("'%s: {message}'.format([{first}])")})
+}
+
 pub(super) fn spec_rules() -> [Value; 4] {
     let names_in_scope = |scope: &str, names: &str, message| {
+        let passes = format!("name.matches('^({names})$')");
         let check = format!(
             "!(has(self.scopes) && self.scopes.exists(it, it {scope}) || \
              has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && \
              self.scopeSelector.matchExpressions.exists(it, it.scopeName {scope})) || \
-             self.hard.all(name, name.matches('^({names})$'))"
+             self.hard.all(name, {passes})"
         );
-        rule(&check, message)
+        rule_naming_key(&check, "self.hard", &passes, message)
     };
     [
         rule(
@@ -80,12 +88,12 @@ fn label_value() -> Value {
 }
 
 pub(super) fn labels(_: &mut SchemaGenerator) -> Schema {
-    let keys =
-        format!("self.all(key, key.matches('{LABEL_KEY}') && !key.matches('{LONG_PREFIX}'))");
+    let passes = |it| format!("{it}.matches('{LABEL_KEY}') && !{it}.matches('{LONG_PREFIX}')");
+    let keys = format!("self.all(key, {})", passes("key"));
     let message = "each key must be a label name, such as team or example.com/team";
     json_schema!({
         "type": "object", "maxProperties": 32, "additionalProperties": label_value(),
-        "x-kubernetes-validations": [rule(&keys, message)],
+        "x-kubernetes-validations": [rule_naming_key(&keys, "self", &passes("name"), message)],
     })
 }
 
@@ -105,8 +113,11 @@ pub(super) fn limits(_: &mut SchemaGenerator) -> Schema {
     let quantity = json!({
         "x-kubernetes-int-or-string": true, "minimum": 0, "maxLength": 64, "pattern": QUANTITY,
     });
-    let names = rule(
-        &format!("self.all(name, name.matches('^({COUNTED_NAMES})$'))"),
+    let passes = format!("name.matches('^({COUNTED_NAMES})$')");
+    let names = rule_naming_key(
+        &format!("self.all(name, {passes})"),
+        "self",
+        &passes,
         "each name must be one that a ResourceQuota counts, such as pods, requests.cpu, \
          requests.example.com/gpu or count/jobs.batch",
     );

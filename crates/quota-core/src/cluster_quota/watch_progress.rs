@@ -1,19 +1,28 @@
-//! What the counter's watches have shown, and how far behind they may be.
+//! What a replica's watches of objects have shown, and how far behind they may be.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::ConsistentList;
+use super::ledger::Reservation;
 use crate::inventory::Inventory;
 use crate::ledger::Change;
+use crate::object::hash_uid;
 use crate::{Kind, KindState, Now, Object, Subscription, Update};
 
-/// How long a deleted uid and the result of an audit are kept. Without either, another audit
-/// gives the same answer later.
+/// How long a deleted uid and the result of a consistent list are kept. Without either, another
+/// list gives the same answer later.
 const MEMORY: Duration = Duration::from_secs(45);
 /// A pod is deleted in two writes, and with no grace period the first already ends its charge. Its
-/// room must not be given away before the second.
+/// quota must not be given away before the second.
 const LAPSE_DELAY_SECONDS: i64 = 5;
+
+/// A consistent list of one kind in one namespace, which shows whether a watch is behind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ConsistentList {
+    pub kind: Kind,
+    pub namespace: String,
+}
 
 /// One version of one object.
 #[derive(Debug)]
@@ -21,6 +30,15 @@ pub(super) struct Version {
     pub(super) name: String,
     pub(super) uid: u64,
     pub(super) number: u64,
+}
+
+impl Version {
+    /// The earliest that shows a reservation's request to be over.
+    pub(super) fn after(reservation: &Reservation) -> Self {
+        let Reservation { name, uid, old_resource_version, .. } = reservation;
+        let number = old_resource_version.saturating_add(1);
+        Self { name: name.clone(), uid: hash_uid(uid), number }
+    }
 }
 
 #[derive(Debug)]
@@ -70,12 +88,11 @@ impl WatchProgress {
         self.inventory.lapse(now.unix_seconds - LAPSE_DELAY_SECONDS)
     }
 
-    pub(super) fn record(&mut self, audit: ConsistentList, began: Instant, listed: Vec<Object>) {
+    pub(super) fn record(&mut self, list: ConsistentList, began: Instant, listed: Vec<Object>) {
         let version = |it: Object| Version { name: it.name, uid: it.uid, number: it.version };
         let unseen = listed.into_iter().map(version);
-        let unseen =
-            unseen.filter(|it| !self.has_shown(&audit.kind, &audit.namespace, it)).collect();
-        self.findings.insert(audit, Findings { began, unseen });
+        let unseen = unseen.filter(|it| !self.has_shown(&list.kind, &list.namespace, it)).collect();
+        self.findings.insert(list, Findings { began, unseen });
     }
 
     pub(super) fn forget_old(&mut self, now: Instant) {
@@ -94,9 +111,19 @@ impl WatchProgress {
         })
     }
 
-    /// The findings of an audit that began no earlier than `since`.
-    pub(super) fn findings(&self, audit: &ConsistentList, since: Instant) -> Option<&Findings> {
-        self.findings.get(audit).filter(|findings| findings.began >= since)
+    /// Whether the count holds what came of a reservation's request.
+    pub(super) fn has_counted(&self, reservation: &Reservation) -> bool {
+        self.has_shown(&reservation.kind(), &reservation.namespace, &Version::after(reservation))
+    }
+
+    /// The uid of the object that has this name.
+    pub(super) fn uid_of(&self, kind: &Kind, namespace: &str, name: &str) -> Option<u64> {
+        Some(self.inventory.ledger(kind)?.identity(namespace, name)?.0)
+    }
+
+    /// The findings of a consistent list that began no earlier than `since`.
+    pub(super) fn findings(&self, list: &ConsistentList, since: Instant) -> Option<&Findings> {
+        self.findings.get(list).filter(|findings| findings.began >= since)
     }
 
     pub(super) fn was_listed_since(&self, kind: &Kind, since: Instant) -> bool {

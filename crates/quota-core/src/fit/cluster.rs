@@ -10,7 +10,7 @@ use crate::{Kind, Measure, Object, ObjectKey, Quantity};
 impl Demands {
     /// The kinds and namespaces whose stored objects [`Fit::add_cluster_quota`] needs.
     pub fn drawing_on(&self, ledger: &Ledger) -> BTreeSet<(Kind, String)> {
-        let kinds = ledger.terms().map(|terms| terms.kinds()).unwrap_or_default();
+        let kinds = ledger.limits().map(|limits| limits.kinds()).unwrap_or_default();
         let demands = self.within(ledger).flat_map(|(_, demands)| demands);
         let covered = demands.filter(|demand| kinds.contains_key(&demand.kind));
         covered.map(|demand| (demand.kind.clone(), demand.namespace.clone())).collect()
@@ -20,7 +20,7 @@ impl Demands {
         &'a self,
         ledger: &'a Ledger,
     ) -> impl Iterator<Item = (&'a String, &'a Vec<Demand>)> {
-        self.by_namespace.iter().filter(|(namespace, _)| ledger.members().contains(*namespace))
+        self.by_namespace.iter().filter(|(namespace, _)| ledger.has_member(namespace))
     }
 }
 
@@ -39,14 +39,14 @@ impl Fit {
         demands: &Demands,
         stored: &HashMap<(Kind, String), Vec<Object>>,
     ) {
-        let Some(terms) = ledger.terms() else {
+        let Some(limits) = ledger.limits() else {
             return self.notes.push(format!("ClusterQuota {quota} has not been counted yet"));
         };
         for (namespace, _) in demands.within(ledger) {
             self.notes.retain(|note| *note != super::no_quota(namespace));
         }
         let (mut lines, mut refusals) = (Vec::new(), Vec::new());
-        for (name, measure) in terms.measures() {
+        for (name, measure) in limits.measures() {
             let all = demands.within(ledger).flat_map(|(_, demands)| demands);
             refusals.extend(all.filter(|demand| demand.omits(&measure)).map(|Demand { source, .. }| {
                 format!("{source} must specify {name} for every container, as ClusterQuota {quota} limits it")
@@ -56,7 +56,7 @@ impl Fit {
                 refusals.push(format!("ClusterQuota {quota} does not know its usage of {name}"));
                 continue;
             };
-            let (hard, used) = (terms.hard[&name], *counted + ledger.reserved(&name));
+            let (hard, used) = (limits.hard[&name], *counted + ledger.reserved(&name));
             lines.push(FitLine {
                 quota: ObjectKey::new("", quota),
                 resource: name,
@@ -65,7 +65,7 @@ impl Fit {
                 requested,
             });
         }
-        if terms.enforcement == Enforcement::Deny {
+        if limits.enforcement == Enforcement::Deny {
             self.lines.extend(lines);
             return self.refusals.extend(refusals);
         }

@@ -1,4 +1,5 @@
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -28,9 +29,13 @@ pub struct WebhookFlags {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace)]
     pub exempt_namespaces: Vec<String>,
 
-    /// A ClusterRole that owns the webhook's registration, so that deleting it removes that too
+    /// A ClusterRole that owns the webhook configuration, so that deleting it removes that too
     #[arg(long, value_name = "NAME")]
     pub webhook_owner: Option<String>,
+
+    /// Serve only callers whose client certificate one of these CAs signed; give the API server one first
+    #[arg(long, value_name = "FILE")]
+    pub webhook_client_ca_file: Option<PathBuf>,
 
     /// How often the webhook's certificate is replaced
     #[arg(long, value_name = "DURATION", value_parser = rotation, default_value = "2160h")]
@@ -38,7 +43,7 @@ pub struct WebhookFlags {
 }
 
 /// How the API server reaches the webhook.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Address {
     Service { namespace: String, name: String, port: u16 },
     Url(Uri),
@@ -68,7 +73,7 @@ impl WebhookFlags {
         self.webhook_service.clone().map(service).or(self.webhook_url.clone().map(Address::Url))
     }
 
-    /// Sorted, so that the registration does not depend on the order of the flag.
+    /// Sorted, so that the webhook configuration does not depend on the order of the flag.
     pub(super) fn exempt(&self, own_namespace: &str) -> Vec<String> {
         let always = SYSTEM_NAMESPACES.into_iter().chain([own_namespace]).map(String::from);
         let mut exempt: Vec<_> = always.chain(self.exempt_namespaces.clone()).collect();

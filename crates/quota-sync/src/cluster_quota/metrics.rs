@@ -6,6 +6,7 @@ use prometheus::{HistogramVec, IntCounterVec};
 use purser_service::metrics::Metrics;
 use purser_stats_client::Outcome;
 
+#[derive(Clone)]
 pub(super) struct WebhookMetrics {
     reviews: HistogramVec,
     ledger_writes: IntCounterVec,

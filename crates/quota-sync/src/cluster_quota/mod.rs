@@ -1,10 +1,10 @@
 //! ClusterQuota: one budget across namespaces. The protocol is [`purser_quota_core::cluster_quota`].
 //!
 //! ```text
-//! API server ─► admission ─► desk ─► ledger (a ConfigMap)      on every replica
-//!                             ▲
-//! watches ─► leader::count ───┘   leader::{status, shares}     on the leader
-//!                                 registration
+//! API server ─► admission ─► ledgers ─► a ConfigMap for each quota      on every replica
+//!                  ▲            ▲
+//! watches ─► Replica ───────────┘
+//!               └─► leader: status, shares, webhook_config              on the leader
 //! ```
 
 mod admission;
@@ -13,9 +13,11 @@ mod flags;
 mod leader;
 mod ledgers;
 mod metrics;
+mod queues;
+mod replica;
 mod resources;
-mod shared;
-mod store;
+mod state;
+mod watches;
 mod webhook_config;
 
 use std::convert::Infallible;
@@ -28,26 +30,30 @@ use purser_service::tls::ServingCertificate;
 use purser_service::{Check, HttpListener, Service, Shutdown, error_chain};
 use tokio::time::timeout;
 
-use self::admission::ConnectionDrain;
+use self::admission::{Admission, ConnectionDrain};
 pub(crate) use self::api::ClusterQuotaApi;
 pub use self::flags::WebhookFlags;
+use self::leader::Leader;
+use self::metrics::WebhookMetrics;
+use self::queues::Queues;
 pub use self::resources::cluster_quota_crds;
-use self::resources::{ClusterQuota, QUOTA_LABEL};
-pub(crate) use self::shared::ClusterQuotas;
-use self::store::{Store, Stored};
+pub(crate) use self::state::ClusterQuotas;
+use self::webhook_config::{Pair, SECRET_NAME, Settings};
 use crate::Error;
 use crate::state::State;
 
 /// How long a stopping pod waits for another call, while the Service stops sending them to it.
 const ENDPOINT_DRAIN: Duration = Duration::from_secs(5);
-/// The same, while the API server drops a registration that was removed.
-const REGISTRATION_DRAIN: Duration = Duration::from_secs(1);
+/// The same, while the API server drops a webhook configuration that was removed.
+const CONFIG_DRAIN: Duration = Duration::from_secs(1);
 /// Half of the default --shutdown-timeout. The Lease, the last calls and their stats have the rest.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The webhook, bound and not yet served.
 pub(crate) struct Webhook {
-    pub(crate) shared: Arc<ClusterQuotas>,
+    pub(crate) quotas: Arc<ClusterQuotas>,
+    pub(crate) leader: Arc<Leader>,
+    admission: Arc<Admission>,
     listener: HttpListener,
     certificate: ServingCertificate,
     ready: Check,
@@ -60,18 +66,35 @@ impl Webhook {
         service: &Service,
         state: &Arc<State>,
     ) -> Result<Option<Self>, Error> {
-        let Some(address) = flags.address(&state.controller.cluster.namespace) else {
+        let namespace = &state.controller.cluster.namespace;
+        let Some(address) = flags.address(namespace) else {
             tracing::info!(
                 "ClusterQuotas are not enforced without --webhook-service or --webhook-url"
             );
             return Ok(None);
         };
-        let certificate = ServingCertificate::default();
+        let (certificate, metrics) =
+            (ServingCertificate::default(), WebhookMetrics::new(&service.metrics)?);
+        let quotas =
+            Arc::new(ClusterQuotas::new(state.clone(), flags.exempt(namespace), metrics.clone()));
+        let settings = Settings::new(flags, address, service, &state.controller.cluster);
+        let client_cas = flags.webhook_client_ca_file.as_deref();
         Ok(Some(Self {
-            shared: Arc::new(ClusterQuotas::new(flags, address, service, state.clone())?),
+            leader: Arc::new(Leader::new(quotas.clone(), Queues::new(&service.metrics)?, settings)),
+            admission: Arc::new(Admission::new(
+                quotas.clone(),
+                metrics,
+                service.refusals("webhook_bodies"),
+            )),
             listener: service
-                .https_listener("--webhook-listen", flags.webhook_listen, certificate.clone())
+                .https_listener(
+                    "--webhook-listen",
+                    flags.webhook_listen,
+                    certificate.clone(),
+                    client_cas,
+                )
                 .await?,
+            quotas,
             certificate,
             ready: service.readiness.check("cluster-quotas"),
         }))
@@ -79,22 +102,21 @@ impl Webhook {
 
     /// Serves until a while after `leading`, the replica's part in the election, has ended.
     pub(crate) async fn serve(self, leading: impl Future<Output = ()>) {
-        let Self { shared, listener, certificate, ready } = self;
-        let _stop_the_desks = shared.stopped.drop_guard_ref();
-        let (drain, pairs) = (Shutdown::new(), Cache::default());
-        let departure = Arc::<ConnectionDrain>::default();
-        let routes = departure.announce_on(admission::router(shared.clone()));
+        let Self { quotas, leader, admission, listener, certificate, ready } = self;
+        let _stop_the_writers = quotas.ledgers.stopped.drop_guard_ref();
+        let (stop_listening, pairs) = (Shutdown::new(), Cache::default());
+        let drain = Arc::<ConnectionDrain>::default();
+        let routes = drain.announce_on(admission.router());
         let leave = async {
             leading.await;
-            departure.begin();
-            let last_call = async { departure.await_quiet(shared.leave().await).await };
+            drain.begin();
+            let last_call = async { drain.await_quiet(leave(&quotas, &leader).await).await };
             let _ = timeout(LEAVE_TIMEOUT, last_call).await;
-            drain.cancel();
+            stop_listening.cancel();
         };
-        let secret =
-            ListParams::default().fields(&format!("metadata.name={}", webhook_config::SECRET_NAME));
+        let secret = ListParams::default().fields(&format!("metadata.name={SECRET_NAME}"));
         let pair = |secret| webhook_config::serving_pair(&secret);
-        let install = |change: Change<ObjectKey, Arc<webhook_config::Pair>>| {
+        let install = |change: Change<ObjectKey, Arc<Pair>>| {
             if let Some(Err(error)) =
                 change.new.map(|it| certificate.replace(&it.certificate, &it.key))
             {
@@ -102,104 +124,50 @@ impl Webhook {
             }
         };
         tokio::select! {
-            _ = async { tokio::join!(leave, listener.serve(routes, &drain)) } => {}
-            never = pairs.follow(shared.secrets.clone(), secret, pair, install) => match never {},
-            never = shared.follow_quotas() => match never {},
-            never = shared.follow_ledgers() => match never {},
-            never = shared.become_ready(&pairs, ready) => match never {},
+            _ = async { tokio::join!(leave, listener.serve(routes, &stop_listening)) } => {}
+            never = pairs.follow(leader.settings.secrets.clone(), secret, pair, install) => match never {},
+            never = Box::pin(watches::run(&quotas, &leader.queues)) => match never {},
+            never = become_ready(&quotas, &pairs, ready) => match never {},
         }
     }
 }
 
-impl ClusterQuotas {
-    /// The leader's work, for one term.
-    pub(crate) async fn lead(self: &Arc<Self>) -> Infallible {
-        // Boxed, here and within, as one future of them all would overflow the stack.
-        Box::pin(leader::run(self)).await
+/// A replica joins the Service only once it can answer. It is ready without the CRD too.
+async fn become_ready(
+    quotas: &ClusterQuotas,
+    certificates: &Cache<Pair>,
+    ready: Check,
+) -> Infallible {
+    for mut states in
+        [quotas.specs.subscribe(), quotas.ledgers.watched.subscribe(), certificates.subscribe()]
+    {
+        let _ = states
+            .wait_for(|state| {
+                ready.fail(state.error.as_deref().unwrap_or("listing"));
+                state.synced || state.kind_missing
+            })
+            .await;
     }
+    ready.pass();
+    std::future::pending().await
+}
 
-    async fn follow_quotas(self: &Arc<Self>) -> Infallible {
-        let on_change = |Change { key, old, new }: Change<ObjectKey, Arc<ClusterQuota>>| {
-            match new {
-                Some(_) => drop(self.desk(&key.name)),
-                None => self.close_desk(&key.name),
-            }
-            if old.as_deref().map(ClusterQuota::revision)
-                != new.as_deref().map(ClusterQuota::revision)
-            {
-                self.desk_has_news(&key.name);
-                self.specs_changed.send_replace(());
-                self.selection_changed.send_replace(());
-            }
-            self.usage_changed.send_replace(());
-        };
-        let api = resources::quotas(self.state.client());
-        self.quotas
-            .follow(api, ListParams::default(), |it| Some(ClusterQuota::of(it)), on_change)
-            .await
+/// Removes the webhook configuration if no replica is to follow us. Returns how long to wait for a call.
+async fn leave(quotas: &ClusterQuotas, leader: &Leader) -> Duration {
+    let lifecycle = leader.settings.health.look_up_lifecycle().await;
+    let is_called = !quotas.all().is_empty();
+    if !(lifecycle.going_down || lifecycle.debug_mode) {
+        return if is_called { ENDPOINT_DRAIN } else { Duration::ZERO };
     }
-
-    async fn follow_ledgers(&self) -> Infallible {
-        let on_change = |Change { key, new, .. }: Change<ObjectKey, Arc<Stored>>| {
-            let Some(quota) = Store::quota_of(&key) else { return };
-            if let Some(desk) = self.open_desk(quota).filter(|_| new.is_none()) {
-                desk.forget();
-            }
-            self.desk_has_news(quota);
-            self.usage_changed.send_replace(());
-        };
-        let ledgers = ListParams::default().labels(QUOTA_LABEL);
-        self.ledgers
-            .follow(self.store.api.clone(), ledgers, |it| Some(Stored::of(it)), on_change)
-            .await
+    let left = match leader.settings.withdraw().await {
+        Ok(false) if !is_called => return Duration::ZERO,
+        // Another replica may have removed it just now.
+        Ok(false) => Ok(()),
+        Ok(true) => leader::mark_stopped(quotas).await,
+        Err(error) => Err(error),
+    };
+    if let Err(error) = left {
+        tracing::warn!(error = error_chain(&error), "cannot finish removing the webhook");
     }
-
-    fn desk_has_news(&self, quota: &str) {
-        if let Some(desk) = self.open_desk(quota) {
-            desk.moved.send_replace(());
-            if self.read_counter(|_| ()).is_some() {
-                desk.poked.notify_one();
-            }
-        }
-    }
-
-    /// A replica joins the Service only once it can answer. It is ready without the CRD too.
-    async fn become_ready<T: PartialEq>(
-        &self,
-        certificates: &Cache<T>,
-        ready: Check,
-    ) -> Infallible {
-        for mut states in
-            [self.quotas.subscribe(), self.ledgers.subscribe(), certificates.subscribe()]
-        {
-            let _ = states
-                .wait_for(|state| {
-                    ready.fail(state.error.as_deref().unwrap_or("listing"));
-                    state.synced || state.kind_missing
-                })
-                .await;
-        }
-        ready.pass();
-        std::future::pending().await
-    }
-
-    /// Removes the registration if no replica is to follow us. Returns how long to wait for a call.
-    async fn leave(&self) -> Duration {
-        let lifecycle = self.health.look_up_lifecycle().await;
-        let is_called = !self.all_quotas().is_empty();
-        if !(lifecycle.going_down || lifecycle.debug_mode) {
-            return if is_called { ENDPOINT_DRAIN } else { Duration::ZERO };
-        }
-        let left = match webhook_config::withdraw(self).await {
-            Ok(false) if !is_called => return Duration::ZERO,
-            // Another replica may have removed it just now.
-            Ok(false) => Ok(()),
-            Ok(true) => leader::mark_stopped(self).await,
-            Err(error) => Err(error),
-        };
-        if let Err(error) = left {
-            tracing::warn!(error = error_chain(&error), "cannot finish removing the webhook");
-        }
-        REGISTRATION_DRAIN
-    }
+    CONFIG_DRAIN
 }

@@ -1,17 +1,20 @@
-//! Pods and quotas over Kubernetes' protobuf, which costs both ends far less than JSON.
+//! The busiest kinds over Kubernetes' protobuf, which costs both ends far less than JSON.
 
+pub(crate) mod config_map;
 mod framing;
 mod source;
 #[cfg(test)]
 mod tests;
 
 use http::header::{ACCEPT, CONTENT_TYPE};
+use http::request::Builder;
 use http::{Request, Response};
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
 use prost::Message;
 use purser_quota_core::ObjectKey;
+use purser_quota_core::cluster_quota::Labels;
 
 use self::framing::FramingError;
 pub(crate) use self::source::ProtobufSource;
@@ -73,11 +76,52 @@ pub(crate) async fn update_quota_status(
     let path = format!(
         "/api/v1/namespaces/{namespace}/resourcequotas/{name}/status?fieldManager=quota-sync"
     );
-    let request = Request::put(path).header(CONTENT_TYPE, MEDIA_TYPE);
-    let request =
-        request.body(framing::wrap("ResourceQuota", quota)).map_err(kube::Error::HttpError)?;
+    write(client, Request::put(path), "ResourceQuota", quota).await
+}
+
+/// The labels of a namespace, by a consistent read. One that does not exist has none.
+pub(crate) async fn namespace_labels(client: &Client, name: &str) -> kube::Result<Labels> {
+    #[derive(Clone, PartialEq, Message)]
+    struct Namespace {
+        #[prost(message, required, tag = "1")]
+        metadata: Labelled,
+    }
+    #[derive(Clone, PartialEq, Message)]
+    struct Labelled {
+        #[prost(btree_map = "string, string", tag = "11")]
+        labels: Labels,
+    }
+    let namespace = get::<Namespace>(client, format!("/api/v1/namespaces/{name}")).await?;
+    Ok(namespace.unwrap_or_default().metadata.labels)
+}
+
+async fn get<M: Message + Default>(client: &Client, path: String) -> kube::Result<Option<M>> {
+    match exchange(client, Request::get(path), Vec::new()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// Sends an object of the core group, and returns its new version.
+async fn write(
+    client: &Client,
+    request: Builder,
+    kind: &str,
+    object: &[u8],
+) -> kube::Result<String> {
+    let request = request.header(CONTENT_TYPE, MEDIA_TYPE);
+    let written: AnyObject = exchange(client, request, framing::wrap(kind, object)).await?;
+    Ok(written.metadata.resource_version)
+}
+
+async fn exchange<M: Message + Default>(
+    client: &Client,
+    request: Builder,
+    body: Vec<u8>,
+) -> kube::Result<M> {
+    let request = request.body(body).map_err(kube::Error::HttpError)?;
     let body = send(client, request).await?.into_body().collect_bytes().await?;
-    Ok(decode::<AnyObject>(framing::unwrap(&body)?)?.metadata.resource_version)
+    Ok(decode(framing::unwrap(&body)?)?)
 }
 
 /// Sends a request, and turns a refusal into an error.

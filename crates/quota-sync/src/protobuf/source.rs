@@ -32,8 +32,13 @@ impl ProtobufSource<Quota> {
         let namespace = only.map(|key| key.namespace.as_ref());
         Self {
             field_selector: only.map(|key| format!("metadata.name={}", key.name)),
-            ..Self::new(client, "resourcequotas", namespace, Quota::from_protobuf)
+            ..Self::quotas_in(client, namespace)
         }
+    }
+
+    /// The quotas of one namespace, or of all.
+    pub(crate) fn quotas_in(client: &Client, namespace: Option<&str>) -> Self {
+        Self::new(client, "resourcequotas", namespace, Quota::from_protobuf)
     }
 }
 

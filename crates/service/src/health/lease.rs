@@ -29,12 +29,15 @@ pub(super) struct OwnLease<'a> {
     pub(super) name: String,
     deadline: Duration,
     owner: Option<OwnerReference>,
+    /// Written as `acquireTime`. The first release leaves that out, which tells its replicas apart.
+    started: Timestamp,
 }
 
 impl<'a> OwnLease<'a> {
     pub(super) fn new(replica: &'a Replica, service: &'static str, deadline: Duration) -> Self {
         let api = Api::namespaced(replica.client.clone(), &replica.namespace);
-        Self { replica, api, service, name: name(service, &replica.name), deadline, owner: None }
+        let (name, started) = (name(service, &replica.name), Timestamp::now());
+        Self { replica, api, service, name, deadline, owner: None, started }
     }
 
     /// Writes `time`, and says whether it is there when the Lease is read again.
@@ -89,6 +92,7 @@ impl<'a> OwnLease<'a> {
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.replica.name.clone()),
             lease_duration_seconds: Some(self.deadline.as_secs_f64().ceil() as i32),
+            acquire_time: Some(MicroTime(self.started)),
             renew_time: Some(MicroTime(time)),
             ..LeaseSpec::default()
         });

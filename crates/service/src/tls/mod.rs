@@ -4,7 +4,7 @@ mod accepted;
 
 use std::io;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +14,9 @@ use purser_transport::pem::{self, PemError};
 use purser_transport::tls_provider;
 use rustls::ServerConfig;
 use rustls::server::danger::ClientCertVerifier;
-use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::server::{
+    ClientCertVerifierBuilder, ClientHello, ResolvesServerCert, WebPkiClientVerifier,
+};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::TlsAcceptor;
 use x509_cert::Certificate;
@@ -86,6 +88,20 @@ impl Acceptor {
             .map(Self::Fixed)
     }
 
+    /// Ends the handshake with any caller that has no certificate from the CAs in a file.
+    pub(crate) fn for_clients_of(
+        cas: &Path,
+        certificate: ServingCertificate,
+        protocol: &'static str,
+    ) -> Result<Self, FileError> {
+        let parse = move |files: &[TextFile]| {
+            let clients = trusting(&files[0])?.build().map_err(|error| files[0].error(error))?;
+            let config = server_config(Arc::new(certificate.clone()), clients, protocol);
+            Ok(Loaded { config: config.map_err(|error| files[0].error(error))?, life: None })
+        };
+        Ok(Self::Files(Reloading::open(vec![cas.into()], parse)?.into()))
+    }
+
     pub(crate) fn has_tls(&self) -> bool {
         !matches!(self, Self::Plain)
     }
@@ -118,9 +134,11 @@ fn life_of(key: &CertifiedKey) -> Option<Range<SystemTime>> {
 
 /// A certificate is optional, since a caller may bring a token instead.
 fn client_verifier(cas: &TextFile) -> Result<Arc<dyn ClientCertVerifier>, FileError> {
-    let builder =
-        WebPkiClientVerifier::builder_with_provider(pem::roots_in(cas)?.into(), tls_provider());
-    builder.allow_unauthenticated().build().map_err(|error| cas.error(error))
+    trusting(cas)?.allow_unauthenticated().build().map_err(|error| cas.error(error))
+}
+
+fn trusting(cas: &TextFile) -> Result<ClientCertVerifierBuilder, FileError> {
+    Ok(WebPkiClientVerifier::builder_with_provider(pem::roots_in(cas)?.into(), tls_provider()))
 }
 
 fn server_config(

@@ -103,7 +103,8 @@ fn position(token: &str) -> Result<Option<Rank>, ApiError> {
 async fn ranked(store: &Store, request: &ListPolicyStatsRequest) -> Result<Vec<Rank>, ApiError> {
     let (order, cause, window) = sorting(request)?;
     let policies = matching(store, &request.filter.clone().unwrap_or_default()).await?;
-    let keys: Vec<Arc<PolicyKey>> = policies.into_iter().map(|policy| policy.key).collect();
+    let mut keys: Vec<Arc<PolicyKey>> = policies.into_iter().map(|policy| policy.key).collect();
+    keys.retain(|key| order.includes(key));
     let namespace = request.blocked_in_namespace.as_str();
     if order == Order::Name && namespace.is_empty() {
         return Ok(keys.into_iter().map(|key| order.rank(key, None)).collect());

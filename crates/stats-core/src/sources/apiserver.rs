@@ -2,8 +2,8 @@
 
 use super::Engine;
 use super::point::{Malformed, Meaning, Phase, Point, Shape};
-use crate::Count;
 use crate::observed::Counts;
+use crate::{Count, PolicyKey};
 
 const POLICY_CHECKS: &str = "apiserver_validating_admission_policy_check_total";
 const WEBHOOK_TIMES: &str = "apiserver_admission_webhook_admission_duration_seconds";
@@ -20,6 +20,14 @@ pub(super) fn shape(metric: &str) -> Option<Shape> {
         WEBHOOK_TIMES => Some(Shape::Histogram),
         _ => None,
     }
+}
+
+/// Whether a policy is one of quota-sync's webhook entries. Each ClusterQuota reports its own
+/// decisions, so these would count every refusal twice, and the probe's as well.
+pub(crate) fn is_own_webhook(policy: &PolicyKey) -> bool {
+    *policy.engine == *Engine::ValidatingWebhook.name()
+        && (&*policy.name == "probe.purser.dev"
+            || policy.name.ends_with(".clusterquota.purser.dev"))
 }
 
 pub(super) fn meaning(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {

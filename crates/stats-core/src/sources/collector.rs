@@ -203,6 +203,9 @@ impl<'a> Collector<'a> {
                 None => kyverno::meaning(&self.cluster, engine, point, self.policies)?,
             },
         };
+        if apiserver::is_own_webhook(&meaning.policy) {
+            return Ok(());
+        }
         check_names(&meaning.policy, &meaning.rule)?;
         self.push(point, meaning)
     }

@@ -22,6 +22,7 @@ mod status;
 mod tests;
 
 pub use self::account::{Account, Reading};
+pub(crate) use self::apiserver::is_own_webhook;
 pub use self::collector::{Collector, Rejections};
 pub use self::engine::Engine;
 pub use self::gatekeeper::{GATEKEEPER_REASONS, Violation};

@@ -207,6 +207,22 @@ groups:
         annotations:
           summary: "{{ $labels.quota }} uses {{ $value | humanizePercentage }} of its {{ $labels.resource }}."
           remedy: See who uses it with `purser quota`, then free some or raise the limit.
+      - alert: PurserClusterQuotaAlmostFull
+        expr: >-
+          max by (job, quota, resource)
+          ((purser_cluster_quota_used + purser_cluster_quota_reserved) / (purser_cluster_quota_hard > 0)) >= 0.9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} holds {{ $value | humanizePercentage }} of its {{ $labels.resource }}."
+          remedy: See which namespaces use it with `purser quota`, then free some or raise the limit.
+      - alert: PurserClusterQuotaNotEffective
+        expr: max by (job, quota) (purser_cluster_quota_effective) == 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} selects no namespace, or limits a resource that the cluster lacks."
+          remedy: Read its Effective condition with `kubectl describe clusterquota`.
       - alert: PurserClusterQuotaNotReady
         expr: max by (job, quota) (purser_cluster_quota_ready) == 0
         for: 15m

@@ -3,7 +3,7 @@ Every object of one service. Takes `root` and `component`, and reads what is spe
 service from the template "purser.COMPONENT": YAML with any of these keys.
 
   args, env, volumes, volumeMounts   for its pod
-  ports          [{name, port}] beside grpc and http, open to any caller
+  ports          [{name, port, from}] beside grpc and http, open to any caller unless `from` names some
   peers          the services that it calls, if they are turned on
   elects         true if it takes part in a leader election
   singleWriter   true if two of its pods must never run at once
@@ -90,6 +90,9 @@ spec:
     {{- end }}
     {{- range .own.ports }}
     - ports: [{port: {{ .port }}}]
+      {{- with .from }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,7 @@
 {{- define "purser.clusterQuotaRules" }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 - {apiGroups: [purser.dev], resources: [clusterquotas], verbs: [get, list, watch]}
 - {apiGroups: [purser.dev], resources: [clusterquotas/status], verbs: [patch]}
 - {apiGroups: [purser.dev], resources: [clusterquotashares], verbs: [list, watch, create, patch, delete]}

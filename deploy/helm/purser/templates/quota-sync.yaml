@@ -22,8 +22,15 @@ args:
   {{- with $shared.exemptNamespaces }}
   - {{ printf "--exempt-namespaces=%s" (join "," .) | quote }}
   {{- end }}
-ports: [{name: webhook, port: 9443}]
+  {{- with $shared.clientCAConfigMap }}
+  - --webhook-client-ca-file=/etc/purser/webhook-clients/ca.crt
+volumes: [{name: webhook-clients, configMap: {name: {{ quote . }}}}]
+volumeMounts: [{name: webhook-clients, mountPath: /etc/purser/webhook-clients, readOnly: true}]
+  {{- end }}
+ports: [{name: webhook, port: 9443, from: {{ toJson (.Values.networkPolicy.webhookFrom | default list) }}}]
 rules:
+  # To find replicas of an older release.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [purser-quota-webhook], verbs: [get, list, watch, update]}
 {{- end }}

@@ -1,134 +1,140 @@
 //! The validating webhook, which every replica serves.
 
-mod decide;
+mod bodies;
+mod call;
 mod drain;
+mod record;
+mod review;
+mod route;
+mod shared_reads;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use axum::{Json, Router};
 use http::{StatusCode, Uri};
-use purser_quota_core::Kind;
-use purser_quota_core::cluster_quota::{Request, Review};
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use prometheus::IntCounter;
+use purser_quota_core::DecodeError;
+use purser_quota_core::cluster_quota::{Answer, Decision, Request};
+use purser_service::error_chain;
+use tokio::time::{Instant, timeout};
 
-use self::decide::Decision;
+use self::bodies::Bodies;
+use self::call::CallRunner;
 pub(super) use self::drain::ConnectionDrain;
-use super::ClusterQuotas;
+use self::review::{ObjectKind, Received};
+pub(super) use self::route::{Route, probe_answer};
+use super::metrics::WebhookMetrics;
+use super::resources::{self, ClusterQuota};
+use super::state::ClusterQuotas;
 
-/// The path ends in `/quotas/NAME` or `/probe/DIGEST`.
-pub(super) const QUOTA_PATH: &str = "quotas";
-pub(super) const PROBE_PATH: &str = "probe";
-/// A review holds two objects, and the API server takes at most 3 MiB for each.
-const MAX_REVIEW_BYTES: usize = 8 << 20;
+/// How long a call waits for the watch to show a quota that the API server already knows of. The
+/// watch is so far behind only while it reconnects.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(6);
 
-#[derive(Deserialize)]
-struct AdmissionReview<'a> {
-    #[serde(borrow)]
-    request: AdmissionRequest<'a>,
+pub(super) struct Admission {
+    quotas: Arc<ClusterQuotas>,
+    bodies: Bodies,
+    calls: CallRunner,
+    metrics: WebhookMetrics,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AdmissionRequest<'a> {
-    uid: String,
-    resource: GroupResource,
-    #[serde(default)]
-    namespace: String,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    old_object: Option<&'a RawValue>,
-    #[serde(default)]
-    dry_run: bool,
-}
+impl Admission {
+    pub(super) fn new(
+        quotas: Arc<ClusterQuotas>,
+        metrics: WebhookMetrics,
+        dropped_bodies: IntCounter,
+    ) -> Self {
+        let (bodies, calls) = (Bodies::new(dropped_bodies), CallRunner::new(quotas.clone()));
+        Self { quotas, bodies, calls, metrics }
+    }
 
-#[derive(Deserialize)]
-struct GroupResource {
-    #[serde(default)]
-    group: String,
-    resource: String,
-}
+    pub(super) fn router(self: Arc<Self>) -> Router {
+        Router::new().fallback(post(serve)).with_state(self)
+    }
 
-pub(super) fn router(shared: Arc<ClusterQuotas>) -> Router {
-    // --webhook-url may have a path of its own.
-    Router::new()
-        .fallback(post(review))
-        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
-        .with_state(shared)
-}
+    async fn answer(
+        self: Arc<Self>,
+        route: Route,
+        kind: ObjectKind,
+        request: Result<Request, DecodeError>,
+    ) -> Answer {
+        let began = Instant::now();
+        let decision = async {
+            let request =
+                request.map_err(|error| format!("the object cannot be evaluated: {error:.200}"))?;
+            let is_behind = |_| "this replica has not seen the newest ClusterQuotas".to_owned();
+            timeout(WATCH_TIMEOUT, self.await_quotas(&route)).await.map_err(is_behind)??;
+            // A task of its own, so that a caller who hangs up does not stop a reservation being cancelled.
+            let deciding = tokio::spawn(self.clone().decide(route, kind, request.into(), began));
+            deciding.await.map_err(|error| error.to_string())
+        };
+        let unknown = |error| Decision { answer: Answer::Unknown(error), findings: Vec::new() };
+        let decision = decision.await.unwrap_or_else(unknown);
+        self.metrics.review(record::outcome(&decision), began.elapsed());
+        decision.answer
+    }
 
-/// What the prober looks for in the API server's answer.
-pub(super) fn probe_answer(digest: &str) -> String {
-    format!("the probe {digest} has arrived")
-}
-
-async fn review(State(shared): State<Arc<ClusterQuotas>>, uri: Uri, body: Bytes) -> Response {
-    // An object's `managedFields` may hold any bytes.
-    let body = String::from_utf8_lossy(&body);
-    let request = match serde_json::from_str::<AdmissionReview<'_>>(&body) {
-        Ok(review) => review.request,
-        Err(error) => {
-            // The error's own text may quote a Secret.
-            let at = format!("line {}, column {}", error.line(), error.column());
-            return (StatusCode::BAD_REQUEST, format!("not an AdmissionReview, at {at}"))
-                .into_response();
+    async fn decide(
+        self: Arc<Self>,
+        route: Route,
+        kind: ObjectKind,
+        request: Arc<Request>,
+        began: Instant,
+    ) -> Decision {
+        let decision = self.calls.run(&request, began).await;
+        // With entries for each quota, each has a call of its own to be recorded in.
+        let is_ours = |quota: &str| !matches!(&route, Route::Quota(called) if called != quota);
+        for (quota, finding) in decision.findings.iter().filter(|(quota, _)| is_ours(quota)) {
+            record::finding(
+                &self.quotas.state.controller,
+                (&request, &kind),
+                (quota, finding),
+                began.elapsed(),
+            );
         }
+        decision
+    }
+
+    /// Waits until this replica knows the quotas for which the API server is calling.
+    async fn await_quotas(&self, route: &Route) -> Result<(), String> {
+        let version = match route {
+            Route::Review(version) => *version,
+            Route::Quota(quota) if self.quotas.get(quota).is_none() => {
+                match Box::pin(resources::quotas(self.quotas.client()).get(quota)).await {
+                    Ok(quota) => ClusterQuota::of(quota).resource_version,
+                    Err(kube::Error::Api(status)) if status.code == 404 => 0,
+                    Err(error) => {
+                        return Err(format!("cannot read quota {quota}: {}", error_chain(&error)));
+                    }
+                }
+            }
+            _ => 0,
+        };
+        self.quotas.specs.reached(version).await;
+        Ok(())
+    }
+}
+
+async fn serve(State(admission): State<Arc<Admission>>, uri: Uri, body: Body) -> Response {
+    let Some(route) = Route::parse(uri.path()) else {
+        return StatusCode::NOT_FOUND.into_response();
     };
-    let mut segments = uri.path().rsplit('/');
-    let decision = match (segments.next(), segments.next()) {
-        (Some(quota), Some(QUOTA_PATH)) if is_name(quota) => decide(shared, quota, &request).await,
+    let Received { uid, kind, request } = match admission.bodies.read(body).await.map(review::parse)
+    {
+        Ok(Ok(received)) => received,
+        Ok(Err(error)) => return (StatusCode::BAD_REQUEST, error).into_response(),
+        Err(rejection) => return rejection.into_response(),
+    };
+    let answer = match (route, request) {
         // A refusal is the one answer that the API server hands back to its client whole.
-        (Some(digest), Some(PROBE_PATH)) => Decision::Refused(probe_answer(digest)),
-        _ => return StatusCode::NOT_FOUND.into_response(),
+        (Route::Probe(digest), _) => Answer::Refuse(probe_answer(&digest)),
+        (_, None) => Answer::Admit(Vec::new()),
+        (route, Some(request)) => admission.answer(route, kind, request).await,
     };
-    Json(response(&request.uid, decision)).into_response()
-}
-
-/// It goes into the path of a request to the API server.
-fn is_name(name: &str) -> bool {
-    let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-');
-    name.len() <= 63 && name.starts_with(char::is_alphanumeric) && name.bytes().all(plain)
-}
-
-async fn decide(
-    shared: Arc<ClusterQuotas>,
-    quota: &str,
-    request: &AdmissionRequest<'_>,
-) -> Decision {
-    let Some(object) = request.object else { return Decision::Admitted };
-    let review = Review {
-        call: &request.uid,
-        kind: Kind::new(&request.resource.group, &request.resource.resource),
-        namespace: &request.namespace,
-        object: object.get(),
-        old_object: request.old_object.map(RawValue::get),
-        dry_run: request.dry_run,
-    };
-    let evaluated = Request::new(review, jiff::Timestamp::now().as_second());
-    let (quota, namespace) = (quota.to_owned(), request.namespace.clone());
-    // A task of its own, so that a caller who hangs up does not stop a booking being taken back.
-    let deciding =
-        tokio::spawn(async move { decide::decide(&shared, &quota, &namespace, evaluated).await });
-    deciding.await.unwrap_or_else(|error| Decision::Failed(error.to_string()))
-}
-
-fn response(uid: &str, decision: Decision) -> Value {
-    let refusal = |code: u16, reason: &str, message: String| {
-        let status =
-            json!({"status": "Failure", "code": code, "reason": reason, "message": message});
-        json!({"uid": uid, "allowed": false, "status": status})
-    };
-    let response = match decision {
-        Decision::Admitted => json!({"uid": uid, "allowed": true}),
-        Decision::Warned(warning) => json!({"uid": uid, "allowed": true, "warnings": [warning]}),
-        Decision::Refused(message) => refusal(403, "Forbidden", message),
-        Decision::Failed(message) => refusal(500, "InternalError", message),
-    };
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+    review::respond(&uid, answer)
 }

@@ -15,7 +15,7 @@ use purser_quota_core::{Demands, Detail, Fit};
 use purser_service::error_chain;
 use tonic::{Request, Response, Status};
 
-use super::ClusterQuotas;
+use super::state::ClusterQuotas;
 use crate::api::PAGE_BYTES;
 use crate::reader::Reader;
 
@@ -30,8 +30,8 @@ impl ClusterQuotaApi {
         let off = || {
             (CountState::Untracked, "quota-sync has no --webhook-service or --webhook-url".into())
         };
-        let shared = self.0.as_deref().ok_or_else(off)?;
-        shared.check_synced().map(|()| shared)
+        let quotas = self.0.as_deref().ok_or_else(off)?;
+        quotas.check_synced().map(|()| quotas)
     }
 }
 
@@ -43,18 +43,18 @@ impl ClusterQuotaService for ClusterQuotaApi {
     ) -> Result<Response<GetClusterQuotaResponse>, Status> {
         let GetClusterQuotaRequest { name, top_namespaces } = request.into_inner();
         let top = shares_asked(top_namespaces)?;
-        let shared = self.known().map_err(|(state, reason)| match state {
+        let quotas = self.known().map_err(|(state, reason)| match state {
             CountState::Untracked => Status::failed_precondition(reason),
             _ => Status::unavailable(reason),
         })?;
-        let quota = shared.quota(&name).ok_or_else(|| {
+        let quota = quotas.get(&name).ok_or_else(|| {
             Status::not_found(format!(
                 "there is no ClusterQuota {:.70}",
                 name.escape_debug().to_string()
             ))
         })?;
         Ok(Response::new(GetClusterQuotaResponse {
-            cluster_quota: Some(shared.report(&quota, None, top).await?),
+            cluster_quota: Some(quotas.report(&quota, None, top)),
         }))
     }
 
@@ -66,8 +66,8 @@ impl ClusterQuotaService for ClusterQuotaApi {
             request.into_inner();
         let (top, namespace) =
             (shares_asked(top_namespaces)?, Some(namespace).filter(|it| !it.is_empty()));
-        let shared = match self.known() {
-            Ok(shared) => shared,
+        let known = match self.known() {
+            Ok(known) => known,
             Err((state, reason)) => {
                 return Ok(Response::new(ListClusterQuotasResponse {
                     state: state.into(),
@@ -76,11 +76,10 @@ impl ClusterQuotaService for ClusterQuotaApi {
                 }));
             }
         };
-        let mut quotas = shared.all_quotas();
+        let mut quotas = known.all();
         quotas.retain(|quota| {
-            let counts =
-                |namespace| shared.ledger(&quota.name).ledger.members().contains(namespace);
-            quota.name > page_token && namespace.as_ref().is_none_or(counts)
+            let counts = |namespace| known.ledgers.latest(&quota.name).ledger.has_member(namespace);
+            quota.name > page_token && namespace.as_deref().is_none_or(counts)
         });
         let mut page =
             ListClusterQuotasResponse { state: CountState::Synced.into(), ..Default::default() };
@@ -88,7 +87,7 @@ impl ClusterQuotaService for ClusterQuotaApi {
         for (index, quota) in quotas.iter().enumerate() {
             bytes += page
                 .cluster_quotas
-                .push_mut(shared.report(quota, namespace.as_deref(), top).await?)
+                .push_mut(known.report(quota, namespace.as_deref(), top))
                 .encoded_len();
             if bytes > PAGE_BYTES && index + 1 < quotas.len() {
                 page.next_page_token.clone_from(&quota.name);
@@ -107,8 +106,8 @@ impl ClusterQuotas {
             Err((_, reason)) => return Err(Status::unavailable(reason)),
         }
         let ledgers: Vec<_> =
-            self.all_quotas().into_iter().map(|it| (self.ledger(&it.name), it)).collect();
-        // Only the leader watches the objects, so those that would be replaced are listed.
+            self.all().into_iter().map(|it| (self.ledgers.latest(&it.name), it)).collect();
+        // The watches may keep only metadata, so the objects that would be replaced are listed.
         let needed: BTreeSet<_> =
             ledgers.iter().flat_map(|(it, _)| demands.drawing_on(&it.ledger)).collect();
         let (state, mut stored) = (&*self.state, HashMap::new());
@@ -128,7 +127,7 @@ impl ClusterQuotas {
     }
 
     fn check_synced(&self) -> Result<(), (CountState, String)> {
-        [self.quotas.state(), self.ledgers.state()].into_iter().try_for_each(|state| {
+        [self.specs.state(), self.ledgers.watched.state()].into_iter().try_for_each(|state| {
             match state.error {
                 _ if state.kind_missing => {
                     Err((CountState::Untracked, "the ClusterQuota CRD is not installed".into()))

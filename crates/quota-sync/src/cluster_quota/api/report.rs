@@ -1,71 +1,60 @@
-//! One ClusterQuota as a message.
+//! One ClusterQuota as a message. It comes from the replica's caches, and costs the API server nothing.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use kube::api::ListParams;
-use purser_controller::JsonSource;
 use purser_proto::quota::v1;
 use purser_quota_core::Quantity;
 use purser_quota_core::cluster_quota::{Amounts, Enforcement, Ledger};
-use tonic::Status;
 
-use super::unavailable;
 use crate::api::quantity;
-use crate::cluster_quota::ClusterQuotas;
-use crate::cluster_quota::resources::{self, ClusterQuota, QUOTA_LABEL, ShareStatus};
-use crate::reader::collect;
+use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, READY};
+use crate::cluster_quota::state::ClusterQuotas;
+
+/// What each namespace uses, and what it has reserved.
+type Shares<'a> = BTreeMap<&'a str, (Amounts, Amounts)>;
 
 impl ClusterQuotas {
     /// With the share of one `namespace`, or else the `top` largest.
-    pub(super) async fn report(
+    pub(super) fn report(
         &self,
         quota: &ClusterQuota,
         namespace: Option<&str>,
         top: usize,
-    ) -> Result<v1::ClusterQuota, Status> {
-        let ledger = &self.ledger(&quota.name).ledger;
+    ) -> v1::ClusterQuota {
+        let ledger = self.ledgers.latest(&quota.name).ledger;
         let most = if namespace.is_some() { 1 } else { top };
-        let mut shares =
-            if most > 0 { self.shares(&quota.name, namespace).await? } else { Vec::new() };
-        shares.retain(|(namespace, _)| ledger.members().contains(namespace));
-        let terms = quota.spec.as_ref().map(|spec| spec.terms.clone()).unwrap_or_default();
-        let resources = terms.hard.iter().map(|(name, hard)| v1::ClusterResource {
-            shares: largest(&shares, name, most, namespace.is_some()),
-            ..resource(ledger, name, *hard)
+        let members = ledger.members().map(String::as_str);
+        let shown = members.filter(|it| most > 0 && namespace.is_none_or(|only| only == *it));
+        let shares: Shares<'_> = self.replica.read(|replica| {
+            let share = |it| {
+                (it, (replica.view().share(&quota.name, it), ledger.reserved_amounts(Some(it))))
+            };
+            shown.map(share).collect()
         });
-        let condition =
-            quota.ready_condition().filter(|it| it.observed_generation == Some(quota.generation));
+        let limits = quota.limits().cloned().unwrap_or_default();
+        let resources = limits.hard.iter().map(|(name, hard)| v1::ClusterResource {
+            shares: largest(&shares, name, most, namespace.is_some()),
+            ..resource(&ledger, name, *hard)
+        });
+        let (ready, effective) =
+            (quota.current_condition(READY), quota.current_condition(EFFECTIVE));
         let enforcement = match quota.enforcement() {
             Enforcement::Deny => v1::Enforcement::Deny,
             Enforcement::Warn => v1::Enforcement::Warn,
         };
-        Ok(v1::ClusterQuota {
+        v1::ClusterQuota {
             name: quota.name.clone(),
             enforcement: enforcement.into(),
             ready: quota.is_ready(),
-            reason: condition.map_or("Counting".into(), |it| it.reason.clone()),
-            message: condition.map(|it| it.message.clone()).unwrap_or_default(),
-            namespace_count: ledger.members().len() as u32,
-            scopes: terms.scopes().iter().map(ToString::to_string).collect(),
+            reason: ready.map_or("Counting".into(), |it| it.reason.clone()),
+            message: ready.map(|it| it.message.clone()).unwrap_or_default(),
+            namespace_count: ledger.members().count() as u32,
+            scopes: limits.scopes().iter().map(ToString::to_string).collect(),
             resources: resources.collect(),
-        })
-    }
-
-    async fn shares(
-        &self,
-        quota: &str,
-        namespace: Option<&str>,
-    ) -> Result<Vec<(String, Amounts)>, Status> {
-        let selectors = ListParams::default().labels(&format!("{QUOTA_LABEL}={quota}"));
-        let source =
-            JsonSource { api: resources::shares(self.state.client(), namespace), selectors };
-        let shares = collect(&source, |it| {
-            Some((it.metadata.namespace.clone()?, ShareStatus::of(&it).share))
-        });
-        match shares.await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
-            shares => shares.map_err(unavailable),
+            effective: effective.filter(|it| it.status != "Unknown").map(|it| it.status == "True"),
+            effective_reason: effective.map(|it| it.reason.clone()).unwrap_or_default(),
+            effective_message: effective.map(|it| it.message.clone()).unwrap_or_default(),
         }
     }
 }
@@ -81,20 +70,23 @@ fn resource(ledger: &Ledger, name: &str, hard: Quantity) -> v1::ClusterResource 
     }
 }
 
+/// By what is used and reserved together.
 fn largest(
-    shares: &[(String, Amounts)],
+    shares: &Shares<'_>,
     name: &str,
     most: usize,
     with_zeros: bool,
 ) -> Vec<v1::NamespaceShare> {
-    let shares = shares
-        .iter()
-        .filter_map(|(namespace, share)| Some((Reverse(*share.get(name)?), namespace)));
+    let shares = shares.iter().filter_map(|(namespace, (used, reserved))| {
+        let (used, reserved) = (*used.get(name)?, reserved.get(name).copied());
+        Some((Reverse(used + reserved.unwrap_or_default()), *namespace, used, reserved))
+    });
     let sorted: BTreeSet<_> =
-        shares.filter(|(used, _)| with_zeros || used.0.is_positive()).collect();
-    let share = |(Reverse(used), namespace): (_, &String)| v1::NamespaceShare {
-        namespace: namespace.clone(),
+        shares.filter(|(held, ..)| with_zeros || held.0.is_positive()).collect();
+    let share = |(_, namespace, used, reserved): (_, &str, _, Option<_>)| v1::NamespaceShare {
+        namespace: namespace.into(),
         used: Some(quantity(used)),
+        reserved: reserved.map(quantity),
     };
     sorted.into_iter().take(most).map(share).collect()
 }

@@ -1,56 +1,85 @@
-//! What the leader does for one term: count, register the webhook, and publish usage.
+//! What the leader does for one term: keep the ledgers counted and the webhook configured, and
+//! publish usage.
 
-mod count;
+mod conditions;
+mod nodes;
 mod shares;
-mod standings;
 mod status;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Instant;
 
-use purser_controller::Cache;
-use purser_quota_core::cluster_quota::{Labels, UsageReconciler};
+use purser_controller::Failure;
+use purser_quota_core::Detail;
+use purser_quota_core::cluster_quota::ConsistentList;
+use purser_service::Shutdown;
 
-pub(super) use self::standings::{NotReady, WebhookStatus};
-pub(super) use self::status::{is_counted, mark_stopped};
-use super::{ClusterQuotas, webhook_config};
+use self::nodes::NodeResources;
+use self::shares::ShareWriter;
+use self::status::StatusWriter;
+pub(super) use self::status::mark_stopped;
+use super::queues::Queues;
+use super::state::ClusterQuotas;
+use super::webhook_config::{self, Settings, WebhookStatus};
+use crate::reader::Reader;
 
-#[derive(PartialEq)]
-struct NamespaceFacts {
-    labels: Labels,
-    terminating: bool,
+/// Shares are many and nobody waits for one, so they leave the API server to others.
+const SHARE_WORKERS: usize = 2;
+
+pub(crate) struct Leader {
+    quotas: Arc<ClusterQuotas>,
+    pub(super) queues: Queues,
+    pub(super) settings: Settings,
 }
 
-type Namespaces = Cache<NamespaceFacts>;
-
-/// Holds the counter for as long as the term lasts.
+/// A term may end by being dropped.
 struct Term<'a>(&'a ClusterQuotas);
 
 impl Drop for Term<'_> {
     fn drop(&mut self) {
-        *self.0.counter.lock() = None;
-        self.0.subscriptions.send_replace(Vec::new());
+        self.0.replica.update(|replica, _| replica.set_leading(false));
     }
 }
 
-pub(super) async fn run(shared: &Arc<ClusterQuotas>) -> Infallible {
-    let _term = Term(shared);
-    *shared.counter.lock() = Some(UsageReconciler::default());
-    let (namespaces, standings) = (Namespaces::default(), WebhookStatus::default());
-    let for_quotas = async {
-        // A cluster with no ClusterQuota pays for none of these watches.
-        let mut specs = shared.specs_changed.subscribe();
-        while shared.all_quotas().is_empty() {
-            let _ = specs.changed().await;
-        }
+impl Leader {
+    pub(super) fn new(quotas: Arc<ClusterQuotas>, queues: Queues, settings: Settings) -> Self {
+        Self { quotas, queues, settings }
+    }
+
+    /// The parts are boxed, as one future of them all would overflow the stack.
+    pub(crate) async fn run(&self) -> Infallible {
+        let Self { quotas, queues, settings } = self;
+        let _term = Term(quotas);
+        quotas.replica.update(|replica, _| replica.set_leading(true));
+        let (webhook, nodes) = (WebhookStatus::default(), NodeResources::default());
+        let statuses = StatusWriter { quotas, webhook: &webhook, nodes: &nodes };
+        let shares = ShareWriter::new(quotas, queues, &webhook);
+        let (workers, never) = (quotas.state.controller.workers, Shutdown::new());
+        let work = async {
+            tokio::join!(
+                Box::pin(queues.lists.run(workers, async {}, &never, |it| self.list(it))),
+                Box::pin(queues.statuses.run(workers, async {}, &never, |it| statuses.sync(it))),
+                Box::pin(
+                    queues.shares.run(SHARE_WORKERS, shares.synced(), &never, |it| shares.run(it))
+                ),
+            );
+            std::future::pending().await
+        };
         tokio::select! {
-            never = Box::pin(count::run(shared, &namespaces)) => never,
-            never = Box::pin(status::keep_published(shared, &standings)) => never,
-            never = Box::pin(shares::keep_published(shared, &namespaces, &standings)) => never,
+            never = Box::pin(webhook_config::keep_configured(quotas, queues, settings, &webhook)) => never,
+            never = Box::pin(nodes.watch(quotas, queues)) => never,
+            never = Box::pin(shares.watch()) => never,
+            never = work => never,
         }
-    };
-    tokio::select! {
-        never = Box::pin(webhook_config::keep_registered(shared, &standings)) => never,
-        never = for_quotas => never,
+    }
+
+    async fn list(&self, list: ConsistentList) -> Result<(), Failure> {
+        let (state, kind, began) = (&*self.quotas.state, &list.kind, Instant::now());
+        let Some(resource) = state.discovery.locate(kind).await? else { return Ok(()) };
+        let reader = Reader { state, kind, detail: Detail::Metadata, resource };
+        let objects = reader.list(&list.namespace).await?;
+        self.quotas.replica.update(|replica, _| replica.listed(list, began, objects));
+        Ok(())
     }
 }

@@ -1,154 +1,271 @@
 //! One ClusterQuotaShare in each namespace of each quota, for tenants who cannot read the quota.
 //!
-//! Every change moves the total in all of them, so they are written at a limited rate: first those
-//! whose own share changed, then those that have waited longest.
+//! A share is written when its own namespace's figures change. Every change also moves the total in
+//! all the others, so those are refreshed at a rate that does not grow with the cluster.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
-use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
-use purser_controller::{Cache, ObjectKey, Tolerant};
-use purser_service::error_chain;
-use rand::seq::SliceRandom;
-use serde_json::json;
-use tokio::time::sleep;
+use http::header::CONTENT_TYPE;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{DeleteParams, DynamicObject, ListParams};
+use parking_lot::Mutex;
+use purser_controller::{Cache, Change, Failure, TokenBucket, Tolerant};
+use purser_quota_core::cluster_quota::{Amounts, Ledger, stable_hash};
+use purser_quota_core::{KindState, ObjectKey};
+use serde_json::{Value, json};
+use tokio::time::{Duration, Instant};
 
-use super::{Namespaces, WebhookStatus};
-use crate::cluster_quota::ClusterQuotas;
+use crate::cluster_quota::queues::{Queues, ShareTask, USAGE_DELAY};
 use crate::cluster_quota::resources::{
-    self, API_VERSION, ClusterQuota, FIELD_MANAGER, QUOTA_LABEL, SHARE_KIND, ShareStatus,
+    self, API_VERSION, ClusterQuota, QUOTA_LABEL, SHARE_KIND, ShareStatus,
 };
+use crate::cluster_quota::state::ClusterQuotas;
+use crate::cluster_quota::webhook_config::WebhookStatus;
 
-const PACE: Duration = Duration::from_secs(2);
-/// In each pass.
-const MAX_URGENT_WRITES: usize = 200;
-const MAX_TOTAL_WRITES: usize = 40;
+/// The time for each refresh of a total, over all quotas, and how many may come at once.
+const ROUTINE_RATE: (Duration, u32) = (Duration::from_secs(1), 30);
+/// The same where a limit is or was nearly reached, which is when tenants look.
+const NEARLY_FULL_RATE: (Duration, u32) = (Duration::from_millis(100), 100);
+const NEARLY_FULL: f64 = 0.8;
+/// So that one wide quota does not take every turn.
+const REFRESHES_IN_ONE_TURN: usize = 10;
 
+/// Hashes of a share's parts, which take far less memory than the share.
 #[derive(PartialEq)]
-struct Published {
-    status: ShareStatus,
-    owner: Option<String>,
-    /// The lower, the longer ago it was written.
-    version: u64,
+struct Digest {
+    /// Of the quota's uid, enforcement and limits.
+    limits: String,
+    totals: String,
+    own: String,
+    is_nearly_full: bool,
 }
 
-/// What a share should be, or `None` if it should go.
-type Wanted = Option<(Arc<ClusterQuota>, ShareStatus)>;
-
-pub(super) async fn keep_published(
-    shared: &ClusterQuotas,
-    namespaces: &Namespaces,
-    standings: &WebhookStatus,
-) -> Infallible {
-    let published = Cache::default();
-    let project = |share: Tolerant<DynamicObject>| {
-        let version = share.metadata.resource_version.as_ref().and_then(|it| it.parse().ok());
-        let owner =
-            share.metadata.owner_references.iter().flatten().next().map(|it| it.uid.clone());
-        Some(Published { status: ShareStatus::of(&share), owner, version: version.unwrap_or(0) })
-    };
-    let api = resources::shares(shared.state.client(), None);
-    let on_change = |_| shared.usage_changed.send_replace(());
-    let publish = async {
-        let mut changed = shared.usage_changed.subscribe();
-        tokio::join!(published.synced(), namespaces.synced(), shared.ledgers.synced());
-        loop {
-            let writes = standings.are_ours().then(|| due(shared, namespaces, &published));
-            let writes = writes.unwrap_or_default();
-            for (key, wanted) in &writes {
-                if let Err(error) = write(shared, key, wanted).await {
-                    tracing::warn!(share = %key, error = error_chain(&error), "cannot write a ClusterQuotaShare");
-                }
-            }
-            sleep(if writes.is_empty() { PACE / 10 } else { PACE }).await;
-            if writes.is_empty() {
-                let _ = changed.changed().await;
-            }
-        }
-    };
-    tokio::select! {
-        never = published.follow(api, ListParams::default(), project, on_change) => never,
-        never = publish => never,
-    }
-}
-
-fn due(
-    shared: &ClusterQuotas,
-    namespaces: &Namespaces,
-    published: &Cache<Published>,
-) -> Vec<(ObjectKey, Wanted)> {
-    let mut shares: BTreeMap<_, Wanted> =
-        published.read(|all| all.range(..).map(|(key, _)| (key.clone(), None)).collect());
-    for quota in shared.all_quotas() {
-        let ledger = &shared.ledger(&quota.name).ledger;
-        let Some(terms) = ledger.terms() else { continue };
-        let (hard, used) = (terms.hard.clone(), ledger.used().clone());
-        let summary = resources::summary(&used, &hard);
-        let total = ShareStatus {
-            enforcement: terms.enforcement,
-            hard,
-            used,
-            summary,
-            ..ShareStatus::default()
+impl Digest {
+    fn of(owner: &str, status: &ShareStatus) -> Self {
+        let values = |amounts: &Amounts| {
+            Vec::from_iter(amounts.iter().map(|(name, it)| (name.clone(), it.to_f64().to_bits())))
         };
+        let held = |name| {
+            [&status.used, &status.reserved]
+                .map(|it| it.get(name).copied().unwrap_or_default().to_f64())
+        };
+        Self {
+            limits: stable_hash((owner, status.enforcement, values(&status.hard))),
+            totals: stable_hash((values(&status.used), &status.summary)),
+            own: stable_hash((values(&status.share), &status.share_summary)),
+            is_nearly_full: status
+                .hard
+                .iter()
+                .any(|(name, hard)| held(name).iter().sum::<f64>() > NEARLY_FULL * hard.to_f64()),
+        }
+    }
+}
+
+/// Whose turn it is to have its totals refreshed.
+struct Turns {
+    routine: TokenBucket,
+    nearly_full: TokenBucket,
+    /// By quota, the namespace that was refreshed last.
+    last: HashMap<Arc<str>, String>,
+}
+
+pub(super) struct ShareWriter<'a> {
+    quotas: &'a ClusterQuotas,
+    queues: &'a Queues,
+    webhook: &'a WebhookStatus,
+    published: Cache<Digest>,
+    turns: Mutex<Turns>,
+}
+
+impl<'a> ShareWriter<'a> {
+    pub(super) fn new(
+        quotas: &'a ClusterQuotas,
+        queues: &'a Queues,
+        webhook: &'a WebhookStatus,
+    ) -> Self {
+        let [routine, nearly_full] = [ROUTINE_RATE, NEARLY_FULL_RATE]
+            .map(|(each, burst)| TokenBucket::new(each, burst, Instant::now()));
+        let turns = Mutex::new(Turns { routine, nearly_full, last: HashMap::new() });
+        Self { quotas, queues, webhook, published: Cache::default(), turns }
+    }
+
+    pub(super) async fn watch(&self) -> Infallible {
+        self.quotas.has_had_quota().await;
+        let project = |share: Tolerant<DynamicObject>| {
+            let owner = share.metadata.owner_references.iter().flatten().next();
+            Some(Digest::of(owner.map_or("", |it| &it.uid), &ShareStatus::of(&share)))
+        };
+        let on_change = |Change { key, .. }: Change<purser_controller::ObjectKey, _>| {
+            self.queues.share_changed(ObjectKey::new(&key.namespace, &key.name));
+        };
+        let api = resources::shares(self.quotas.client(), None);
+        self.published.follow(api, ListParams::default(), project, on_change).await
+    }
+
+    /// Waits until a share can be told from one that should not exist.
+    pub(super) async fn synced(&self) {
+        tokio::join!(
+            self.published.synced(),
+            self.quotas.specs.synced(),
+            self.quotas.ledgers.watched.synced()
+        );
+        self.quotas
+            .all()
+            .iter()
+            .for_each(|it| self.queues.shares.add(ShareTask::FindStale(it.name.as_str().into())));
+    }
+
+    pub(super) async fn run(&self, task: ShareTask) -> Result<(), Failure> {
+        if !(self.webhook.is_ours()
+            && self.quotas.replica.read(|it| it.view().has_all_namespaces()))
+        {
+            self.queues.shares.add_after(task, USAGE_DELAY);
+            return Ok(());
+        }
+        match task {
+            ShareTask::Sync(key) => self.sync(&key, false).await?,
+            ShareTask::Refresh(key) => self.sync(&key, true).await?,
+            ShareTask::FindStale(quota) => self.find_stale(quota),
+        }
+        Ok(())
+    }
+
+    /// With `totals`, it is written even if only those differ.
+    async fn sync(&self, key: &ObjectKey, totals: bool) -> kube::Result<()> {
+        let (namespace, name, old) =
+            (&*key.namespace, &*key.name, self.published(&key.namespace, &key.name));
+        let (is_selected, is_terminating) = self.quotas.replica.read(|replica| {
+            let view = replica.view();
+            (
+                view.selects(name, namespace),
+                view.namespace(namespace).is_none_or(|it| it.terminating),
+            )
+        });
+        let Some(quota) = self.quotas.get(name).filter(|_| is_selected) else {
+            return if old.is_some() { self.delete(key).await } else { Ok(()) };
+        };
+        let Some(status) = self.status(&quota, namespace).filter(|_| !is_terminating) else {
+            return Ok(());
+        };
+        let new = Digest::of(&quota.uid, &status);
+        let is_current = |old: &Digest| {
+            (&old.limits, &old.own) == (&new.limits, &new.own)
+                && (!totals || old.totals == new.totals)
+        };
+        match old {
+            Some(old) if is_current(&old) => Ok(()),
+            old => self.write(&quota, namespace, status, old.is_some()).await,
+        }
+    }
+
+    /// `None` while the quota is being counted, so that a share keeps its last figures.
+    fn status(&self, quota: &ClusterQuota, namespace: &str) -> Option<ShareStatus> {
+        let ledger = self.quotas.ledgers.latest(&quota.name).ledger;
+        let share = self.quotas.replica.read(|replica| {
+            let is_loading = |kind| replica.view().state(kind) == Some(&KindState::Loading);
+            (!quota.limits()?.kinds().keys().any(is_loading))
+                .then(|| replica.view().share(&quota.name, namespace))
+        })?;
+        let share_reserved = ledger.reserved_amounts(Some(namespace));
+        let share_summary = resources::share_summary(&share, &share_reserved);
+        Some(ShareStatus { share, share_reserved, share_summary, ..totals(&ledger)? })
+    }
+
+    fn find_stale(&self, name: Arc<str>) {
+        let ledger = self.quotas.ledgers.latest(&name).ledger;
+        let last = self.turns.lock().last.remove(&name).unwrap_or_default();
+        let Some((quota, totals)) = self.quotas.get(&name).zip(totals(&ledger)) else { return };
+        let (new, mut stale) = (Digest::of(&quota.uid, &totals), Vec::new());
         for namespace in ledger.members() {
-            let key = ObjectKey::new(namespace, &quota.name);
-            if namespaces.get(&ObjectKey::new("", namespace)).is_none_or(|it| it.terminating) {
-                shares.remove(&key);
-                continue;
+            match self.published(namespace, &name).filter(|old| old.limits == new.limits) {
+                None => self.queues.shares.add(ShareTask::Sync(ObjectKey::new(namespace, &name))),
+                Some(old) if old.totals != new.totals => {
+                    stale.push((namespace, old.is_nearly_full || new.is_nearly_full))
+                }
+                Some(_) => {}
             }
-            // What is being counted again keeps its last figure.
-            let mut share =
-                published.get(&key).map(|it| it.status.share.clone()).unwrap_or_default();
-            share.extend(
-                shared.read_counter(|it| it.share(&quota.name, namespace)).unwrap_or_default(),
-            );
-            share.retain(|name, _| total.used.contains_key(name));
-            let lines: Vec<_> =
-                share.iter().map(|(name, amount)| format!("{name}: {amount}")).collect();
-            let status = ShareStatus { share, share_summary: lines.join(", "), ..total.clone() };
-            shares.insert(key, Some((quota.clone(), status)));
+        }
+        let done = stale.partition_point(|(namespace, _)| **namespace <= last);
+        stale.rotate_left(done);
+        let (mut turns, mut last) = (self.turns.lock(), last);
+        for (namespace, is_nearly_full) in stale.iter().take(REFRESHES_IN_ONE_TURN) {
+            let bucket = if *is_nearly_full { &mut turns.nearly_full } else { &mut turns.routine };
+            if !bucket.try_take(Instant::now()) {
+                break;
+            }
+            self.queues.shares.add(ShareTask::Refresh(ObjectKey::new(namespace, &name)));
+            last.clone_from(namespace);
+        }
+        if !stale.is_empty() {
+            turns.last.insert(name.clone(), last);
+            // At random, so that no quota always comes just after another has taken the last turn.
+            let delay = USAGE_DELAY.mul_f64(rand::random_range(0.5..1.5));
+            self.queues.shares.add_after(ShareTask::FindStale(name), delay);
         }
     }
-    prioritize(shares, published)
-}
 
-fn prioritize(
-    shares: BTreeMap<ObjectKey, Wanted>,
-    published: &Cache<Published>,
-) -> Vec<(ObjectKey, Wanted)> {
-    let (mut urgent, mut totals) = (Vec::new(), Vec::new());
-    for (key, wanted) in shares {
-        match (published.get(&key), &wanted) {
-            (Some(old), Some((quota, new)))
-                if old.owner.as_ref() == Some(&quota.uid) && old.status.share == new.share =>
-            {
-                totals.extend((old.status != *new).then(|| (old.version, (key, wanted))));
+    fn published(&self, namespace: &str, quota: &str) -> Option<Arc<Digest>> {
+        self.published.get(&purser_controller::ObjectKey::new(namespace, quota))
+    }
+
+    /// Not by server-side apply, whose record of fields would double what etcd stores for each write.
+    async fn write(
+        &self,
+        quota: &ClusterQuota,
+        namespace: &str,
+        status: ShareStatus,
+        exists: bool,
+    ) -> kube::Result<()> {
+        let status = ShareStatus { updated_at: Some(Time(jiff::Timestamp::now())), ..status };
+        let (owners, untracked) = (json!([quota.as_owner()]), json!([{}]));
+        let shares =
+            resources::shares(self.quotas.client(), Some(namespace)).resource_url().to_owned();
+        let (request, body) = if exists {
+            let set = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+            let patch = [
+                set("/status", json!(status)),
+                set("/metadata/ownerReferences", owners),
+                set("/metadata/managedFields", untracked),
+            ];
+            let request = http::Request::patch(format!("{shares}/{}", quota.name));
+            (request.header(CONTENT_TYPE, "application/json-patch+json"), json!(patch))
+        } else {
+            let metadata = json!({"name": quota.name, "labels": {QUOTA_LABEL: quota.name}, "ownerReferences": owners, "managedFields": untracked});
+            let share = json!({"apiVersion": API_VERSION, "kind": SHARE_KIND, "metadata": metadata, "status": status});
+            (http::Request::post(shares).header(CONTENT_TYPE, "application/json"), share)
+        };
+        let request = request.body(body.to_string().into()).map_err(kube::Error::HttpError)?;
+        match self.quotas.client().request_text(request).await {
+            // The watch is behind, and what it brings will have the share synced again.
+            Err(kube::Error::Api(status)) if status.code == if exists { 404 } else { 409 } => {
+                Ok(())
             }
-            _ => urgent.push((key, wanted)),
+            written => written.map(drop),
         }
     }
-    // At random, so that namespaces which refuse the write cannot take every turn.
-    urgent.shuffle(&mut rand::rng());
-    urgent.truncate(MAX_URGENT_WRITES);
-    totals.sort_by_key(|(version, _)| *version);
-    urgent.extend(totals.into_iter().take(MAX_TOTAL_WRITES).map(|(_, write)| write));
-    urgent
-}
 
-async fn write(shared: &ClusterQuotas, key: &ObjectKey, wanted: &Wanted) -> kube::Result<()> {
-    let api = resources::shares(shared.state.client(), Some(&key.namespace));
-    let Some((quota, status)) = wanted else {
-        return match api.delete(&key.name, &DeleteParams::default()).await {
+    async fn delete(&self, key: &ObjectKey) -> kube::Result<()> {
+        let api = resources::shares(self.quotas.client(), Some(&key.namespace));
+        match api.delete(&key.name, &DeleteParams::default()).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
             deleted => deleted.map(drop),
-        };
-    };
-    let metadata = json!({"name": quota.name, "labels": {QUOTA_LABEL: quota.name}, "ownerReferences": [quota.as_owner()]});
-    let share = json!({"apiVersion": API_VERSION, "kind": SHARE_KIND, "metadata": metadata, "status": status});
-    api.patch(&key.name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(share))
-        .await
-        .map(drop)
+        }
+    }
+}
+
+/// The part that all shares of a quota have in common. `None` before its first count.
+fn totals(ledger: &Ledger) -> Option<ShareStatus> {
+    let (limits, used, reserved) =
+        (ledger.limits()?, ledger.used().clone(), ledger.reserved_amounts(None));
+    let summary = resources::summary(&used, &reserved, &limits.hard);
+    Some(ShareStatus {
+        enforcement: limits.enforcement,
+        hard: limits.hard.clone(),
+        used,
+        reserved,
+        summary,
+        ..ShareStatus::default()
+    })
 }

@@ -1,113 +1,155 @@
-//! The one writer of a ledger in this replica.
+//! The ledgers of all quotas: a copy and one writer for each, and the watch that they share.
 
+mod handle;
+mod store;
 mod writer;
 
+use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
+use kube::Api;
+use kube::api::ListParams;
 use parking_lot::Mutex;
-use purser_quota_core::cluster_quota::{Request, Verdict};
-use purser_service::{Shutdown, error_chain};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use purser_controller::{Cache, Change, ObjectKey};
+use purser_quota_core::cluster_quota::{Job, Ledger, MemberList, Verdict};
+use purser_service::{Cluster, Shutdown};
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
+use tokio::time::timeout;
 
-use self::writer::LedgerWriter;
-use super::ClusterQuotas;
-use super::store::Stored;
+use self::handle::{LedgerHandle, MAX_WAITING, Snapshot};
+use self::store::{Document, Store, Stored, Watched};
+use self::writer::{Backend, LedgerWriter};
+use super::metrics::WebhookMetrics;
+use super::replica::SharedReplica;
+use super::resources::QUOTA_LABEL;
 
-const MAX_WAITING: usize = 4096;
+/// A new leader writes every ledger. Rounds that a call is waiting for do not count.
+const MAX_BACKGROUND_ROUNDS: usize = 16;
 
-/// The ledger could not be read or written.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Unavailable(pub(super) String);
+pub(super) struct Ledgers {
+    pub(super) watched: Cache<Watched>,
+    /// Cancelled once the last call has been answered, which is later than shutdown.
+    pub(super) stopped: Shutdown,
+    backend: Arc<Backend>,
+    handles: Mutex<HashMap<Arc<str>, Arc<LedgerHandle>>>,
+}
 
-impl From<kube::Error> for Unavailable {
-    fn from(error: kube::Error) -> Self {
-        Self(error_chain(&error))
+impl Ledgers {
+    pub(super) fn new(
+        cluster: &Cluster,
+        replica: Arc<SharedReplica>,
+        metrics: WebhookMetrics,
+    ) -> Self {
+        let store = Store { client: cluster.client.clone(), namespace: cluster.namespace.clone() };
+        let background_rounds = Semaphore::new(MAX_BACKGROUND_ROUNDS);
+        Self {
+            watched: Cache::default(),
+            stopped: Shutdown::new(),
+            backend: Arc::new(Backend { store, replica, metrics, background_rounds }),
+            handles: Mutex::default(),
+        }
     }
-}
 
-struct Job {
-    request: Arc<Request>,
-    /// Take the request's booking back, rather than make one.
-    cancel: bool,
-    answer: oneshot::Sender<Result<Verdict, Unavailable>>,
-}
-
-pub(super) struct LedgerHandle {
-    pub(super) quota: String,
-    /// Tells of each new version of the ledger.
-    pub(super) moved: watch::Sender<()>,
-    /// The counter has something to fold.
-    pub(super) poked: Notify,
-    /// Its quota was deleted.
-    closed: Shutdown,
-    /// What we last read or wrote, which the watch may not have shown yet.
-    own_copy: Mutex<Arc<Stored>>,
-    inbox: mpsc::Sender<Job>,
-}
-
-impl LedgerHandle {
-    pub(super) fn open(shared: &Arc<ClusterQuotas>, quota: &str) -> Arc<Self> {
+    /// Starts the writer of a quota's ledger, unless it runs.
+    pub(super) fn open(&self, quota: &str, uid: &str) {
+        if self.handle(quota).is_some() {
+            return;
+        }
         let (inbox, jobs) = mpsc::channel(MAX_WAITING);
-        let desk = Arc::new(Self {
+        let handle = Arc::new(LedgerHandle {
             quota: quota.into(),
-            moved: watch::Sender::default(),
-            poked: Notify::new(),
+            uid: uid.into(),
+            latest: watch::Sender::default(),
+            is_dirty: Notify::new(),
             closed: Shutdown::new(),
-            own_copy: Mutex::default(),
             inbox,
         });
-        let clerk = LedgerWriter::new(shared.clone(), desk.clone(), jobs);
-        let work = desk.closed.clone().run_until_cancelled_owned(clerk.run());
-        tokio::spawn(shared.stopped.clone().run_until_cancelled_owned(work));
-        desk
-    }
-
-    /// The newest ledger that this replica knows of.
-    pub(super) fn latest(&self, shared: &ClusterQuotas) -> Arc<Stored> {
-        let own = self.own_copy.lock().clone();
-        let watched = shared.ledgers.get(&shared.store.key(&self.quota));
-        watched.filter(|watched| watched.age_rank() > own.age_rank()).unwrap_or(own)
-    }
-
-    /// Whatever waits for a quota that is gone is free of it.
-    pub(super) fn close(&self) {
-        self.closed.cancel();
-    }
-
-    /// The watch has shown that the ledger is gone.
-    pub(super) fn forget(&self) {
-        *self.own_copy.lock() = Arc::default();
-    }
-
-    pub(super) async fn admit(&self, request: &Arc<Request>) -> Result<Verdict, Unavailable> {
-        self.submit(request, false).await
-    }
-
-    pub(super) async fn cancel(&self, request: &Arc<Request>) -> Result<(), Unavailable> {
-        self.submit(request, true).await.map(drop)
-    }
-
-    async fn submit(&self, request: &Arc<Request>, cancel: bool) -> Result<Verdict, Unavailable> {
-        let (answer, answered) = oneshot::channel();
-        if let Err(mpsc::error::TrySendError::Full(_)) =
-            self.inbox.try_send(Job { request: request.clone(), cancel, answer })
-        {
-            return Err(Unavailable(format!("{MAX_WAITING} requests are waiting already")));
+        self.handles.lock().insert(handle.quota.clone(), handle.clone());
+        for prefix in [MemberList::PREFIX, Ledger::PREFIX] {
+            let key = ObjectKey::new(&self.backend.store.namespace, format!("{prefix}{quota}"));
+            self.watched.get(&key).into_iter().for_each(|it| self.keep(quota, &it, None));
         }
-        answered.await.unwrap_or_else(|_| match self.closed.is_cancelled() {
-            true => Ok(Verdict::Free),
-            false => Err(Unavailable("its writer has stopped".into())),
-        })
+        self.wake(quota);
+        let writer = LedgerWriter::new(self.backend.clone(), handle.clone(), jobs);
+        let work = handle.closed.clone().run_until_cancelled_owned(writer.run());
+        tokio::spawn(self.stopped.clone().run_until_cancelled_owned(work));
     }
-}
 
-impl Job {
-    fn apply(&self, stored: &mut Stored) -> Verdict {
-        if self.cancel {
-            stored.ledger.cancel(self.request.call());
-            return Verdict::Free;
+    pub(super) fn close(&self, quota: &str) {
+        self.handles.lock().remove(quota).into_iter().for_each(|handle| handle.closed.cancel());
+    }
+
+    /// The newest ledger of a quota that this replica knows of.
+    pub(super) fn latest(&self, quota: &str) -> Snapshot {
+        self.handle(quota).map(|handle| handle.latest.borrow().clone()).unwrap_or_default()
+    }
+
+    pub(super) async fn submit(&self, quota: &str, job: Job) -> Result<Verdict, String> {
+        let Some(handle) = self.handle(quota) else { return Ok(Verdict::Free) };
+        handle.submit(job).await
+    }
+
+    /// Returns when a quota's ledger or objects change, or else after `at_most`.
+    pub(super) async fn changed(&self, quota: &str, at_most: Duration) {
+        let Some(handle) = self.handle(quota) else { return tokio::time::sleep(at_most).await };
+        let _ = timeout(at_most, handle.latest.subscribe().changed()).await;
+    }
+
+    /// Has a quota's waiting calls look again, and the leader reconcile its ledger.
+    pub(super) fn wake(&self, quota: &str) {
+        let Some(handle) = self.handle(quota) else { return };
+        handle.latest.send_modify(|_| ());
+        if self.backend.replica.read(|replica| replica.is_leading()) {
+            handle.is_dirty.notify_one();
         }
-        stored.ledger.admit(&self.request)
+    }
+
+    /// Keeps the copies up to date, and reports each quota's ledger before and after a change.
+    pub(super) async fn watch(&self, on_change: impl Fn(&str, &Ledger, &Ledger)) -> Infallible {
+        let on_change = |Change { key, old, new }: Change<ObjectKey, Arc<Watched>>| {
+            let mut prefixes = [Ledger::PREFIX, MemberList::PREFIX].into_iter();
+            let Some(quota) = prefixes.find_map(|it| key.name.strip_prefix(it)) else { return };
+            match (old.as_deref(), new.as_deref()) {
+                (_, Some(new)) => self.keep(quota, new, None),
+                (Some(Watched::Ledger(_)), None) => {
+                    self.keep(
+                        quota,
+                        &Watched::Ledger(Stored::default()),
+                        Some(&self.latest(quota).version),
+                    );
+                }
+                (_, None) => {
+                    let held = self.latest(quota).member_list.version;
+                    self.keep(quota, &Watched::MemberList(Stored::default()), Some(&held));
+                }
+            }
+            self.wake(quota);
+            let ledger = |it: Option<Arc<Watched>>| match it.as_deref() {
+                Some(Watched::Ledger(stored)) => stored.value.clone(),
+                _ => Arc::default(),
+            };
+            on_change(quota, &ledger(old), &ledger(new));
+        };
+        let Store { client, namespace } = &self.backend.store;
+        let ours = ListParams::default().labels(QUOTA_LABEL);
+        self.watched
+            .follow(Api::namespaced(client.clone(), namespace), ours, Watched::of, on_change)
+            .await
+    }
+
+    fn keep(&self, quota: &str, watched: &Watched, outdated: Option<&str>) {
+        let Some(handle) = self.handle(quota) else { return };
+        match watched {
+            Watched::Ledger(stored) => handle.keep_ledger(stored.clone(), outdated),
+            Watched::MemberList(stored) => handle.keep_member_list(stored.clone(), outdated),
+        }
+        let latest = handle.latest.borrow().ledger.clone();
+        self.backend.replica.update(|replica, now| replica.observe(quota, &latest, now.instant));
+    }
+
+    fn handle(&self, quota: &str) -> Option<Arc<LedgerHandle>> {
+        self.handles.lock().get(quota).cloned()
     }
 }

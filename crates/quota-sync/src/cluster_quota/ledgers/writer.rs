@@ -1,61 +1,66 @@
-//! Keeps one write of a ledger in flight, and decides everything that is waiting for the next.
-//! On the leader the counter's folds travel in the same writes.
+//! Carries out one [`Round`] of a ledger at a time, each for all the jobs that are waiting.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use purser_quota_core::cluster_quota::{Fold, Verdict};
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use purser_quota_core::cluster_quota::{Job, Ledger, MemberList, Round, RoundInput, RoundStep};
+use purser_service::error_chain;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Job, LedgerHandle, MAX_WAITING, Unavailable};
-use crate::cluster_quota::ClusterQuotas;
-use crate::cluster_quota::store::Stored;
+use super::handle::{LedgerHandle, Reply, Snapshot};
+use super::store::{Store, Stored};
+use crate::cluster_quota::metrics::WebhookMetrics;
+use crate::cluster_quota::replica::SharedReplica;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
-/// A fold that frees nothing waits this long for a booking to carry it.
-const ROUTINE_FOLD_PAUSE: Duration = Duration::from_millis(250);
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// Failures in a row after which the requests that are waiting are refused.
-const MAX_FAILURES: u32 = 3;
-/// Long enough for a leader that was paused to learn that it has lost its Lease.
-const FENCED_PAUSE: Duration = Duration::from_secs(3);
 /// Writes may follow each other for this long before other replicas are given a turn.
 const LONGEST_RUN: Duration = Duration::from_millis(100);
 const MAX_YIELD: Duration = Duration::from_millis(50);
 
+/// What the writers of all ledgers share.
+pub(super) struct Backend {
+    pub(super) store: Store,
+    pub(super) replica: Arc<SharedReplica>,
+    pub(super) metrics: WebhookMetrics,
+    pub(super) background_rounds: Semaphore,
+}
+
 pub(super) struct LedgerWriter {
-    shared: Arc<ClusterQuotas>,
-    desk: Arc<LedgerHandle>,
-    jobs: mpsc::Receiver<Job>,
-    /// No routine fold is written on its own before this.
-    fold_after: Instant,
-    claim_after: Instant,
-    wake: Option<Instant>,
+    backend: Arc<Backend>,
+    handle: Arc<LedgerHandle>,
+    jobs: mpsc::Receiver<(Job, Reply)>,
 }
 
 impl LedgerWriter {
     pub(super) fn new(
-        shared: Arc<ClusterQuotas>,
-        desk: Arc<LedgerHandle>,
-        jobs: mpsc::Receiver<Job>,
+        backend: Arc<Backend>,
+        handle: Arc<LedgerHandle>,
+        jobs: mpsc::Receiver<(Job, Reply)>,
     ) -> Self {
-        let now = Instant::now();
-        Self { shared, desk, jobs, fold_after: now, claim_after: now, wake: None }
+        Self { backend, handle, jobs }
     }
 
     pub(super) async fn run(mut self) {
-        let mut busy_since = None;
+        let (backend, mut again_at, mut busy_since) = (self.backend.clone(), None, None);
         loop {
-            let mut batch = Vec::new();
-            let wake = self.wake.take();
-            tokio::select! {
-                _ = self.jobs.recv_many(&mut batch, MAX_WAITING) => {}
-                () = self.desk.poked.notified() => {}
-                () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
-            }
+            let background_turn = async {
+                let is_dirty = self.handle.is_dirty.notified();
+                match again_at {
+                    Some(at) => drop(timeout_at(at, is_dirty).await),
+                    None => is_dirty.await,
+                }
+                backend.background_rounds.acquire().await
+            };
+            let (first, turn) = tokio::select! {
+                biased;
+                job = self.jobs.recv() => (job, None),
+                turn = background_turn => (None, Some(turn)),
+            };
             let began = Instant::now();
-            self.settle(batch).await;
+            // Boxed, so that a quota which is idle costs little memory.
+            again_at = Box::pin(self.run_round(first)).await;
+            drop(turn);
             // Back to back, our writes would beat every other replica's read and write for ever.
             if self.jobs.is_empty() {
                 busy_since = None;
@@ -66,103 +71,102 @@ impl LedgerWriter {
         }
     }
 
-    /// Goes round until every job has been answered.
-    async fn settle(&mut self, mut batch: Vec<Job>) {
-        let (mut read_first, mut failures) = (false, 0);
+    /// Returns when to run another, even if nothing happens.
+    async fn run_round(&mut self, first: Option<(Job, Reply)>) -> Option<Instant> {
+        let (mut round, mut replies) = (Round::new(self.handle.quota.clone()), Vec::new());
+        self.take_jobs(first, &mut round, &mut replies);
+        let mut base = self.handle.latest.borrow().clone();
+        let mut input = RoundInput::Cached(base.ledger.clone());
         loop {
-            batch.retain(|job| job.cancel || !job.answer.is_closed());
-            let round = timeout(CALL_TIMEOUT, self.round(&batch, read_first)).await;
-            match round.unwrap_or_else(|_| {
-                Err(Unavailable("the API server did not answer in time".into()))
-            }) {
-                Ok(Some(verdicts)) => return answer(batch, verdicts.into_iter().map(Ok)),
-                Ok(None) => {}
-                Err(error) if failures + 1 < MAX_FAILURES => {
-                    tracing::debug!(quota = self.desk.quota, %error, "cannot use the ledger; retrying");
-                    failures += 1;
-                    sleep(RETRY_PAUSE).await;
+            input = match self.backend.replica.update(|it, now| round.advance(input, it, now)) {
+                RoundStep::Read { pause, member_list } => {
+                    if !pause.is_zero() {
+                        sleep(pause).await;
+                    }
+                    // Whoever has come meanwhile can share the read.
+                    self.take_jobs(None, &mut round, &mut replies);
+                    in_time(self.read(&mut base, member_list)).await
                 }
-                Err(error) => {
-                    tracing::warn!(quota = self.desk.quota, %error, "cannot use the ledger");
-                    self.shared.metrics.ledger_write("failed");
-                    self.wake = Some(Instant::now() + Duration::from_secs(1));
-                    return answer(batch, std::iter::repeat(Err(error)));
+                RoundStep::Write(ledger) => in_time(self.write(&base, ledger)).await,
+                RoundStep::WriteMemberList(list) => {
+                    in_time(self.write_member_list(&mut base, list)).await
                 }
-            }
-            // Whoever has come meanwhile can share the read.
-            batch.extend(std::iter::from_fn(|| self.jobs.try_recv().ok()));
-            read_first = true;
+                RoundStep::Done { verdicts, again_at } => {
+                    if let Err(error) = &verdicts {
+                        tracing::warn!(quota = &*self.handle.quota, error, "cannot use the ledger");
+                        self.backend.metrics.ledger_write("failed");
+                    }
+                    for (index, reply) in replies.into_iter().enumerate() {
+                        let _ = reply.send(
+                            verdicts.as_ref().map(|it| it[index].clone()).map_err(Clone::clone),
+                        );
+                    }
+                    return again_at.map(Instant::from_std);
+                }
+            };
         }
     }
 
-    /// Returns the verdicts, or `None` if they must be reached again from a fresh read.
-    async fn round(
+    fn take_jobs(
         &mut self,
-        batch: &[Job],
-        read_first: bool,
-    ) -> Result<Option<Vec<Verdict>>, Unavailable> {
-        let base = match read_first {
-            true => self.keep(self.shared.store.read(&self.desk.quota).await?),
-            false => self.desk.latest(&self.shared),
-        };
-        let mut next = Stored::clone(&base);
-        let (fold, epoch) = self.count(&mut next);
-        let is_due = fold != Fold::Routine || Instant::now() >= self.fold_after;
-        let verdicts: Vec<_> = batch.iter().map(|job| job.apply(&mut next)).collect();
-        if next == *base {
-            return Ok((read_first || batch.is_empty()).then_some(verdicts));
+        first: Option<(Job, Reply)>,
+        round: &mut Round,
+        replies: &mut Vec<Reply>,
+    ) {
+        for (job, reply) in
+            first.into_iter().chain(std::iter::from_fn(|| self.jobs.try_recv().ok()))
+        {
+            if matches!(job, Job::Cancel(_)) || !reply.is_closed() {
+                round.add(job);
+                replies.push(reply);
+            }
         }
-        if !is_due && batch.is_empty() {
-            self.wake = Some(self.fold_after);
-            return Ok(Some(verdicts));
-        }
-        let written = self.shared.store.write(&self.desk.quota, next).await?;
-        self.shared.metrics.ledger_write(if written.is_some() { "written" } else { "conflict" });
-        let Some(written) = written else { return Ok(None) };
-        self.keep(written);
-        self.fold_after = Instant::now() + ROUTINE_FOLD_PAUSE;
-        if let Some(claim) = epoch {
-            self.shared.count(|counter| counter.claimed(&self.desk.quota, claim, base.exists()));
-        }
-        Ok(Some(verdicts))
     }
 
-    /// On the leader, folds the count into the ledger or else claims it. Returns a claim's epoch.
-    fn count(&mut self, next: &mut Stored) -> (Fold, Option<u64>) {
-        let (quota, now) = (&self.desk.quota, Instant::now());
-        let Some(owner) = self.shared.quota(quota).map(|quota| quota.as_owner()) else {
-            return (Fold::Unknown, None);
-        };
-        let fold =
-            self.shared.count(|counter| counter.fold(quota, &mut next.ledger, now.into_std()));
-        let fold = fold.unwrap_or(Fold::Unknown);
-        match fold {
-            Fold::Unknown => {}
-            Fold::Fenced => {
-                tracing::warn!(quota, "the ledger has another epoch; counting has stopped");
-                self.claim_after = now + FENCED_PAUSE;
-                self.wake = Some(self.claim_after);
-            }
-            Fold::Unclaimed if now < self.claim_after => self.wake = Some(self.claim_after),
-            Fold::Unclaimed => {
-                next.owner = Some(owner);
-                let millis = jiff::Timestamp::now().as_millisecond().unsigned_abs();
-                return (fold, Some(next.ledger.raise_epoch(millis)));
-            }
-            Fold::Routine | Fold::Urgent => next.owner = Some(owner),
+    async fn read(&self, base: &mut Snapshot, member_list: bool) -> kube::Result<RoundInput> {
+        let (store, handle) = (&self.backend.store, &self.handle);
+        let before = handle.latest.borrow().clone();
+        let ledger = store.read::<Ledger>(&handle.quota).await?;
+        *base = handle.latest.borrow().with_ledger(ledger.clone());
+        if member_list || base.ledger.lacks_member_list() {
+            let list = store.read::<MemberList>(&handle.quota).await?;
+            *base = base.with_member_list(list.clone());
+            handle.keep_member_list(list, Some(&before.member_list.version));
         }
-        (fold, None)
+        handle.keep_ledger(ledger, Some(&before.version));
+        Ok(RoundInput::Read(base.ledger.clone()))
     }
 
-    fn keep(&self, stored: Stored) -> Arc<Stored> {
-        let stored = Arc::new(stored);
-        *self.desk.own_copy.lock() = stored.clone();
-        stored
+    async fn write(&self, base: &Snapshot, ledger: Ledger) -> kube::Result<RoundInput> {
+        // Only the leader is sure of the quota's uid, and a wrong owner has the ledger collected.
+        let is_leading = self.backend.replica.read(|replica| replica.is_leading());
+        let owner = if is_leading { Some(self.handle.uid.clone()) } else { base.owner.clone() };
+        let next = Stored { value: ledger.into(), owner, version: base.version.clone() };
+        let written = self.backend.store.write(&self.handle.quota, next).await?;
+        self.backend.metrics.ledger_write(if written.is_some() { "written" } else { "conflict" });
+        let Some(written) = written else { return Ok(RoundInput::Conflict) };
+        self.handle.keep_ledger(written, Some(&base.version));
+        Ok(RoundInput::Written)
+    }
+
+    async fn write_member_list(
+        &self,
+        base: &mut Snapshot,
+        list: Arc<MemberList>,
+    ) -> kube::Result<RoundInput> {
+        let (owner, version) = (Some(self.handle.uid.clone()), base.member_list.version.clone());
+        let next = Stored { value: list, owner, version: version.clone() };
+        let written = self.backend.store.write(&self.handle.quota, next).await?;
+        let Some(written) = written else { return Ok(RoundInput::Conflict) };
+        *base = base.with_member_list(written.clone());
+        self.handle.keep_member_list(written, Some(&version));
+        Ok(RoundInput::Written)
     }
 }
 
-fn answer(batch: Vec<Job>, answers: impl Iterator<Item = Result<Verdict, Unavailable>>) {
-    for (job, answer) in batch.into_iter().zip(answers) {
-        let _ = job.answer.send(answer);
+async fn in_time(call: impl Future<Output = kube::Result<RoundInput>>) -> RoundInput {
+    match timeout(CALL_TIMEOUT, call).await {
+        Ok(outcome) => outcome.unwrap_or_else(|error| RoundInput::Failed(error_chain(&error))),
+        Err(_) => RoundInput::Failed("the API server did not answer in time".into()),
     }
 }

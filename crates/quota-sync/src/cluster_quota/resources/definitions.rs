@@ -10,7 +10,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::{QuotaStatus, ShareStatus, quota_resource, share_resource};
+use super::{EFFECTIVE, QuotaStatus, READY, ShareStatus, quota_resource, share_resource};
 
 /// The definitions of ClusterQuota and ClusterQuotaShare.
 pub fn cluster_quota_crds() -> Vec<CustomResourceDefinition> {
@@ -18,13 +18,15 @@ pub fn cluster_quota_crds() -> Vec<CustomResourceDefinition> {
 }
 
 fn quota_definition() -> CustomResourceDefinition {
-    let ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
+    let condition = |type_, field| format!(r#".status.conditions[?(@.type=="{type_}")].{field}"#);
     let columns = json!([
-        {"name": "Ready", "type": "string", "jsonPath": ready("status")},
+        {"name": "Ready", "type": "string", "jsonPath": condition(READY, "status")},
+        {"name": "Effective", "type": "string", "jsonPath": condition(EFFECTIVE, "status")},
         {"name": "Enforcement", "type": "string", "jsonPath": ".spec.enforcement"},
         {"name": "Namespaces", "type": "integer", "jsonPath": ".status.namespaceCount"},
         {"name": "Used", "type": "string", "jsonPath": ".status.summary"},
-        {"name": "Reason", "type": "string", "priority": 1, "jsonPath": ready("reason")},
+        {"name": "Reason", "type": "string", "priority": 1, "jsonPath": condition(READY, "reason")},
+        {"name": "Effect", "type": "string", "priority": 1, "jsonPath": condition(EFFECTIVE, "message")},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]);
     // The name becomes a label's value.
@@ -47,6 +49,7 @@ fn share_definition() -> CustomResourceDefinition {
         {"name": "Enforcement", "type": "string", "jsonPath": ".status.enforcement"},
         {"name": "This namespace", "type": "string", "jsonPath": ".status.shareSummary"},
         {"name": "All namespaces", "type": "string", "jsonPath": ".status.summary"},
+        {"name": "Updated", "type": "date", "jsonPath": ".status.updatedAt"},
     ]);
     let schema = json!({
         "description": "The ClusterQuota of the same name, as this namespace may see it. quota-sync \

@@ -1,6 +1,6 @@
 //! The webhook's self-signed certificates, kept in a Secret.
 //!
-//! The registration trusts three: the one being served, the next and the previous. So a rotation
+//! The webhook configuration trusts three: the one being served, the next and the previous. So a rotation
 //! needs no step at which the API server and the replicas must agree.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,136 +1,172 @@
-//! The entries of the registration. Every default is written out, so that what the API server
-//! stores compares equal to what we would write.
+//! The entries of the webhook configuration. Every default is written out, so that what the API
+//! server stores compares equal to what we would write. They trust no certificate yet.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::BTreeSet;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, RuleWithOperations, ServiceReference, ValidatingWebhook as Hook,
-    ValidatingWebhookConfiguration as WebhookConfig, WebhookClientConfig,
+    MatchCondition, RuleWithOperations, ServiceReference, ValidatingWebhook, WebhookClientConfig,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use purser_quota_core::cluster_quota::{Enforcement, Selector};
+use purser_quota_core::Kind;
+use purser_quota_core::cluster_quota::{Enforcement, Limits, Selector, stable_hash};
 
-use super::certs::Hosts;
-use super::rules::{condition, update_rules};
-use crate::cluster_quota::admission::{PROBE_PATH, QUOTA_PATH};
+use super::rules::{UpdateRule, condition, update_rules};
+use crate::cluster_quota::admission::Route;
 use crate::cluster_quota::flags::Address;
-use crate::cluster_quota::resources::{ClusterQuota, GROUP};
+use crate::cluster_quota::resources::GROUP;
+
+pub(super) type Entry = ValidatingWebhook;
 
 pub(super) const PROBE_MANAGER: &str = "quota-sync-probe";
-const PROBE_NAME: &str = "probe.purser.dev";
+pub(super) const PROBE_NAME: &str = "probe.purser.dev";
+/// All entries share one object. This is two thirds of etcd's default limit.
+pub(super) const MAX_BYTES: usize = 1 << 20;
+/// Each entry carries three certificates.
+const BUNDLE_BYTES: usize = 2400;
 const TIMEOUT_SECONDS: i32 = 15;
 
-/// One entry for creates and one for updates, as conditions cost the API server time at each
-/// call. They trust no certificate yet.
-pub(super) fn for_quota(quota: &ClusterQuota, address: &Address, exempt: &[String]) -> Vec<Hook> {
-    let (Ok(spec), Some(selector)) = (&quota.spec, quota.selector(exempt)) else {
-        return Vec::new();
+/// Requests that the API server can be told to send.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Trigger {
+    Create(Kind),
+    Update(UpdateRule),
+}
+
+/// The requests that can raise a quota's usage.
+pub(super) fn triggers(limits: &Limits) -> Vec<Trigger> {
+    let kinds = limits.kinds();
+    let updates = kinds.iter().flat_map(|(kind, triggers)| update_rules(kind, *triggers));
+    kinds.keys().cloned().map(Trigger::Create).chain(updates.map(Trigger::Update)).collect()
+}
+
+/// One entry for the creates and one for the updates, as conditions cost the API server time at each
+/// call. Their names are `create.NAME.clusterquota.purser.dev` and likewise.
+pub(super) fn reviewing(
+    name: &str,
+    triggers: &[Trigger],
+    selector: &Selector,
+    enforcement: Enforcement,
+    config: &WebhookClientConfig,
+) -> Vec<Entry> {
+    let (mut creates, mut updates) = (Vec::new(), Vec::new());
+    for trigger in triggers {
+        match trigger {
+            Trigger::Create(kind) => {
+                creates.push(rule("CREATE", kind.group(), kind.resource(), "Namespaced"))
+            }
+            Trigger::Update(update) => updates.push(update.clone()),
+        }
+    }
+    let [create_name, update_name] = names(name);
+    // A budget that is only being tried must never be in the way.
+    let policy = if enforcement == Enforcement::Warn { "Ignore" } else { "Fail" };
+    let base = Entry {
+        failure_policy: Some(policy.into()),
+        ..entry(create_name, config.clone(), selector)
     };
-    let (name, kinds) = (&quota.name, spec.terms.kinds());
-    let hook = |operation: &str, rules: Vec<_>| Hook {
-        // A budget that is only being tried must never be in the way.
-        failure_policy: Some(
-            if quota.enforcement() == Enforcement::Warn { "Ignore" } else { "Fail" }.into(),
-        ),
-        rules: Some(rules),
-        ..entry(hook_name(operation, name), address, &format!("{QUOTA_PATH}/{name}"), &selector)
-    };
-    let creates =
-        kinds.keys().map(|kind| rule("CREATE", kind.group(), kind.resource(), "Namespaced"));
-    let updates: Vec<_> =
-        kinds.iter().flat_map(|(kind, reach)| update_rules(kind, *reach)).collect();
-    let update = Hook {
-        match_conditions: only_if("can-raise-usage", condition(&updates)),
-        ..hook(
-            "update",
+    let update = (!updates.is_empty()).then(|| Entry {
+        name: update_name,
+        rules: Some(
             updates.iter().map(|it| rule("UPDATE", "", it.resource, "Namespaced")).collect(),
-        )
-    };
-    let mut hooks = vec![hook("create", creates.collect()), update];
-    hooks.retain(|hook| hook.rules.iter().flatten().next().is_some());
-    hooks
+        ),
+        match_conditions: only_if("can-raise-usage", condition(&updates)),
+        ..base.clone()
+    });
+    (!creates.is_empty())
+        .then_some(Entry { rules: Some(creates), ..base })
+        .into_iter()
+        .chain(update)
+        .collect()
+}
+
+/// Those that [`reviewing`] gives its entries.
+pub(super) fn names(name: &str) -> [String; 2] {
+    ["create", "update"].map(|operation| format!("{operation}.{name}.clusterquota.{GROUP}"))
 }
 
 /// Catches our own dry run alone. Its path names the entries beside it, so an answer shows that
 /// the API server has loaded them and can reach us. It needs no right to create a tenant's objects.
-pub(super) fn probe(beside: &[Hook], address: &Address, exempt: &[String]) -> Hook {
-    let mut hasher = DefaultHasher::new();
-    serde_json::to_string(&(beside, client_config(address, "")))
-        .unwrap_or_default()
-        .hash(&mut hasher);
-    let path = format!("{PROBE_PATH}/{:016x}", hasher.finish());
+pub(super) fn probe(beside: &[Entry], address: &Address, exempt: &[String]) -> Entry {
+    let plain = client_config(address, &Route::Probe(String::new()));
+    let digest = stable_hash(serde_json::to_string(&(beside, plain)).unwrap_or_default());
     let is_ours =
         format!("request.dryRun && request.options.?fieldManager.orValue('') == '{PROBE_MANAGER}'");
-    Hook {
+    Entry {
         rules: Some(vec![rule("UPDATE", GROUP, "clusterquotas/status", "Cluster")]),
         match_conditions: only_if("is-the-probe", is_ours),
         timeout_seconds: Some(5),
-        ..entry(PROBE_NAME.into(), address, &path, &Selector::default().except(exempt))
+        ..entry(
+            PROBE_NAME.into(),
+            client_config(address, &Route::Probe(digest)),
+            &Selector::default().except(exempt),
+        )
     }
 }
 
-/// The entries that a registration has for one quota, less their certificates.
-pub(super) fn of_quota(registration: &WebhookConfig, quota: &str) -> Vec<Hook> {
-    let names = ["create", "update"].map(|operation| hook_name(operation, quota));
-    let hooks = all(registration).iter().filter(|hook| names.contains(&hook.name));
-    trusting(hooks.cloned().collect(), None)
-}
-
-pub(super) fn all(registration: &WebhookConfig) -> &[Hook] {
-    registration.webhooks.as_deref().unwrap_or_default()
-}
-
-pub(super) fn trusting(mut hooks: Vec<Hook>, bundle: Option<&str>) -> Vec<Hook> {
-    for hook in &mut hooks {
-        hook.client_config.ca_bundle = bundle.map(|pem| ByteString(pem.into()));
+pub(super) fn trusting(mut entries: Vec<Entry>, bundle: Option<&str>) -> Vec<Entry> {
+    for entry in &mut entries {
+        entry.client_config.ca_bundle = bundle.map(|pem| ByteString(pem.into()));
     }
-    hooks
+    entries
 }
 
-pub(super) fn all_trust(registration: &WebhookConfig, certificate: &str) -> bool {
-    let bundles = all(registration).iter().map(|hook| hook.client_config.ca_bundle.as_ref());
-    bundles
-        .into_iter()
-        .all(|it| it.is_some_and(|it| String::from_utf8_lossy(&it.0).contains(certificate)))
+/// The space that they take once they trust the certificates.
+pub(super) fn bytes(entries: &[Entry]) -> usize {
+    serde_json::to_vec(entries).unwrap_or_default().len() + entries.len() * BUNDLE_BYTES
+}
+
+pub(super) fn fails_closed(entry: &Entry) -> bool {
+    entry.failure_policy.as_deref() == Some("Fail")
 }
 
 /// The names under which the API server calls these entries.
-pub(super) fn hosts(entries: &[Hook]) -> Hosts {
-    let address = |WebhookClientConfig { url, service, .. }: &WebhookClientConfig| match service {
-        Some(ServiceReference { namespace, name, port, .. }) => Some(Address::Service {
-            namespace: namespace.clone(),
-            name: name.clone(),
-            port: (*port)?.try_into().ok()?,
-        }),
-        None => url.as_ref()?.parse().ok().map(Address::Url),
-    };
-    entries.iter().filter_map(|hook| Some(address(&hook.client_config)?.host())).collect()
+pub(super) fn hosts(entries: &[Entry]) -> BTreeSet<String> {
+    entries.iter().filter_map(|entry| Some(target(entry)?.0.host())).collect()
 }
 
-pub(super) fn probe_digest(registration: &WebhookConfig) -> Option<&str> {
-    let config = &all(registration).iter().find(|hook| hook.name == PROBE_NAME)?.client_config;
-    let path = config.url.as_ref().or(config.service.as_ref().and_then(|it| it.path.as_ref()))?;
-    path.rsplit('/').next()
+pub(super) fn leads_to(entry: &Entry, address: &Address) -> bool {
+    target(entry).is_some_and(|(_, route)| {
+        let (ours, theirs) = (client_config(address, &route), &entry.client_config);
+        (&ours.url, &ours.service) == (&theirs.url, &theirs.service)
+    })
 }
 
-/// Whether the registration is ours, as opposed to that of another installation.
-pub(super) fn leads_to(registration: &WebhookConfig, address: &Address) -> bool {
-    let Some(digest) = probe_digest(registration) else { return false };
-    let ours = client_config(address, &format!("{PROBE_PATH}/{digest}"));
-    all(registration)
-        .iter()
-        .any(|it| (&it.client_config.url, &it.client_config.service) == (&ours.url, &ours.service))
+/// The inverse of [`client_config`].
+pub(super) fn target(entry: &Entry) -> Option<(Address, Route)> {
+    let WebhookClientConfig { url, service, .. } = &entry.client_config;
+    if let Some(ServiceReference { namespace, name, path, port }) = service.clone() {
+        return Some((
+            Address::Service { namespace, name, port: port?.try_into().ok()? },
+            Route::parse(&path?)?,
+        ));
+    }
+    let route = Route::parse(url.as_ref()?)?;
+    Some((Address::Url(url.as_ref()?.strip_suffix(&route.path())?.parse().ok()?), route))
 }
 
-fn hook_name(operation: &str, quota: &str) -> String {
-    format!("{operation}.{quota}.clusterquota.{GROUP}")
+pub(super) fn client_config(address: &Address, route: &Route) -> WebhookClientConfig {
+    match address.clone() {
+        Address::Url(url) => {
+            let url = url.to_string().trim_end_matches('/').to_owned() + &route.path();
+            WebhookClientConfig { url: Some(url), ..WebhookClientConfig::default() }
+        }
+        Address::Service { namespace, name, port } => {
+            let service = ServiceReference {
+                namespace,
+                name,
+                path: Some(route.path()),
+                port: Some(port.into()),
+            };
+            WebhookClientConfig { service: Some(service), ..WebhookClientConfig::default() }
+        }
+    }
 }
 
-fn entry(name: String, address: &Address, path: &str, selector: &Selector) -> Hook {
-    Hook {
+fn entry(name: String, client_config: WebhookClientConfig, selector: &Selector) -> Entry {
+    Entry {
         name,
-        client_config: client_config(address, path),
+        client_config,
         admission_review_versions: vec!["v1".into()],
         side_effects: "NoneOnDryRun".into(),
         failure_policy: Some("Fail".into()),
@@ -138,22 +174,7 @@ fn entry(name: String, address: &Address, path: &str, selector: &Selector) -> Ho
         namespace_selector: serde_json::to_value(selector).and_then(serde_json::from_value).ok(),
         object_selector: Some(LabelSelector::default()),
         timeout_seconds: Some(TIMEOUT_SECONDS),
-        ..Hook::default()
-    }
-}
-
-fn client_config(address: &Address, path: &str) -> WebhookClientConfig {
-    match address {
-        Address::Url(url) => {
-            let url = format!("{}/{path}", url.to_string().trim_end_matches('/'));
-            WebhookClientConfig { url: Some(url), ..WebhookClientConfig::default() }
-        }
-        Address::Service { namespace, name, port } => {
-            let (namespace, name, path) =
-                (namespace.clone(), name.clone(), Some(format!("/{path}")));
-            let service = ServiceReference { namespace, name, path, port: Some((*port).into()) };
-            WebhookClientConfig { service: Some(service), ..WebhookClientConfig::default() }
-        }
+        ..Entry::default()
     }
 }
 
@@ -169,4 +190,23 @@ fn rule(operation: &str, group: &str, resource: &str, scope: &str) -> RuleWithOp
 
 fn only_if(name: &str, expression: String) -> Option<Vec<MatchCondition>> {
     Some(vec![MatchCondition { name: name.into(), expression }])
+}
+
+/// What the entries must cover for one quota.
+#[derive(Clone)]
+pub(super) struct Coverage<'a> {
+    pub(super) name: &'a str,
+    pub(super) uid: &'a str,
+    pub(super) resource_version: u64,
+    pub(super) selector: &'a Selector,
+    pub(super) triggers: Vec<Trigger>,
+    pub(super) enforcement: Enforcement,
+}
+
+/// What the live configuration has for one quota.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Registered {
+    /// It is what the quota's current spec needs.
+    pub(super) is_current: bool,
+    pub(super) fails_closed: bool,
 }

@@ -1,128 +1,181 @@
-//! Which entries the registration should hold.
+//! What the webhook configuration should hold. Nothing that is enforced stops being so, and nothing
+//! new fails closed before the API server has reached us.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use purser_quota_core::cluster_quota::{ClusterView, Enforcement};
 
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook as Hook;
-
-use super::{WebhookConfig, entries};
-use crate::cluster_quota::ClusterQuotas;
-use crate::cluster_quota::leader::is_counted;
+use super::entries::{self, Coverage, Entry, Registered};
+use super::live::{self, Layout, QUOTAS_ANNOTATION, WebhookConfig};
+use super::per_quota::{self, LiveEntries};
+use super::shared::{self, Index};
+use crate::cluster_quota::admission::Route;
+use crate::cluster_quota::flags::Address;
 use crate::cluster_quota::resources::ClusterQuota;
 
-/// All quotas share one object. This is two thirds of etcd's default limit.
-const MAX_BYTES: usize = 1 << 20;
-/// Each entry carries three certificates.
-const BUNDLE_BYTES: usize = 2400;
-
-/// The entries of each quota for which there is room.
-pub(super) type Wanted = HashMap<String, Vec<Hook>>;
-
-/// One quota's entries.
-struct Entries {
-    quota: String,
-    wanted: Vec<Hook>,
-    registered: Vec<Hook>,
+/// One quota with a valid spec.
+pub(super) struct Candidate<'a> {
+    pub(super) coverage: Coverage<'a>,
+    /// This term has counted it. Until then its entries could only refuse, or admit too much.
+    pub(super) is_counted: bool,
+    was_counted: bool,
 }
 
-pub(super) fn wanted(
-    shared: &ClusterQuotas,
-    quotas: &[Arc<ClusterQuota>],
-    live: Option<&WebhookConfig>,
-) -> Wanted {
-    let entries = |quota: &Arc<ClusterQuota>| Entries {
-        quota: quota.name.clone(),
-        wanted: entries::for_quota(quota, &shared.address, &shared.exempt),
-        registered: registered(live, quota),
-    };
-    share_out(quotas.iter().map(entries).collect())
-}
-
-/// `is_reached` if the probe of the `live` registration has arrived at our address.
-pub(super) fn entries(
-    shared: &ClusterQuotas,
-    quotas: &[Arc<ClusterQuota>],
-    wanted: &Wanted,
-    live: Option<&WebhookConfig>,
-    is_reached: bool,
-) -> Vec<Hook> {
-    let enforceable = quotas.iter().filter_map(|quota| {
-        let wanted = wanted.get(&quota.name).filter(|hooks| !hooks.is_empty())?;
-        let registered = registered(live, quota);
-        // Until a quota is counted, its entries could only refuse, or admit too much.
-        let has_listed = shared.read_counter(|counter| counter.has_listed(&quota.name));
-        let is_counted = has_listed == Some(true) && is_counted(shared, quota);
-        (is_counted || !registered.is_empty()).then(|| {
-            if is_reached || adds_no_risk(wanted, &registered) {
-                wanted.clone()
-            } else {
-                registered
-            }
-        })
-    });
-    let Some(mut entries) = enforceable.reduce(|all, more| [all, more].concat()) else {
-        return Vec::new();
-    };
-    entries.push(entries::probe(&entries, &shared.address, &shared.exempt));
-    entries
-}
-
-fn registered(live: Option<&WebhookConfig>, quota: &ClusterQuota) -> Vec<Hook> {
-    live.map(|live| entries::of_quota(live, &quota.name)).unwrap_or_default()
-}
-
-/// Entries that fail closed would lock a cluster whose API server cannot reach their address.
-fn adds_no_risk(wanted: &[Hook], registered: &[Hook]) -> bool {
-    let fails_closed = |hook: &&Hook| hook.failure_policy.as_deref() == Some("Fail");
-    wanted.iter().filter(fails_closed).all(|hook| {
-        registered.iter().filter(fails_closed).any(|it| it.client_config == hook.client_config)
-    })
-}
-
-/// Unchanged quotas come first and new ones last, so that none pushes another out.
-fn share_out(mut quotas: Vec<Entries>) -> Wanted {
-    quotas.sort_by_key(|it| (it.registered.is_empty(), it.registered != it.wanted));
-    let mut left = MAX_BYTES;
-    let with_room = quotas.into_iter().filter_map(|Entries { quota, wanted, .. }| {
-        let json = serde_json::to_vec(&wanted).unwrap_or_default();
-        left = left.checked_sub(json.len() + wanted.len() * BUNDLE_BYTES)?;
-        Some((quota, wanted))
-    });
-    with_room.collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_quota_that_is_new_or_grows_pushes_no_other_out() {
-        let of_size = |fifths: usize| match fifths {
-            0 => Vec::new(),
-            _ => vec![Hook { name: "x".repeat(MAX_BYTES * fifths / 5), ..Hook::default() }],
+impl<'a> Candidate<'a> {
+    /// `None` for a quota in which nothing can be enforced.
+    pub(super) fn of(quota: &'a ClusterQuota, is_counted: bool) -> Option<Self> {
+        let coverage = Coverage {
+            name: &quota.name,
+            uid: &quota.uid,
+            resource_version: quota.resource_version,
+            selector: quota.selector()?,
+            triggers: Some(entries::triggers(quota.limits()?)).filter(|it| !it.is_empty())?,
+            enforcement: quota.enforcement(),
         };
-        let quotas = [("new", 2, 0), ("grown", 3, 1), ("same", 3, 3), ("new and small", 1, 0)];
-        let quotas = quotas.map(|(quota, wanted, registered)| Entries {
-            quota: quota.into(),
-            wanted: of_size(wanted),
-            registered: of_size(registered),
-        });
-        let mut kept = Vec::from_iter(share_out(quotas.into()).into_keys());
-        kept.sort();
-        assert_eq!(kept, ["new and small", "same"]);
+        Some(Self { coverage, is_counted, was_counted: quota.was_counted() })
+    }
+}
+
+/// The part of the webhook configuration that we write, less the certificates.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Contents {
+    pub(super) entries: Vec<Entry>,
+    /// The [`QUOTAS_ANNOTATION`].
+    pub(super) index: Option<String>,
+}
+
+impl Contents {
+    pub(super) fn of(config: Option<&WebhookConfig>) -> Self {
+        let of = |config| Self {
+            entries: entries::trusting(live::all_entries(config).to_vec(), None),
+            index: live::annotation(config, QUOTAS_ANNOTATION).map(String::from),
+        };
+        config.map(of).unwrap_or_default()
     }
 
-    #[test]
-    fn only_failing_closed_at_a_new_address_is_a_risk() {
-        let hook = |policy: &str, url: &str| {
-            let mut hook = Hook { failure_policy: Some(policy.into()), ..Hook::default() };
-            hook.client_config.url = Some(url.into());
-            [hook]
+    pub(super) fn layout(&self) -> Option<Layout> {
+        Layout::of(&self.entries)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) contents: Contents,
+    /// Some quota was left as it is, for lack of space.
+    pub(super) is_full: bool,
+    /// The entries change when a namespace enters or leaves a quota.
+    pub(super) lists_names: bool,
+}
+
+pub(super) struct Planner<'a> {
+    pub(super) candidates: &'a [Candidate<'a>],
+    pub(super) live: Option<&'a WebhookConfig>,
+    pub(super) address: &'a Address,
+    pub(super) exempt: &'a [String],
+}
+
+impl Planner<'_> {
+    /// What the live configuration has for each candidate.
+    pub(super) fn registered(&self) -> Vec<Option<Registered>> {
+        let Some((config, (address, route))) =
+            self.live.and_then(|it| Some((it, live::target(it)?)))
+        else {
+            return vec![None; self.candidates.len()];
         };
-        assert!(adds_no_risk(&hook("Ignore", "a"), &[]));
-        assert!(adds_no_risk(&hook("Fail", "a"), &hook("Fail", "a")));
-        for registered in [&[][..], &hook("Ignore", "a"), &hook("Fail", "b")] {
-            assert!(!adds_no_risk(&hook("Fail", "a"), registered), "{registered:?}");
+        if let Route::Quota(_) = route {
+            let live = LiveEntries::new(live::quota_entries(config));
+            return self
+                .candidates
+                .iter()
+                .map(|it| live.registered(&it.coverage, self.address, self.exempt))
+                .collect();
+        }
+        let is_ours = entries::client_config(&address, &route)
+            == entries::client_config(self.address, &route);
+        let index = live::annotation(config, QUOTAS_ANNOTATION).map(Index::parse);
+        let registered = |candidate: &Candidate<'_>| match &index {
+            Some(index) => index
+                .registered(&candidate.coverage)
+                .map(|it| Registered { is_current: it.is_current && is_ours, ..it }),
+            // Someone removed the annotation, which must not take any quota out of the entries.
+            None => candidate
+                .was_counted
+                .then_some(Registered { is_current: false, fails_closed: true }),
+        };
+        self.candidates.iter().map(registered).collect()
+    }
+
+    /// `is_reached` if the probe of the live configuration has arrived at our address.
+    pub(super) fn plan(&self, layout: Layout, is_reached: bool, view: &ClusterView) -> Plan {
+        let registered = self.registered();
+        let enforceable = self.candidates.iter().zip(registered);
+        let mut enforceable =
+            enforceable.filter(|(it, registered)| it.is_counted || registered.is_some()).peekable();
+        if enforceable.peek().is_none() {
+            return Plan::default();
+        }
+        // Entries that fail closed would lock a cluster whose API server cannot reach their address.
+        let included = enforceable.filter_map(|(Candidate { coverage, .. }, registered)| {
+            let is_safe =
+                is_reached || coverage.enforcement == Enforcement::Warn || registered?.fails_closed;
+            Some(Coverage {
+                enforcement: if is_safe { coverage.enforcement } else { Enforcement::Warn },
+                ..coverage.clone()
+            })
+        });
+        let included: Vec<_> = included.collect();
+        let (address, layout) = match self.live.and_then(live::target).filter(|_| !is_reached) {
+            Some((address, Route::Quota(_))) => (address, Layout::PerQuota),
+            Some((address, _)) => (address, Layout::Shared),
+            None => (self.address.clone(), layout),
+        };
+        let mut plan = match layout {
+            Layout::PerQuota => self
+                .per_quota(&included, &address)
+                .unwrap_or_else(|| self.shared(&included, &address, view)),
+            Layout::Shared => self.shared(&included, &address, view),
+        };
+        let entries = &mut plan.contents.entries;
+        entries.push(entries::probe(entries, self.address, self.exempt));
+        plan
+    }
+
+    /// `None` if leaving the shared layout would leave some quota out.
+    fn per_quota(&self, included: &[Coverage<'_>], address: &Address) -> Option<Plan> {
+        let was_shared = self.live.and_then(live::layout) == Some(Layout::Shared);
+        let live = self.live.filter(|_| !was_shared).map(live::quota_entries).unwrap_or_default();
+        let (entries, is_complete) =
+            per_quota::build(included, &LiveEntries::new(live), address, self.exempt);
+        let contents = Contents { entries, index: None };
+        (is_complete || !was_shared).then_some(Plan {
+            contents,
+            is_full: !is_complete,
+            lists_names: false,
+        })
+    }
+
+    fn shared(&self, included: &[Coverage<'_>], address: &Address, view: &ClusterView) -> Plan {
+        let (index, live_index) = (Some(shared::index(included)), Contents::of(self.live).index);
+        // Status writes raise the versions all the time, and are no reason to change the entries.
+        let route = match self.live.and_then(live::target) {
+            Some((_, route @ Route::Review(_))) if index == live_index => route,
+            _ => Route::Review(included.iter().map(|it| it.resource_version).max().unwrap_or(0)),
+        };
+        let built =
+            shared::build(included, view, self.exempt, &entries::client_config(address, &route));
+        let is_full = built.is_none();
+        match built.filter(|it| !it.lists_names || view.has_all_namespaces()) {
+            Some(built) => Plan {
+                contents: Contents { entries: built.entries, index },
+                is_full,
+                lists_names: built.lists_names,
+            },
+            None => {
+                let entries = self.live.map(live::quota_entries).unwrap_or_default();
+                Plan {
+                    contents: Contents { entries, index: live_index },
+                    is_full,
+                    lists_names: true,
+                }
+            }
         }
     }
 }

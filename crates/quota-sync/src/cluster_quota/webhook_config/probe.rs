@@ -1,16 +1,17 @@
-//! A dry run through the API server, which shows that the registration is in force.
+//! A dry run through the API server, which shows that the webhook configuration is in force.
 
 use std::time::{Duration, Instant};
 
+use kube::Client;
 use kube::api::{Patch, PatchParams};
 use purser_service::error_chain;
 use serde_json::json;
 
-use super::WebhookConfig;
-use super::entries::{self, PROBE_MANAGER};
+use super::entries::PROBE_MANAGER;
+use super::live::{self, WebhookConfig};
+use super::status::NotReady;
 use crate::cluster_quota::admission::probe_answer;
-use crate::cluster_quota::leader::NotReady;
-use crate::cluster_quota::{ClusterQuotas, resources};
+use crate::cluster_quota::resources;
 
 /// How long probes may fail before a quota that was ready is called not so.
 const GRACE: Duration = Duration::from_secs(5);
@@ -25,17 +26,18 @@ pub(super) struct Prober {
 
 impl Prober {
     /// Any ClusterQuota will do as the `target`.
-    pub(super) async fn probe(&mut self, shared: &ClusterQuotas, target: &str, digest: &str) {
+    pub(super) async fn probe(&mut self, client: &Client, target: &str, config: &WebhookConfig) {
+        let digest = live::probe_digest(config).unwrap_or_default();
         let params = PatchParams {
             dry_run: true,
             field_manager: Some(PROBE_MANAGER.into()),
             ..PatchParams::default()
         };
-        let quotas = resources::quotas(shared.state.client());
+        let quotas = resources::quotas(client);
         self.arrived = None;
         let why = match quotas.patch_status(target, &params, &Patch::Merge(json!({}))).await {
-            Err(kube::Error::Api(status)) if status.message.contains(&probe_answer(digest)) => {
-                (self.failing, self.arrived) = (None, Some(digest.into()));
+            Err(kube::Error::Api(status)) if status.message.contains(&probe_answer(&digest)) => {
+                (self.failing, self.arrived) = (None, Some(digest));
                 return;
             }
             Err(kube::Error::Api(status)) if status.message.contains("denied the request") => {
@@ -49,11 +51,11 @@ impl Prober {
         self.failing = Some((since, why));
     }
 
-    pub(super) fn has_arrived(&self, live: &WebhookConfig) -> bool {
-        self.arrived.is_some() && self.arrived.as_deref() == entries::probe_digest(live)
+    pub(super) fn has_arrived(&self, config: &WebhookConfig) -> bool {
+        self.arrived.is_some() && self.arrived == live::probe_digest(config)
     }
 
-    /// For a quota whose entries were in the registration that was last probed.
+    /// For a quota whose entries were in the webhook configuration that was last probed.
     pub(super) fn verdict(&self, was_proven: bool) -> Result<(), NotReady> {
         match &self.failing {
             Some((since, why)) if !was_proven || since.elapsed() > GRACE => Err(why.clone()),
@@ -63,5 +65,5 @@ impl Prober {
 }
 
 fn not_loaded() -> NotReady {
-    NotReady::new("Probing", "the API server has not loaded the webhook's registration yet")
+    NotReady::new("Probing", "the API server has not loaded the webhook configuration yet")
 }

@@ -1,31 +1,37 @@
-//! The leader's loop that keeps the certificate and the registration right, and probes them.
+//! The leader's loop that keeps the certificate and the webhook configuration right, and probes them.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook as Hook;
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::api::rbac::v1::ClusterRole;
-use kube::api::{ListParams, ObjectMeta, PostParams};
-use kube::{Api, Resource};
+use kube::ResourceExt;
+use kube::api::{ListParams, PostParams};
 use purser_controller::Cache;
+use purser_quota_core::cluster_quota::MemberStorage;
 use purser_service::error_chain;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::certs::{SECRET_NAME, WebhookCerts};
-use super::plan::{self, Wanted};
+use super::entries::{self, Entry};
+use super::live::{
+    self, HOME_ANNOTATION, LAYOUT_ANNOTATION, Layout, NAME, QUOTAS_ANNOTATION, WebhookConfig,
+};
+use super::plan::{Candidate, Contents, Plan, Planner};
 use super::probe::Prober;
-use super::{HOME_ANNOTATION, NAME, WebhookConfig, api, entries, is_disabled, other_home, remove};
-use crate::cluster_quota::ClusterQuotas;
-use crate::cluster_quota::leader::{NotReady, WebhookStatus};
+use super::settings::Settings;
+use super::status::{NotReady, Readiness, WebhookStatus};
+use super::upgrade::OldReplicas;
+use crate::cluster_quota::queues::Queues;
 use crate::cluster_quota::resources::ClusterQuota;
+use crate::cluster_quota::state::ClusterQuotas;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Until then, another installation may only be restarting.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
-/// For every API server to load a registration that was written.
+/// For every API server to load a configuration that was written.
 const LOAD_TIME: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -38,180 +44,263 @@ enum Error {
     Certificate(#[from] rcgen::Error),
 }
 
-pub(in crate::cluster_quota) async fn keep_registered(
-    shared: &ClusterQuotas,
-    standings: &WebhookStatus,
+pub(in crate::cluster_quota) async fn keep_configured(
+    quotas: &ClusterQuotas,
+    queues: &Queues,
+    settings: &Settings,
+    status: &WebhookStatus,
 ) -> Infallible {
-    let (watched, edited) = (Cache::default(), Notify::new());
+    let (watched, changed, old_replicas) = (Cache::default(), Notify::new(), OldReplicas::new());
     let selectors = ListParams::default().fields(&format!("metadata.name={NAME}"));
-    let version = |registration: WebhookConfig| registration.metadata.resource_version;
-    let registrar = WebhookConfigReconciler {
-        shared,
-        standings,
+    let version = |config: WebhookConfig| config.metadata.resource_version;
+    let reconciler = WebhookConfigReconciler {
+        quotas,
+        queues,
+        settings,
+        status,
+        old_replicas: &old_replicas,
         prober: Prober::default(),
-        next_rotation: PROBE_INTERVAL,
-        other_heard: None,
-        written_at: None,
+        memory: Memory::default(),
     };
     tokio::select! {
-        never = watched.follow(api(shared), selectors, version, |_| edited.notify_one()) => never,
-        never = registrar.run(&edited) => never,
+        never = watched.follow(settings.configs(), selectors, version, |_| changed.notify_one()) => never,
+        never = Box::pin(old_replicas.watch(settings, &changed)) => never,
+        never = reconciler.run(&changed) => never,
     }
 }
 
 struct WebhookConfigReconciler<'a> {
-    shared: &'a ClusterQuotas,
-    standings: &'a WebhookStatus,
+    quotas: &'a ClusterQuotas,
+    queues: &'a Queues,
+    settings: &'a Settings,
+    status: &'a WebhookStatus,
+    old_replicas: &'a OldReplicas,
     prober: Prober,
-    next_rotation: Duration,
-    /// When the installation whose registration it is last answered, or was first seen.
+    memory: Memory,
+}
+
+/// What one pass leaves for the next.
+#[derive(Default)]
+struct Memory {
+    next_rotation: Option<Duration>,
+    /// When the installation whose configuration it is last answered, or was first seen.
     other_heard: Option<Instant>,
     written_at: Option<Instant>,
+    lists_names: bool,
+    /// So that each is logged once.
+    last_error: String,
+    per_quota_reason: Option<String>,
 }
 
 impl WebhookConfigReconciler<'_> {
-    async fn run(mut self, edited: &Notify) -> Infallible {
-        let (mut specs, mut retry) = (self.shared.specs_changed.subscribe(), SHORTEST_PAUSE);
-        let mut last_error = String::new();
+    async fn run(mut self, changed: &Notify) -> Infallible {
+        self.old_replicas.looked().await;
+        let mut retry = SHORTEST_PAUSE;
         loop {
-            let settled = Box::pin(self.reconcile()).await.unwrap_or_else(|error| {
-                let error = error_chain(&error);
-                if std::mem::replace(&mut last_error, error.clone()) != error {
-                    tracing::warn!(error, "cannot keep the webhook registered; retrying");
-                }
-                self.standings.set_ours(self.shared, self.other_heard.is_none());
-                self.standings.fail_unproven(self.shared, NotReady::new("NotRegistered", error));
+            let began = Instant::now();
+            let is_settled = Box::pin(self.reconcile()).await.unwrap_or_else(|error| {
+                self.fail(error_chain(&error));
                 false
             });
-            retry = if settled { SHORTEST_PAUSE } else { retry.mul_f64(1.5).min(LONGEST_RETRY) };
-            let pause = if settled { PROBE_INTERVAL.min(self.next_rotation) } else { retry };
-            sleep(SHORTEST_PAUSE).await;
+            retry = if is_settled { SHORTEST_PAUSE } else { retry.mul_f64(1.5).min(LONGEST_RETRY) };
+            let settled = self.memory.next_rotation.unwrap_or(PROBE_INTERVAL).min(PROBE_INTERVAL);
+            // A pass over many quotas is slow, and must leave the thread to the calls.
+            sleep(began.elapsed().clamp(SHORTEST_PAUSE, LONGEST_RETRY)).await;
             tokio::select! {
-                _ = timeout(pause, edited.notified()) => {}
-                _ = specs.changed() => retry = SHORTEST_PAUSE,
+                _ = timeout(if is_settled { settled } else { retry }, changed.notified()) => {}
+                () = self.queues.spec_changed.notified() => retry = SHORTEST_PAUSE,
+                () = self.queues.selection_changed.notified(), if self.memory.lists_names => {}
             }
         }
+    }
+
+    /// A configuration that could not be written leaves what was in force as it was.
+    fn fail(&mut self, error: String) {
+        if std::mem::replace(&mut self.memory.last_error, error.clone()) != error {
+            tracing::warn!(error, "cannot keep the webhook configured; retrying");
+        }
+        self.set_ours(self.memory.other_heard.is_none());
+        let why = NotReady::new("NotRegistered", error);
+        self.publish(&self.quotas.all(), |it| {
+            self.status.is_proven(it).then_some(()).ok_or_else(|| why.clone())
+        });
     }
 
     /// Returns whether there is nothing left to wait for.
     async fn reconcile(&mut self) -> Result<bool, Error> {
-        let Some(quotas) = self.shared.known_quotas() else { return Ok(false) };
-        let mut live = api(self.shared).get_opt(NAME).await?;
-        if self.stands_back(&quotas, live.as_ref()).await {
+        let Some(quotas) = self.quotas.all_if_synced() else { return Ok(false) };
+        let mut config = self.settings.configs().get_opt(NAME).await?;
+        if self.stands_back(&quotas, config.as_ref()).await {
             return Ok(true);
         }
-        if live.as_ref().is_some_and(is_disabled) {
-            let why = NotReady::new(
-                "Disabled",
-                format!(
-                    "turned off by hand; delete the ValidatingWebhookConfiguration {NAME} to resume"
-                ),
+        let layout = self.choose_layout(&quotas, config.as_ref());
+        if config.as_ref().is_some_and(live::is_disabled) {
+            let message = format!(
+                "turned off by hand; delete the ValidatingWebhookConfiguration {NAME} to resume"
             );
-            self.standings.replace(self.shared, &quotas, |_| Err(why.clone()));
+            self.publish(&quotas, |_| Err(NotReady::new("Disabled", &message)));
             return Ok(true);
         }
-        let wanted = plan::wanted(self.shared, &quotas, live.as_ref());
-        let held_back = self.register(&quotas, &wanted, &mut live).await?;
-        let is_registered = |quota: &ClusterQuota| {
-            let registered = live.as_ref().map(|live| entries::of_quota(live, &quota.name));
-            registered
-                .is_some_and(|hooks| !hooks.is_empty() && wanted.get(&quota.name) == Some(&hooks))
+        let is_counted = |quota: &ClusterQuota| {
+            self.quotas.is_counted(quota)
+                && self.quotas.replica.read(|it| it.has_listed(&quota.name))
         };
-        if let Some((quota, live)) = quotas.first().zip(live.as_ref()) {
-            let digest = entries::probe_digest(live).unwrap_or_default();
-            self.prober.probe(self.shared, &quota.name, digest).await;
+        let candidates =
+            Vec::from_iter(quotas.iter().filter_map(|it| Candidate::of(it, is_counted(it))));
+        let (address, exempt) = (&self.settings.address, &*self.quotas.exempt);
+        let is_reached = config
+            .as_ref()
+            .is_some_and(|it| live::leads_to(it, address) && self.prober.has_arrived(it));
+        let planner = Planner { candidates: &candidates, live: config.as_ref(), address, exempt };
+        let Plan { contents, is_full, lists_names } =
+            self.quotas.replica.read(|it| planner.plan(layout, is_reached, it.view()));
+        self.memory.lists_names = lists_names;
+        let paused = self.apply(contents, &mut config).await?;
+
+        if let Some((quota, config)) = quotas.first().zip(config.as_ref()) {
+            self.prober.probe(&self.settings.client, &quota.name, config).await;
         }
-        self.standings.replace(self.shared, &quotas, |quota| match &held_back {
-            _ if is_registered(quota) => self.prober.verdict(self.standings.is_proven(quota)),
-            _ if !wanted.contains_key(&quota.name) => {
-                Err(NotReady::new("TooManyQuotas", "the webhook's registration has no room for it"))
+        let registered =
+            Planner { candidates: &candidates, live: config.as_ref(), address, exempt }
+                .registered();
+        let current =
+            candidates.iter().zip(registered).filter(|(_, it)| it.is_some_and(|it| it.is_current));
+        let current: HashSet<_> = current.map(|(it, _)| it.coverage.name).collect();
+        self.publish(&quotas, |quota| match &paused {
+            _ if current.contains(&*quota.name) => {
+                self.prober.verdict(self.status.is_proven(quota))
             }
+            _ if is_full => Err(NotReady::new(
+                "TooManyQuotas",
+                "the webhook configuration has no space for what it covers",
+            )),
             Some(why) => Err(why.clone()),
-            None if live.is_some() => self.prober.verdict(false).and(Err(NotReady::counting())),
+            None if config.is_some() => self.prober.verdict(false).and(Err(NotReady::counting())),
             None => Err(NotReady::counting()),
         });
-        let awaited = |quota: &Arc<ClusterQuota>| {
-            wanted.get(&quota.name).is_some_and(|hooks| !hooks.is_empty()) && !is_registered(quota)
-        };
-        Ok(held_back.is_none()
-            && !quotas.iter().any(awaited)
-            && live.as_ref().is_none_or(|live| self.prober.has_arrived(live)))
+        Ok(paused.is_none()
+            && self.memory.per_quota_reason.is_none()
+            && (is_full || current.len() == candidates.len())
+            && config.as_ref().is_none_or(|it| {
+                self.prober.has_arrived(it) && live::layout(it) != Some(Layout::PerQuota)
+            }))
     }
 
-    /// Whether the registration is that of another installation, which still answers its probe.
+    /// Also tells the ledgers, whose members must be inline for as long as the layout is per quota.
+    fn choose_layout(
+        &mut self,
+        quotas: &[Arc<ClusterQuota>],
+        config: Option<&WebhookConfig>,
+    ) -> Layout {
+        let (reason, live) =
+            (self.old_replicas.need_per_quota(config), config.and_then(live::layout));
+        if let Some(reason) = reason.as_ref().filter(|_| reason != self.memory.per_quota_reason) {
+            tracing::info!(reason, "the webhook configuration needs entries for each quota");
+        }
+        let (is_needed, is_live) = (reason.is_some(), live == Some(Layout::PerQuota));
+        self.memory.per_quota_reason = reason;
+        let storage =
+            if is_needed || is_live { MemberStorage::Inline } else { MemberStorage::Separate };
+        self.quotas.replica.update(|replica, _| replica.set_member_storage(storage));
+        let is_inline = |quota: &Arc<ClusterQuota>| {
+            !self.quotas.ledgers.latest(&quota.name).ledger.uses_member_list()
+        };
+        if is_needed && (is_live || quotas.iter().all(is_inline)) {
+            Layout::PerQuota
+        } else {
+            Layout::Shared
+        }
+    }
+
+    /// Whether the configuration is that of another installation, which still answers its probe.
     async fn stands_back(
         &mut self,
         quotas: &[Arc<ClusterQuota>],
-        live: Option<&WebhookConfig>,
+        config: Option<&WebhookConfig>,
     ) -> bool {
-        let other = live.and_then(|live| Some((live, other_home(self.shared, live)?)));
-        let Some((live, namespace)) = other else {
-            self.other_heard = None;
-            self.standings.set_ours(self.shared, true);
+        let home = config.and_then(|it| live::annotation(it, HOME_ANNOTATION));
+        let Some((config, namespace)) =
+            config.zip(home.filter(|it| *it != self.settings.namespace))
+        else {
+            self.memory.other_heard = None;
+            self.set_ours(true);
             return false;
         };
-        if self.other_heard.is_none() {
+        if self.memory.other_heard.is_none() {
             tracing::warn!(namespace, "another installation enforces the ClusterQuotas");
         }
-        if let Some((quota, digest)) = quotas.first().zip(entries::probe_digest(live)) {
-            self.prober.probe(self.shared, &quota.name, digest).await;
-            self.other_heard.take_if(|_| self.prober.has_arrived(live));
+        if let Some(quota) = quotas.first() {
+            self.prober.probe(&self.settings.client, &quota.name, config).await;
+            self.memory.other_heard.take_if(|_| self.prober.has_arrived(config));
         }
         let is_alive =
-            self.other_heard.get_or_insert_with(Instant::now).elapsed() < ABANDONED_AFTER;
-        self.standings.set_ours(self.shared, !is_alive);
+            self.memory.other_heard.get_or_insert_with(Instant::now).elapsed() < ABANDONED_AFTER;
+        self.set_ours(!is_alive);
         is_alive
     }
 
-    /// Brings the registration up to date, or returns why only its certificate was.
-    async fn register(
-        &mut self,
-        quotas: &[Arc<ClusterQuota>],
-        wanted: &Wanted,
-        live: &mut Option<WebhookConfig>,
-    ) -> Result<Option<NotReady>, Error> {
-        let is_reached = live.as_ref().is_some_and(|live| {
-            entries::leads_to(live, &self.shared.address) && self.prober.has_arrived(live)
-        });
-        let mut entries = plan::entries(self.shared, quotas, wanted, live.as_ref(), is_reached);
-        let current =
-            entries::trusting(live.as_ref().map(entries::all).unwrap_or_default().to_vec(), None);
-        let going_down = self.shared.health.lifecycle().borrow().going_down;
-        let mut held_back = None;
-        if entries != current || going_down || (entries.is_empty() && live.is_some()) {
-            (entries, held_back) = self.permitted(entries, current).await;
+    fn set_ours(&self, is_ours: bool) {
+        if self.status.set_ours(is_ours) {
+            self.quotas
+                .all()
+                .iter()
+                .for_each(|it| self.queues.statuses.add(it.name.as_str().into()));
         }
-        if !entries.is_empty() {
-            let bundle = self.keyring(&entries, live.as_ref()).await?.bundle();
-            self.write(entries::trusting(entries, Some(&bundle)), live).await?;
-        } else if let Some(registration) =
-            live.take_if(|it| held_back.is_none() || !entries::all(it).is_empty())
-        {
-            remove(self.shared, &registration).await?;
-        }
-        Ok(held_back)
     }
 
-    /// The entries that may be written now, and why if they are not those that are `wanted`.
+    fn publish(&self, quotas: &[Arc<ClusterQuota>], find: impl Fn(&ClusterQuota) -> Readiness) {
+        self.status
+            .replace(quotas, find)
+            .into_iter()
+            .for_each(|it| self.queues.statuses.add(it.into()));
+    }
+
+    /// Brings the configuration up to date, or returns why only its certificate was.
+    async fn apply(
+        &mut self,
+        mut wanted: Contents,
+        config: &mut Option<WebhookConfig>,
+    ) -> Result<Option<NotReady>, Error> {
+        let (current, mut paused) = (Contents::of(config.as_ref()), None);
+        let going_down = self.settings.health.lifecycle().borrow().going_down;
+        if wanted != current || going_down || (wanted.entries.is_empty() && config.is_some()) {
+            // The rollout that goes back to the first release cannot do without this change.
+            let is_going_back = config.as_ref().and_then(live::layout) == Some(Layout::Shared)
+                && wanted.layout() == Some(Layout::PerQuota);
+            (wanted, paused) = self.permitted(wanted, current, is_going_back).await;
+        }
+        if !wanted.entries.is_empty() {
+            let bundle = self.certs(&wanted.entries, config.as_ref()).await?.bundle();
+            self.write(wanted, &bundle, config).await?;
+        } else if let Some(config) =
+            config.take_if(|it| paused.is_none() || !live::all_entries(it).is_empty())
+        {
+            self.settings.remove(&config).await?;
+        }
+        Ok(paused)
+    }
+
+    /// What may be written now, and why if that is not what is `wanted`.
     async fn permitted(
         &self,
-        wanted: Vec<Hook>,
-        current: Vec<Hook>,
-    ) -> (Vec<Hook>, Option<NotReady>) {
-        let lifecycle = self.shared.health.look_up_lifecycle().await;
+        wanted: Contents,
+        current: Contents,
+        is_going_back: bool,
+    ) -> (Contents, Option<NotReady>) {
+        let lifecycle = self.settings.health.look_up_lifecycle().await;
         let paused = |why: &str| {
             Some(NotReady::new(
                 "RegistrationPaused",
-                format!("the webhook's registration is left alone {why}"),
+                format!("the webhook configuration is left alone {why}"),
             ))
         };
         if let Some(error) = lifecycle.error {
             (current, paused(&format!("while quota-sync cannot read its Deployment: {error}")))
         } else if lifecycle.going_down {
-            (Vec::new(), Some(NotReady::stopped()))
-        } else if lifecycle.rolling_update {
+            (Contents::default(), Some(NotReady::stopped()))
+        } else if lifecycle.rolling_update && !is_going_back {
             (current, paused("during a rolling update of quota-sync"))
-        } else if !self.shared.readiness.is_ready() {
+        } else if !self.settings.readiness.is_ready() {
             (current, paused("while quota-sync is not ready"))
         } else {
             (wanted, None)
@@ -220,78 +309,75 @@ impl WebhookConfigReconciler<'_> {
 
     async fn write(
         &mut self,
-        entries: Vec<Hook>,
-        live: &mut Option<WebhookConfig>,
+        contents: Contents,
+        bundle: &str,
+        config: &mut Option<WebhookConfig>,
     ) -> kube::Result<()> {
-        if live.as_ref().is_some_and(|live| entries::all(live) == entries) {
+        let annotations = [
+            (HOME_ANNOTATION, Some(self.settings.namespace.clone())),
+            (LAYOUT_ANNOTATION, contents.layout().map(|it| it.name().into())),
+            (QUOTAS_ANNOTATION, contents.index),
+        ];
+        let entries = entries::trusting(contents.entries, Some(bundle));
+        let is_written = |live: &WebhookConfig| {
+            live::all_entries(live) == entries
+                && annotations.iter().all(|(key, it)| live::annotation(live, key) == it.as_deref())
+        };
+        if config.as_ref().is_some_and(is_written) {
             return Ok(());
         }
-        let mut metadata = self.metadata(NAME, live.as_ref().map(|live| &live.metadata)).await?;
-        let home = self.shared.store.namespace.clone();
-        metadata.annotations.get_or_insert_default().insert(HOME_ANNOTATION.into(), home);
-        let (next, params) =
-            (WebhookConfig { metadata, webhooks: Some(entries) }, PostParams::default());
-        let written = match live {
-            Some(_) => api(self.shared).replace(NAME, &params, &next).await,
-            None => api(self.shared).create(&params, &next).await,
+        let metadata =
+            self.settings.owned_metadata(NAME, config.as_ref().map(|it| &it.metadata)).await?;
+        let mut next = WebhookConfig { metadata, webhooks: Some(entries) };
+        for (key, value) in annotations {
+            next.annotations_mut().remove(key);
+            next.annotations_mut().extend(value.map(|value| (key.into(), value)));
+        }
+        let (api, params) = (self.settings.configs(), PostParams::default());
+        let written = match config {
+            Some(_) => api.replace(NAME, &params, &next).await,
+            None => api.create(&params, &next).await,
         };
         // One that failed may have arrived all the same.
-        self.written_at = Some(Instant::now());
-        *live = Some(written?);
-        tracing::info!(name = NAME, "wrote the webhook's registration");
+        self.memory.written_at = Some(Instant::now());
+        *config = Some(written?);
+        tracing::info!(name = NAME, "wrote the webhook configuration");
         Ok(())
     }
 
     /// The stored certificates, made or rotated first if that is due.
-    async fn keyring(
+    async fn certs(
         &mut self,
-        entries: &[Hook],
-        live: Option<&WebhookConfig>,
+        entries: &[Entry],
+        config: Option<&WebhookConfig>,
     ) -> Result<WebhookCerts, Error> {
-        let ClusterQuotas { secrets, address, flags, .. } = self.shared;
+        let Settings { secrets, address, cert_rotation, .. } = self.settings;
         let secret = secrets.get_opt(SECRET_NAME).await?;
         let stored = secret.as_ref().and_then(WebhookCerts::read);
-        let is_trusted = live
+        let is_trusted = config
             .zip(stored.as_ref())
-            .is_none_or(|(live, it)| entries::all_trust(live, it.next_certificate()))
-            && self.written_at.is_none_or(|at| at.elapsed() >= LOAD_TIME);
+            .is_none_or(|(config, it)| live::all_trust(config, it.next_certificate()))
+            && self.memory.written_at.is_none_or(|at| at.elapsed() >= LOAD_TIME);
         let now = jiff::Timestamp::now().as_second().unsigned_abs();
         // Entries stay at a former address until ours has been reached.
         let mut hosts = entries::hosts(entries);
         hosts.insert(address.host());
-        let keyring = WebhookCerts::renewed(
-            stored.as_ref(),
-            &hosts,
-            flags.webhook_cert_rotation,
-            now,
-            is_trusted,
-        )?;
-        if stored.as_ref() != Some(&keyring) {
+        let certs =
+            WebhookCerts::renewed(stored.as_ref(), &hosts, *cert_rotation, now, is_trusted)?;
+        if stored.as_ref() != Some(&certs) {
             // One that someone else created is theirs to remove.
             let metadata = match &secret {
                 Some(secret) => secret.metadata.clone(),
-                None => self.metadata(SECRET_NAME, None).await?,
+                None => self.settings.owned_metadata(SECRET_NAME, None).await?,
             };
-            let next = Secret { metadata, data: Some(keyring.data()), ..Secret::default() };
+            let next = Secret { metadata, data: Some(certs.data()), ..Secret::default() };
             match secret {
                 Some(_) => secrets.replace(SECRET_NAME, &PostParams::default(), &next).await?,
                 None => secrets.create(&PostParams::default(), &next).await?,
             };
             tracing::info!(secret = SECRET_NAME, "the webhook has a new certificate");
         }
-        self.next_rotation = keyring.until_rotation(now).max(Duration::from_secs(1));
-        Ok(keyring)
-    }
-
-    /// For an object that goes with --webhook-owner.
-    async fn metadata(&self, name: &str, stored: Option<&ObjectMeta>) -> kube::Result<ObjectMeta> {
-        let mut metadata =
-            ObjectMeta { name: Some(name.into()), ..stored.cloned().unwrap_or_default() };
-        if let Some(owner) = &self.shared.flags.webhook_owner {
-            let roles = Api::<ClusterRole>::all(self.shared.state.client().clone());
-            metadata.owner_references =
-                Some(Vec::from_iter(roles.get(owner).await?.owner_ref(&())));
-        }
-        Ok(metadata)
+        self.memory.next_rotation = Some(certs.until_rotation(now).max(Duration::from_secs(1)));
+        Ok(certs)
     }
 }

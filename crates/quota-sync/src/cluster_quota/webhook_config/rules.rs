@@ -5,22 +5,23 @@ use purser_quota_core::Kind;
 use purser_quota_core::cluster_quota::UpdateTriggers;
 
 /// Updates of one resource of the core group, and a CEL condition on them.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct UpdateRule {
     pub(super) resource: &'static str,
     condition: String,
 }
 
-pub(super) fn update_rules(kind: &Kind, reach: UpdateTriggers) -> Vec<UpdateRule> {
+pub(super) fn update_rules(kind: &Kind, triggers: UpdateTriggers) -> Vec<UpdateRule> {
     let rule =
         |applies: bool, resource, condition| applies.then_some(UpdateRule { resource, condition });
     let rules = match kind.as_str() {
         "pods" => [
-            rule(reach.growth, "pods/resize", pod_grows()),
-            rule(reach.scope_change, "pods", changes("spec.activeDeadlineSeconds.hasValue()")),
+            rule(triggers.growth, "pods/resize", pod_grows()),
+            rule(triggers.scope_change, "pods", changes("spec.activeDeadlineSeconds.hasValue()")),
         ],
-        "services" => [rule(reach.growth, "services", service_grows()), None],
+        "services" => [rule(triggers.growth, "services", service_grows()), None],
         "persistentvolumeclaims" => [
-            rule(reach.growth || reach.scope_change, "persistentvolumeclaims", claim_grows()),
+            rule(triggers.growth || triggers.scope_change, "persistentvolumeclaims", claim_grows()),
             None,
         ],
         _ => [None, None],

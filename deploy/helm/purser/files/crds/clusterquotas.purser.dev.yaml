@@ -17,6 +17,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Effective")].status
+      name: Effective
+      type: string
     - jsonPath: .spec.enforcement
       name: Enforcement
       type: string
@@ -28,6 +31,10 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Effective")].message
+      name: Effect
       priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
@@ -71,6 +78,7 @@ spec:
                 - message: >-
                     each name must be one that a ResourceQuota counts, such as pods, requests.cpu,
                     requests.example.com/gpu or count/jobs.batch
+                  messageExpression: "'%s: each name must be one that a ResourceQuota counts, such as pods, requests.cpu, requests.example.com/gpu or count/jobs.batch'.format([self.filter(name, !(name.matches('^(((requests|limits)[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9A-Za-z]+|requests[.]storage|pods|services([.](nodeports|loadbalancers))?|configmaps|secrets|persistentvolumeclaims|replicationcontrollers|resourcequotas|count/[a-z0-9][-a-z0-9.]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+|[-a-z0-9.]+[.](storageclass[.]storage[.]k8s[.]io/(requests[.]storage|persistentvolumeclaims)|deviceclass[.]resource[.]k8s[.]io/devices))$')))[0]])"
                   rule: >-
                     self.all(name,
                     name.matches('^(((requests|limits)[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9A-Za-z]+|requests[.]storage|pods|services([.](nodeports|loadbalancers))?|configmaps|secrets|persistentvolumeclaims|replicationcontrollers|resourcequotas|count/[a-z0-9][-a-z0-9.]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+|[-a-z0-9.]+[.](storageclass[.]storage[.]k8s[.]io/(requests[.]storage|persistentvolumeclaims)|deviceclass[.]resource[.]k8s[.]io/devices))$'))
@@ -122,6 +130,7 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: each key must be a label name, such as team or example.com/team
+                      messageExpression: "'%s: each key must be a label name, such as team or example.com/team'.format([self.filter(name, !(name.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && !name.matches('^[^/]{254}')))[0]])"
                       rule: >-
                         self.all(key,
                         key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
@@ -202,17 +211,22 @@ spec:
                 size(self.namespaceSelector.matchLabels) > 0 || has(self.namespaceSelector.matchExpressions) &&
                 size(self.namespaceSelector.matchExpressions) > 0))
             - message: with a scope of pods, each name must count pods or their resources
+              messageExpression: "'%s: with a scope of pods, each name must count pods or their resources'.format([self.hard.filter(name, !(name.matches('^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$')))[0]])"
               rule: "!(has(self.scopes) && self.scopes.exists(it, it != 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName != 'VolumeAttributesClass')) || self.hard.all(name, name.matches('^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$'))"
             - message: with the scope BestEffort, only pods can be counted
+              messageExpression: "'%s: with the scope BestEffort, only pods can be counted'.format([self.hard.filter(name, !(name.matches('^((count/)?pods)$')))[0]])"
               rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'BestEffort') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'BestEffort')) || self.hard.all(name, name.matches('^((count/)?pods)$'))"
             - message: >-
                 with the scope VolumeAttributesClass, each name must count claims or their
                 storage
+              messageExpression: "'%s: with the scope VolumeAttributesClass, each name must count claims or their storage'.format([self.hard.filter(name, !(name.matches('^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$')))[0]])"
               rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'VolumeAttributesClass')) || self.hard.all(name, name.matches('^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$'))"
           status:
             properties:
               conditions:
-                description: Ready is True while this generation of the spec is being enforced.
+                description: |-
+                  Ready is True while this generation of the spec is being enforced. Effective is False while it
+                  selects no namespace, or limits a resource that the cluster does not have.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -271,6 +285,13 @@ spec:
                 description: How many namespaces are counted.
                 format: int64
                 type: integer
+              reserved:
+                additionalProperties:
+                  type: string
+                description: >-
+                  What is held for requests that were admitted and are not counted yet. Admission
+                  adds it to used.
+                type: object
               summary:
                 description: Used and hard on one line.
                 type: string

@@ -23,6 +23,9 @@ spec:
     - jsonPath: .status.summary
       name: All namespaces
       type: string
+    - jsonPath: .status.updatedAt
+      name: Updated
+      type: date
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -44,16 +47,32 @@ spec:
                   type: string
                 description: The limits on all of the namespaces together.
                 type: object
+              reserved:
+                additionalProperties:
+                  type: string
+                description: What is held in all of the namespaces for requests that are not counted yet.
+                type: object
               share:
                 additionalProperties:
                   type: string
                 description: What this namespace uses.
+                type: object
+              shareReserved:
+                additionalProperties:
+                  type: string
+                description: What is held in this namespace for requests that are not counted yet.
                 type: object
               shareSummary:
                 description: The share on one line.
                 type: string
               summary:
                 description: Used and hard on one line.
+                type: string
+              updatedAt:
+                description: >-
+                  When these figures were written. The totals are refreshed less often than the
+                  share.
+                format: date-time
                 type: string
               used:
                 additionalProperties:

@@ -1,0 +1,254 @@
+//! What one quota admits, and what it says when it does not.
+
+use serde_json::json;
+
+use super::*;
+use crate::Fault;
+use crate::testing::{object, q, timestamp};
+
+const SEE_SHARE: &str = "; see `kubectl get clusterquotashare team -n a`";
+
+#[test]
+fn a_pod_that_is_marked_and_not_yet_removed_is_charged_for_5_s() {
+    let mut team = Team::new(json!({"hard": {"pods": 1}}));
+    let metadata = json!({"namespace": "a", "name": "marked", "deletionTimestamp": timestamp(0), "deletionGracePeriodSeconds": 0});
+    team.show("pods", Update::Applied(object("pods", &json!({"metadata": metadata}))));
+    for (millis, admitted) in [(0, 0), (4000, 0), (1000, 1)] {
+        team.wait(millis);
+        assert_eq!(team.admitted("a", 0..1), admitted, "at {} ms", team.millis);
+    }
+}
+
+#[test]
+fn a_refusal_names_only_what_is_exceeded_and_tells_used_from_reserved() {
+    let mut team = Team::new(json!({"hard": {"cpu": "3500m", "pods": 5}}));
+    team.store(&Pod::new("b", "old", 2));
+    assert_eq!(
+        team.refusal(Pod::new("a", "new", 2).create()),
+        format!(
+            "exceeded quota: team, requested: cpu=2, used: cpu=2, limited: cpu=3500m{SEE_SHARE}"
+        )
+    );
+    assert!(team.admits(&Pod::new("b", "never-stored", 1)));
+    team.wait(10_000);
+    assert_eq!(
+        team.refusal(Pod::new("a", "new", 1).create()),
+        format!(
+            "exceeded quota: team, requested: cpu=1, used: cpu=2, limited: cpu=3500m, reserved: cpu=1 \
+             (for admitted requests that were not stored; returns within 32s){SEE_SHARE}"
+        )
+    );
+}
+
+#[test]
+fn a_pod_must_give_each_limited_value_unless_it_is_out_of_scope() {
+    let hard = json!({"limits.cpu": 9, "memory": "1Gi", "requests.cpu": 9});
+    let pod = Pod::new("a", "new", 1);
+    assert_eq!(
+        Team::new(json!({"hard": hard})).refusal(pod.create()),
+        format!("failed quota: team: must specify limits.cpu for: app; memory for: app{SEE_SHARE}")
+    );
+    let mut scoped = Team::new(json!({"hard": hard, "scopes": ["Terminating"]}));
+    assert!(scoped.admits(&pod) && scoped.ledger().reservations.is_empty());
+}
+
+#[test]
+fn an_update_pays_for_its_increase_until_a_later_version_is_counted() {
+    let mut team = Team::new(json!({"hard": {"cpu": 5}}));
+    let old = Pod::new("a", "web", 3);
+    team.store(&old);
+    let resized = |cpu| Pod { cpu, ..old.clone() }.request(&format!("to-{cpu}"), Some(&old));
+    assert!(resized(2).adds_nothing() && !resized(4).adds_nothing());
+    assert!(team.refusal(resized(6)).contains("requested: cpu=3, used: cpu=3"));
+    assert_eq!(team.call(resized(5)).0.answer, Answer::Admit(Vec::new()));
+    team.wait(1000);
+    assert_eq!(team.ledger().reserved("cpu"), q("2"));
+    team.store(&Pod { cpu: 5, version: 2, ..old });
+    assert_eq!((team.ledger().used["cpu"], team.ledger().reservations.len()), (q("5"), 0));
+}
+
+#[test]
+fn a_warning_quota_reserves_what_it_would_refuse_and_never_waits() {
+    let mut team = Team::new(json!({"hard": {"pods": 4}, "enforcement": "Warn"}));
+    let calls = (0..6).map(|name| team.call(Pod::new("a", name, 1).of("web").create()));
+    let warned =
+        Vec::from_iter(calls.map(|(it, took)| (it.answer != Answer::Admit(Vec::new()), took)));
+    assert_eq!(warned, [false, false, false, false, true, true].map(|it| (it, 0)));
+    assert_eq!(team.ledger().reserved("pods"), q("6"));
+}
+
+#[test]
+fn a_stuck_workload_holds_two_pods_and_is_then_answered_at_once() {
+    let mut team = Team::new(json!({"hard": {"cpu": 64}}));
+    let pod = |name| Pod::new("a", name, 2).of("stuck");
+    let retries = Vec::from_iter((0..5).map(|name| team.call(pod(name).create())));
+    assert_eq!(Vec::from_iter(retries.iter().map(|it| it.1)), [0, 0, 260, 0, 0]);
+    let words = "failed quota: team: requests admitted for this workload have not been stored, so a later \
+        check may be refusing them; requests: 2, reserved: cpu=4 (returns within 41s)";
+    assert_eq!(retries[4].0.answer, Answer::Refuse(format!("{words}{SEE_SHARE}")));
+    assert_eq!(team.ledger().reserved("cpu"), q("4"));
+
+    // Beside it, the next one is found out sooner, and an honest one is not held up.
+    let took = (5..8).map(|name| team.call(pod(name).of("next").create()).1);
+    assert_eq!(Vec::from_iter(took), [0, 0, 30]);
+    assert_eq!(team.call(pod(8).of("honest").create()).0.answer, Answer::Admit(Vec::new()));
+}
+
+#[test]
+fn a_batch_of_any_size_waits_for_one_of_its_pods_only() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    let pods = Vec::from_iter((0..64).map(|name| Pod::new("a", name, 1).of("web")));
+    let mut calls = Vec::from_iter(pods.iter().map(|pod| team.begin(pod.create())));
+    calls.retain_mut(|call| team.advance(call, "a").is_none());
+    assert_eq!(calls.len(), 62);
+    team.millis += 5;
+    team.store(&pods[0]);
+    for call in &mut calls {
+        assert_eq!(team.advance(call, "a").unwrap().answer, Answer::Admit(Vec::new()));
+    }
+}
+
+#[test]
+fn a_watch_that_is_behind_does_not_make_a_workload_stuck() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    for name in 0..10 {
+        let pod = Pod::new("a", name, 1).of("web");
+        assert!(team.admits(&pod), "{name}");
+        team.pods.push(pod);
+        team.wait(1000);
+    }
+}
+
+#[test]
+fn a_slow_webhook_beside_ours_does_not_make_a_workload_stuck() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    let pod = |name| Pod::new("a", name, 1).of("web");
+    assert!(team.admits(&pod(0)));
+    team.wait(2000);
+    team.store(&pod(0));
+    for name in 1..5 {
+        let (decision, took) = team.call(pod(name).create());
+        assert!(
+            decision.answer == Answer::Admit(Vec::new()) && took < 1000,
+            "{decision:?} in {took} ms"
+        );
+    }
+}
+
+#[test]
+fn retries_of_one_name_hold_one_pod_and_a_bounded_part_of_the_ledger() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    let mut retry = |uid: &u32| {
+        team.wait(1000);
+        team.admits(&Pod { uid: uid.to_string(), ..Pod::new("a", "web-0", 1).of("web") })
+    };
+    assert_eq!((0..30).filter(&mut retry).count(), admit::MAX_OVERDUE_RETRIES);
+    assert_eq!(team.ledger().reserved("pods"), q("1"));
+}
+
+#[test]
+fn a_namespace_holds_half_of_what_remains_and_is_then_refused_at_once() {
+    let mut team = Team::new(json!({"hard": {"pods": 10}}));
+    assert_eq!(team.admitted("a", 0..6), 5);
+    let (decision, took) = team.call(Pod::new("a", 6, 1).create());
+    assert!(
+        matches!(&decision.answer, Answer::Refuse(it) if it.contains("in this namespace"))
+            && took == 0
+    );
+    assert_eq!(team.admitted("b", 0..1), 1);
+}
+
+#[test]
+fn an_honest_burst_in_one_namespace_fills_the_quota() {
+    let mut team = Team::new(json!({"hard": {"pods": 10}}));
+    let pods = (0..80).map(|name| Pod::new("a", name, 1));
+    let mut calls = Vec::from_iter(pods.map(|pod| (team.begin(pod.create()), pod)));
+    for _ in 0..3 {
+        let mut admitted = Vec::new();
+        calls.retain_mut(|(call, pod)| {
+            let decision = team.advance(call, "a");
+            admitted.extend(
+                decision
+                    .iter()
+                    .filter(|it| matches!(it.answer, Answer::Admit(_)))
+                    .map(|_| pod.clone()),
+            );
+            decision.is_none()
+        });
+        team.millis += 5;
+        admitted.iter().for_each(|pod| team.store(pod));
+    }
+    assert_eq!((team.pods.len(), calls.len()), (10, 0));
+}
+
+#[test]
+fn a_retry_loop_that_goes_on_holds_the_last_pod_ever_more_seldom() {
+    let (mut team, mut held) = (Team::new(json!({"hard": {"pods": 1}})), 0);
+    for round in 0..360 {
+        team.admitted("a", round..round + 1);
+        held += team.ledger().reservations.len();
+        team.wait(10_000);
+    }
+    assert!(held > 0 && held * 6 < 360, "it held the pod in {held} of 360 rounds");
+}
+
+#[test]
+fn one_small_leak_holds_up_no_request_that_leaves_something() {
+    let admits = |cpu| {
+        let mut team = Team::new(json!({"hard": {"cpu": 80}}));
+        assert_eq!(team.admitted("a", 0..1), 1);
+        team.admits(&Pod::new("a", "large", cpu))
+    };
+    assert_eq!([78, 79].map(admits), [true, false]);
+}
+
+#[test]
+fn a_stalled_kind_stops_only_its_own_names() {
+    let mut team = Team::new(json!({"hard": {"pods": 9, "secrets": 9}}));
+    team.show("secrets", Update::Failed(Fault { cause: "forbidden", message: String::new() }));
+    let secret = |name: &str| {
+        let secret = json!({"metadata": {"namespace": "a", "name": name, "uid": name}});
+        request(name, "secrets", "a", &secret.to_string(), None).unwrap()
+    };
+    assert_eq!(team.call(secret("one")).0.answer, Answer::Admit(Vec::new()));
+
+    team.select(["c"], &["team"]);
+    team.wait(1000);
+    assert_eq!(team.refusal(secret("two")), "status unknown for quota: team, resources: secrets");
+    assert_eq!(team.admitted("c", 0..1), 1);
+}
+
+#[test]
+fn every_field_of_a_review_is_bounded() {
+    let long = "x".repeat(1 << 20);
+    let pod = Pod::new("a", "new", 1);
+    let many = Value::from_iter((0..201).map(|number| (format!("example.com/r{number}"), "1")));
+    let with_spec = |spec: Value| json!({"metadata": {"uid": "u"}, "spec": spec}).to_string();
+    for (call, kind, namespace, object, cause) in [
+        (&*long, "pods", "a", pod.json(), "the review's uid"),
+        ("", "pods", "a", pod.json(), "the review's uid"),
+        ("call", &long, "a", pod.json(), "the resource's name"),
+        ("call", "pods", &long, pod.json(), "no valid namespace"),
+        ("call", "pods", "../x", pod.json(), "no valid namespace"),
+        ("call", "pods", "a", Pod { uid: long.clone(), ..pod.clone() }.json(), "the object's uid"),
+        (
+            "call",
+            "pods",
+            "a",
+            Pod { name: long.clone(), ..pod.clone() }.json(),
+            "at most 253 bytes",
+        ),
+        ("call", "pods", "a", with_spec(json!({"priorityClassName": long})), "over 16 KiB"),
+        (
+            "call",
+            "pods",
+            "a",
+            with_spec(json!({"containers": [{"resources": {"requests": many}}]})),
+            "over 200",
+        ),
+        ("call", "pods", "a", "{".repeat(2 << 20), "too many parts"),
+    ] {
+        let error = request(call, kind, namespace, &object, None).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}

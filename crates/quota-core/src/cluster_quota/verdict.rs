@@ -1,0 +1,135 @@
+//! What one quota says about one request, and the words for it.
+
+use std::time::Duration;
+
+use super::limits::{Amounts, spell};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// The request adds nothing to this quota.
+    Free,
+    Admit,
+    /// Admitted by a quota that only warns.
+    Warn(Refusal),
+    Refuse(Refusal),
+    /// Ask again when the ledger or the watches have moved.
+    Wait(Delay),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Refusal {
+    Exceeded(Box<Excess>),
+    /// Limited names, each with the containers that give no value for it.
+    Unspecified(Vec<(String, Vec<String>)>),
+    /// Earlier requests were admitted, and their objects have not appeared.
+    Unconfirmed(Box<Unconfirmed>),
+    /// The request waited for too long.
+    Delayed(Delay),
+}
+
+/// The names that a request would take past their limits.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Excess {
+    pub(super) requested: Amounts,
+    pub(super) used: Amounts,
+    pub(super) limited: Amounts,
+    /// Held for objects that have not appeared. Zeros are left out.
+    pub(super) reserved: Amounts,
+    /// When the last of those reservations expires.
+    pub(super) returns_in: Duration,
+}
+
+/// The overdue reservations that keep a workload or a namespace from making more.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unconfirmed {
+    /// They are those of the request's own workload, and not of its whole namespace.
+    pub(super) of_workload: bool,
+    pub(super) count: usize,
+    pub(super) reserved: Amounts,
+    pub(super) returns_in: Duration,
+    /// The name and uid of the latest. If that object exists, the watch is only behind.
+    pub(super) latest: Option<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Delay {
+    /// The objects of the namespace are not in the total.
+    NotCounted,
+    /// The usage of these names is not known.
+    Unknown(Vec<String>),
+    /// The answer depends on whether the objects of other requests appear.
+    InFlight,
+    /// The ledger has no space for another reservation.
+    LedgerFull,
+}
+
+impl Refusal {
+    /// For a ClusterQuota: the stock words, what is reserved, and where a tenant can see more.
+    pub fn message(&self, quota: &str, namespace: &str) -> String {
+        let (words, share) =
+            (self.stock_message(quota, namespace), "kubectl get clusterquotashare");
+        match self {
+            Self::Exceeded(excess) if !excess.reserved.is_empty() => format!(
+                "{words}, reserved: {} (for admitted requests that were not stored; returns within \
+                 {}s); see `{share} {quota} -n {namespace}`",
+                spell(&excess.reserved),
+                seconds(excess.returns_in)
+            ),
+            Self::Delayed(_) => words,
+            _ => format!("{words}; see `{share} {quota} -n {namespace}`"),
+        }
+    }
+
+    /// In the words of the stock admission plugin, where it has any.
+    pub(super) fn stock_message(&self, quota: &str, namespace: &str) -> String {
+        match self {
+            Self::Exceeded(it) => {
+                let [requested, used, limited] = [&it.requested, &it.used, &it.limited].map(spell);
+                format!(
+                    "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: {limited}"
+                )
+            }
+            Self::Unspecified(omissions) => {
+                let each =
+                    omissions.iter().map(|(name, it)| format!("{name} for: {}", it.join(",")));
+                format!("failed quota: {quota}: must specify {}", Vec::from_iter(each).join("; "))
+            }
+            Self::Unconfirmed(it) => format!(
+                "failed quota: {quota}: requests admitted {} have not been stored, so a later check \
+                 may be refusing them; requests: {}, reserved: {} (returns within {}s)",
+                if it.of_workload { "for this workload" } else { "in this namespace" },
+                it.count,
+                spell(&it.reserved),
+                seconds(it.returns_in)
+            ),
+            Self::Delayed(Delay::Unknown(names)) => {
+                format!("status unknown for quota: {quota}, resources: {}", names.join(","))
+            }
+            Self::Delayed(Delay::NotCounted) => format!(
+                "status unknown for quota: {quota}, namespace {namespace} has not been counted yet"
+            ),
+            Self::Delayed(Delay::InFlight | Delay::LedgerFull) => {
+                format!(
+                    "failed quota: {quota}: too many admitted requests have not been counted yet"
+                )
+            }
+        }
+    }
+
+    /// One word, fit to be a label.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::Exceeded(_) => "exceeded",
+            Self::Unspecified(_) => "unspecified",
+            Self::Delayed(Delay::NotCounted | Delay::Unknown(_)) => "uncounted",
+            Self::Unconfirmed(_) | Self::Delayed(_) => "unconfirmed",
+        }
+    }
+}
+
+/// Rounded up, with a second for the leader to notice the expiry.
+fn seconds(duration: Duration) -> u64 {
+    duration.as_secs() + 2
+}

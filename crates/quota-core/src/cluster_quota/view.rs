@@ -1,0 +1,90 @@
+//! What one replica's watches show of the cluster. Any of it may be out of date, so it guides
+//! decisions and never replaces the ledger.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::arrivals::Arrivals;
+use super::limits::{Amounts, Limits};
+use super::resource_quota::ResourceQuotaStatus;
+use super::selection::{Namespace, Selection};
+use super::selector::Selector;
+use super::watch_progress::WatchProgress;
+use crate::{Kind, KindState, Measure, Subscription};
+
+/// One generation of a ClusterQuota.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QuotaSpec {
+    pub generation: i64,
+    /// Without the exempt namespaces.
+    pub selector: Selector,
+    pub limits: Arc<Limits>,
+    /// It has had a ledger. A quota that has not is not enforced yet; one that has lost it refuses.
+    pub was_counted: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct WatchedQuota {
+    pub(super) spec: QuotaSpec,
+    pub(super) measures: BTreeMap<String, Measure>,
+}
+
+impl WatchedQuota {
+    pub(super) fn counts(&self, kind: &Kind) -> bool {
+        self.measures.values().any(|measure| measure.kind() == kind)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct ClusterView {
+    pub(super) quotas: HashMap<Arc<str>, WatchedQuota>,
+    pub(super) selection: Selection,
+    pub(super) has_all_namespaces: bool,
+    pub(super) objects: WatchProgress,
+    pub(super) arrivals: Arrivals,
+    /// By namespace.
+    pub(super) resource_quotas: HashMap<Arc<str>, Vec<ResourceQuotaStatus>>,
+}
+
+impl ClusterView {
+    /// The watches of objects that are needed. Updates from any other are ignored.
+    pub fn subscriptions(&self) -> Vec<Subscription> {
+        self.objects.inventory.subscriptions().cloned().collect()
+    }
+
+    pub fn state(&self, kind: &Kind) -> Option<&KindState> {
+        self.objects.inventory.state(kind)
+    }
+
+    /// Whether the first list of namespaces has ended.
+    pub fn has_all_namespaces(&self) -> bool {
+        self.has_all_namespaces
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        self.selection.namespace(name)
+    }
+
+    /// The namespaces that a quota selects, in order.
+    pub fn selected(&self, quota: &str) -> impl ExactSizeIterator<Item = &str> {
+        self.selection.namespaces_of(quota).iter().map(|name| &**name)
+    }
+
+    pub fn selects(&self, quota: &str, namespace: &str) -> bool {
+        self.selection.namespaces_of(quota).contains(namespace)
+    }
+
+    /// What one namespace uses of a quota. A name whose usage is unknown is absent.
+    pub fn share(&self, quota: &str, namespace: &str) -> Amounts {
+        let Some(quota) = self.quotas.get(quota) else { return Amounts::new() };
+        let amount = |(name, measure): (&String, &Measure)| {
+            let amount = self.objects.inventory.counted(namespace, measure)?;
+            Some((name.clone(), amount.spelt_like(quota.spec.limits.hard[name])))
+        };
+        quota.measures.iter().filter_map(amount).collect()
+    }
+
+    pub(super) fn resource_quotas_in(&self, namespace: &str) -> &[ResourceQuotaStatus] {
+        self.resource_quotas.get(namespace).map_or(&[], Vec::as_slice)
+    }
+}

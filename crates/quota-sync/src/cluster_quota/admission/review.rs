@@ -1,0 +1,104 @@
+//! The AdmissionReview that comes, and the one that goes back.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use purser_quota_core::cluster_quota::{Answer, Request, Review};
+use purser_quota_core::{DecodeError, Kind};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+/// Far more than a uid, a kind or an API group has.
+const MAX_FIELD_BYTES: usize = 400;
+
+#[derive(Deserialize)]
+struct AdmissionReview<'a> {
+    #[serde(borrow)]
+    request: AdmissionRequest<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AdmissionRequest<'a> {
+    uid: String,
+    #[serde(default)]
+    kind: ObjectKind,
+    resource: GroupResource,
+    #[serde(default)]
+    namespace: String,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ObjectKind {
+    pub(super) group: String,
+    pub(super) version: String,
+    pub(super) kind: String,
+}
+
+#[derive(Deserialize)]
+struct GroupResource {
+    #[serde(default)]
+    group: String,
+    resource: String,
+}
+
+/// What is kept of a review while it is decided.
+pub(super) struct Received {
+    pub(super) uid: String,
+    pub(super) kind: ObjectKind,
+    /// `None` if it has no object, and so adds nothing.
+    pub(super) request: Option<Result<Request, DecodeError>>,
+}
+
+/// An error is for the body of a 400.
+pub(super) fn parse(body: Vec<u8>) -> Result<Received, String> {
+    // An object's `managedFields` may hold any bytes.
+    let body = String::from_utf8_lossy(&body);
+    let AdmissionReview { request } = serde_json::from_str(&body).map_err(|error| {
+        // The error's own text may quote a Secret.
+        format!("not an AdmissionReview, at line {}, column {}", error.line(), error.column())
+    })?;
+    let AdmissionRequest { uid, kind, resource, namespace, object, old_object, dry_run } = request;
+    if [&uid, &kind.group, &kind.version, &kind.kind].iter().any(|it| it.len() > MAX_FIELD_BYTES) {
+        return Err(format!("the review's uid or kind has over {MAX_FIELD_BYTES} bytes"));
+    }
+    let request = object.map(|object| {
+        let review = Review {
+            call: &uid,
+            kind: Kind::new(&resource.group, &resource.resource),
+            namespace: &namespace,
+            object: object.get(),
+            old_object: old_object.map(RawValue::get),
+            dry_run,
+        };
+        Request::new(review, jiff::Timestamp::now().as_second())
+    });
+    Ok(Received { uid, kind, request })
+}
+
+pub(super) fn respond(uid: &str, answer: Answer) -> Response {
+    let refusal = |code: u16, reason: &str, message: String| {
+        let status =
+            json!({"status": "Failure", "code": code, "reason": reason, "message": message});
+        json!({"uid": uid, "allowed": false, "status": status})
+    };
+    let response = match answer {
+        Answer::Admit(warnings) => json!({"uid": uid, "allowed": true, "warnings": warnings}),
+        Answer::Refuse(message) => refusal(403, "Forbidden", message),
+        Answer::AlreadyExists(message) => refusal(409, "AlreadyExists", message),
+        Answer::Fail(message) => refusal(500, "InternalError", message),
+        Answer::Unknown(message) => {
+            return (StatusCode::INTERNAL_SERVER_ERROR, message).into_response();
+        }
+    };
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+        .into_response()
+}

@@ -1,0 +1,43 @@
+//! The paths at which the API server calls the webhook.
+
+/// The last two segments of a path. `--webhook-url` may put more before them.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::cluster_quota) enum Route {
+    /// Decide for all quotas, knowing at least those up to this resourceVersion.
+    Review(u64),
+    /// The same, in a webhook configuration that has entries for each quota.
+    Quota(String),
+    /// Answer the probe with this digest.
+    Probe(String),
+}
+
+impl Route {
+    pub(in crate::cluster_quota) fn parse(path: &str) -> Option<Self> {
+        let mut segments = path.rsplit('/');
+        match (segments.next()?, segments.next()?) {
+            (version, "review") => version.parse().ok().map(Self::Review),
+            (quota, "quotas") if is_name(quota) => Some(Self::Quota(quota.into())),
+            (digest, "probe") => Some(Self::Probe(digest.into())),
+            _ => None,
+        }
+    }
+
+    pub(in crate::cluster_quota) fn path(&self) -> String {
+        match self {
+            Self::Review(version) => format!("/review/{version}"),
+            Self::Quota(quota) => format!("/quotas/{quota}"),
+            Self::Probe(digest) => format!("/probe/{digest}"),
+        }
+    }
+}
+
+/// What the prober looks for in the API server's answer.
+pub(in crate::cluster_quota) fn probe_answer(digest: &str) -> String {
+    format!("the probe {digest} has arrived")
+}
+
+/// It goes into the path of a request to the API server.
+fn is_name(name: &str) -> bool {
+    let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-');
+    name.len() <= 63 && name.starts_with(char::is_alphanumeric) && name.bytes().all(plain)
+}

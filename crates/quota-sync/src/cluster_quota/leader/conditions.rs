@@ -1,0 +1,151 @@
+//! The Ready and Effective conditions of a ClusterQuota.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use purser_quota_core::cluster_quota::{ClusterView, Limits, MAX_NAMESPACES};
+use purser_quota_core::{KindState, Measure};
+
+use super::nodes::NodeResources;
+use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, READY};
+use crate::cluster_quota::state::ClusterQuotas;
+use crate::cluster_quota::webhook_config::{NotReady, WebhookStatus};
+
+/// `None` while a new leader cannot tell.
+pub(super) fn ready(
+    quotas: &ClusterQuotas,
+    quota: &ClusterQuota,
+    webhook: &WebhookStatus,
+) -> Option<Condition> {
+    Some(match readiness(quotas, quota, webhook)? {
+        Ok(()) => condition(quota, READY, "True", "Enforcing", "the webhook is in force".into()),
+        Err(why) => not_ready(quota, why),
+    })
+}
+
+pub(super) fn not_ready(quota: &ClusterQuota, NotReady { reason, message }: NotReady) -> Condition {
+    condition(quota, READY, "False", reason, message)
+}
+
+fn readiness(
+    quotas: &ClusterQuotas,
+    quota: &ClusterQuota,
+    webhook: &WebhookStatus,
+) -> Option<Result<(), NotReady>> {
+    let limits = match &quota.spec {
+        Ok(spec) => &spec.limits,
+        Err(error) => return Some(Err(NotReady::new("InvalidSpec", error))),
+    };
+    if let Err(why) = quotas.replica.read(|it| check_countable(it.view(), &quota.name, limits)) {
+        return Some(Err(why));
+    }
+    let ledger = quotas.ledgers.latest(&quota.name).ledger;
+    let has_all_names = limits.measures().keys().all(|name| ledger.used().contains_key(name));
+    // A namespace that joins later waits by itself, and the quota stays ready.
+    let has_all_namespaces = || {
+        quota.is_ready()
+            || quotas
+                .replica
+                .read(|it| it.view().selected(&quota.name).all(|it| ledger.has_member(it)))
+    };
+    if !(quotas.is_counted(quota) && has_all_names && has_all_namespaces()) {
+        return Some(Err(NotReady::counting()));
+    }
+    webhook.get(quota).or_else(|| (!quota.is_ready()).then(|| Err(NotReady::counting())))
+}
+
+fn check_countable(view: &ClusterView, quota: &str, limits: &Limits) -> Result<(), NotReady> {
+    let measures = limits.measures();
+    if measures.is_empty() {
+        return Err(NotReady::new("InvalidSpec", "nothing counts any name in hard"));
+    }
+    if view.selected(quota).len() > MAX_NAMESPACES {
+        let message = format!("namespaces beyond the first {MAX_NAMESPACES} are refused");
+        return Err(NotReady::new("TooManyNamespaces", message));
+    }
+    measures.values().map(Measure::kind).try_for_each(|kind| match view.state(kind) {
+        Some(KindState::Stalled(fault)) => {
+            Err(NotReady::new("KindStalled", format!("cannot count {kind}: {}", fault.message)))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// `None` while something is still being listed, or for an invalid spec.
+pub(super) fn effective(
+    quotas: &ClusterQuotas,
+    quota: &ClusterQuota,
+    nodes: &NodeResources,
+) -> Option<Condition> {
+    let (limits, used) =
+        (quota.limits()?, quotas.ledgers.latest(&quota.name).ledger.used().clone());
+    let (selects_none, mut unknown) = quotas.replica.read(|replica| {
+        let view = Some(replica.view()).filter(|it| it.has_all_namespaces())?;
+        Some((view.selected(&quota.name).len() == 0, names_of_no_kind(view, limits)?))
+    })?;
+    let mut unreadable = None;
+    // What pods are using is no misspelling, even while its Nodes are scaled to zero.
+    let unused = |(name, _): &(String, String)| !used.get(name).is_some_and(|it| it.is_positive());
+    for (name, resource) in limits.node_resources().into_iter().filter(unused) {
+        match nodes.has(&resource)? {
+            Ok(true) => {}
+            Ok(false) => unknown.push(format!("{name} limits nothing: no Node has {resource}")),
+            Err(error) => {
+                unreadable = Some(format!("cannot tell whether a Node has {resource}: {error}"))
+            }
+        }
+    }
+    let (status, reason, message) = if selects_none {
+        unknown.insert(0, "its selector matches no namespace that is not exempt".into());
+        ("False", "NoNamespaces", unknown.join("; "))
+    } else if !unknown.is_empty() {
+        ("False", "UnknownResource", unknown.join("; "))
+    } else if let Some(message) = unreadable {
+        ("Unknown", "NodesUnreadable", message)
+    } else {
+        ("True", "Limiting", "it selects namespaces, and the cluster has each resource".into())
+    };
+    Some(condition(quota, EFFECTIVE, status, reason, format!("{message:.4000}")))
+}
+
+/// A sentence for each. `None` while a kind is being listed.
+fn names_of_no_kind(view: &ClusterView, limits: &Limits) -> Option<Vec<String>> {
+    let (measures, mut unknown) = (limits.measures(), Vec::new());
+    for name in limits.hard.keys() {
+        let Some(kind) = measures.get(name).map(Measure::kind) else {
+            unknown.push(format!("{name} limits nothing: no quota counts it"));
+            continue;
+        };
+        match view.state(kind)? {
+            KindState::Loading => return None,
+            KindState::NotServed if kind.group().is_empty() => unknown.push(format!(
+                "{name} limits nothing: the core API group has no such namespaced kind; name the \
+                 group, as in count/deployments.apps"
+            )),
+            KindState::NotServed => {
+                unknown.push(format!(
+                    "{name} limits nothing: the cluster has no namespaced kind {kind}"
+                ));
+            }
+            KindState::Synced | KindState::Stalled(_) => {}
+        }
+    }
+    Some(unknown)
+}
+
+fn condition(
+    quota: &ClusterQuota,
+    type_: &str,
+    status: &str,
+    reason: &str,
+    message: String,
+) -> Condition {
+    let unchanged = quota.condition(type_).filter(|it| it.status == status);
+    Condition {
+        type_: type_.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        observed_generation: Some(quota.generation),
+        last_transition_time: unchanged
+            .map_or_else(|| Time(jiff::Timestamp::now()), |it| it.last_transition_time.clone()),
+    }
+}

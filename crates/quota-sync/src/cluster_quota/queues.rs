@@ -1,0 +1,50 @@
+//! The leader's work, as the watches hand it over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use purser_controller::Queue;
+use purser_quota_core::ObjectKey;
+use purser_quota_core::cluster_quota::ConsistentList;
+use purser_service::metrics::Metrics;
+use tokio::sync::Notify;
+
+/// Usage is published this long after it changes, so that a busy quota costs the API server little.
+pub(super) const USAGE_DELAY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum ShareTask {
+    /// Make, change or delete the share of one namespace in one quota.
+    Sync(ObjectKey),
+    /// The same, even if only the quota's totals have changed.
+    Refresh(ObjectKey),
+    /// Find the shares of a quota whose totals are out of date.
+    FindStale(Arc<str>),
+}
+
+pub(super) struct Queues {
+    /// By the name of the quota.
+    pub(super) statuses: Queue<Arc<str>>,
+    pub(super) shares: Queue<ShareTask>,
+    pub(super) lists: Queue<ConsistentList>,
+    /// Signalled when a ClusterQuota's spec changes, or is counted.
+    pub(super) spec_changed: Notify,
+    /// Signalled when a namespace enters or leaves a quota.
+    pub(super) selection_changed: Notify,
+}
+
+impl Queues {
+    pub(super) fn new(metrics: &Metrics) -> prometheus::Result<Self> {
+        Ok(Self {
+            statuses: Queue::new("cluster-quota-statuses", metrics)?,
+            shares: Queue::new("cluster-quota-shares", metrics)?,
+            lists: Queue::new("cluster-quota-audits", metrics)?,
+            spec_changed: Notify::new(),
+            selection_changed: Notify::new(),
+        })
+    }
+
+    pub(super) fn share_changed(&self, share: ObjectKey) {
+        self.shares.add_after(ShareTask::Sync(share), USAGE_DELAY);
+    }
+}

@@ -1,0 +1,192 @@
+//! Feeds the replica from the watches, and hands what follows to the ledgers and the leader's queues.
+//!
+//! The watches of objects are apart from those for ResourceQuotas, since a new leader must list again.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1;
+use kube::Api;
+use kube::api::{ListParams, PartialObjectMeta};
+use purser_controller::{Cache, Change, Mirror, Tolerant};
+use purser_quota_core::cluster_quota::{Effects, Ledger, Namespace, ResourceQuotaStatus};
+use purser_quota_core::{Object, ObjectKey, Quota, Subscription, Update};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::queues::{Queues, ShareTask, USAGE_DELAY};
+use super::resources::{self, ClusterQuota};
+use super::state::ClusterQuotas;
+use crate::protobuf::ProtobufSource;
+use crate::reader::{Read, follow_as};
+use crate::watches::{log_state, supervise_kinds};
+
+/// Lets a burst of changes to the watches that are needed cost one list.
+const SUBSCRIPTION_DELAY: Duration = Duration::from_millis(30);
+
+pub(super) async fn run(quotas: &Arc<ClusterQuotas>, queues: &Queues) -> Infallible {
+    let needed = watch::Sender::default();
+    let for_quotas = async {
+        quotas.has_had_quota().await;
+        tokio::select! {
+            never = Box::pin(watch_namespaces(quotas)) => never,
+            never = Box::pin(watch_resource_quotas(quotas)) => never,
+            never = Box::pin(watch_objects(quotas, needed.subscribe())) => never,
+            never = keep_time(quotas) => never,
+        }
+    };
+    tokio::select! {
+        never = Box::pin(watch_quotas(quotas, queues)) => never,
+        never = Box::pin(watch_ledgers(quotas, queues)) => never,
+        never = hand_over_effects(quotas, queues, &needed) => never,
+        never = for_quotas => never,
+    }
+}
+
+async fn watch_quotas(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
+    let on_change =
+        |Change { key, old, new }: Change<purser_controller::ObjectKey, Arc<ClusterQuota>>| {
+            let (name, uid) = (key.name.as_str(), |it: &Option<Arc<ClusterQuota>>| {
+                it.as_ref().map(|it| it.uid.clone())
+            });
+            if uid(&old) != uid(&new) {
+                quotas.replica.update(|replica, _| replica.set_quota(name, None));
+                quotas.ledgers.close(name);
+            }
+            if let Some(quota) = &new {
+                quotas
+                    .replica
+                    .update(|replica, _| replica.set_quota(name, quota.watched(&quotas.exempt)));
+                quotas.ledgers.open(name, &quota.uid);
+                quotas.has_quota.send_replace(true);
+            }
+            if quotas.replica.read(|it| it.is_leading()) {
+                let is_edited = old.as_deref().map(ClusterQuota::revision)
+                    != new.as_deref().map(ClusterQuota::revision);
+                queues
+                    .statuses
+                    .add_after(name.into(), if is_edited { Duration::ZERO } else { USAGE_DELAY });
+                is_edited.then(|| queues.spec_changed.notify_one());
+            }
+        };
+    let api = resources::quotas(quotas.client());
+    quotas
+        .specs
+        .follow(api, ListParams::default(), |it| Some(ClusterQuota::of(it)), on_change)
+        .await
+}
+
+async fn watch_ledgers(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
+    let on_change = |quota: &str, old: &Ledger, new: &Ledger| {
+        if !quotas.replica.read(|it| it.is_leading()) {
+            return;
+        }
+        let is_recounted = (old.generation(), old.limits()) != (new.generation(), new.limits());
+        is_recounted.then(|| queues.spec_changed.notify_one());
+        let is_awaited = is_recounted || quotas.get(quota).is_some_and(|it| !it.is_ready());
+        let delay = if is_awaited { Duration::ZERO } else { USAGE_DELAY };
+        queues.statuses.add_after(quota.into(), delay);
+        queues.shares.add_after(ShareTask::FindStale(quota.into()), delay);
+        for namespace in
+            BTreeSet::from_iter(old.reserving_namespaces().chain(new.reserving_namespaces()))
+        {
+            queues.share_changed(ObjectKey::new(namespace, quota));
+        }
+    };
+    quotas.ledgers.watch(on_change).await
+}
+
+async fn watch_namespaces(quotas: &ClusterQuotas) -> Infallible {
+    let api = Api::<Tolerant<PartialObjectMeta<v1::Namespace>>>::all(quotas.client().clone());
+    let project = |Tolerant(PartialObjectMeta { metadata, .. })| {
+        let terminating = metadata.deletion_timestamp.is_some();
+        Some(Namespace { labels: metadata.labels.unwrap_or_default(), terminating })
+    };
+    let on_change = |Change { key, new, .. }: Change<purser_controller::ObjectKey, _>| {
+        quotas.replica.update(|replica, _| replica.set_namespace(&key.name, new));
+    };
+    let namespaces = Cache::default();
+    let announce = async {
+        namespaces.synced().await;
+        quotas.replica.update(|replica, _| replica.namespaces_listed());
+    };
+    tokio::join!(namespaces.follow(api, ListParams::default(), project, on_change), announce).0
+}
+
+async fn watch_resource_quotas(quotas: &ClusterQuotas) -> Infallible {
+    let set =
+        |key: &ObjectKey, status| quotas.replica.update(|it, _| it.set_resource_quota(key, status));
+    let keyed = |Read { key, value }: Read<Quota>| Read {
+        value: value.map(|it| (key.clone(), ResourceQuotaStatus::of(&it))),
+        key,
+    };
+    let mut known = Mirror::default();
+    let on_update = |update| match update {
+        Update::ListBegan => known.begin_list(),
+        Update::Applied((key, status)) => {
+            set(&key, Some(status));
+            known.apply(key, ());
+        }
+        Update::Deleted(key) => known.delete(&key).into_iter().for_each(|it| set(&it.key, None)),
+        Update::ListEnded => known.finish_list().into_iter().for_each(|it| set(&it.key, None)),
+        Update::Failed(fault) => {
+            tracing::debug!(error = fault.message, "cannot watch ResourceQuotas")
+        }
+        Update::Watching | Update::NotServed => {}
+    };
+    let source = ProtobufSource::quotas_in(quotas.client(), None);
+    follow_as(&quotas.state, "resourcequotas", &source, keyed, on_update).await
+}
+
+async fn watch_objects(
+    quotas: &ClusterQuotas,
+    mut needed: watch::Receiver<Vec<Subscription>>,
+) -> Infallible {
+    let (replica, settled) = (quotas.replica.clone(), watch::Sender::default());
+    let apply = move |from: &Subscription, update: Update<Object>| {
+        if let Some(state) = replica.update(|it, now| it.update(from, update, now)) {
+            log_state(from.kind.as_str(), &state);
+        }
+    };
+    let settle = async {
+        loop {
+            sleep(SUBSCRIPTION_DELAY).await;
+            settled.send_replace(needed.borrow_and_update().clone());
+            let _ = needed.changed().await;
+        }
+    };
+    tokio::select! {
+        never = supervise_kinds(&quotas.state, settled.subscribe(), apply) => never,
+        never = settle => never,
+    }
+}
+
+async fn keep_time(quotas: &ClusterQuotas) -> Infallible {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        quotas.replica.update(|replica, now| replica.tick(now));
+    }
+}
+
+async fn hand_over_effects(
+    quotas: &ClusterQuotas,
+    queues: &Queues,
+    needed: &watch::Sender<Vec<Subscription>>,
+) -> Infallible {
+    loop {
+        let Effects { ledgers, statuses, shares, lists, selection_changed } =
+            quotas.replica.next_effects().await;
+        ledgers.iter().for_each(|quota| quotas.ledgers.wake(quota));
+        // After a moment, so that a list of many namespaces costs each quota one write.
+        statuses.into_iter().for_each(|quota| queues.statuses.add_after(quota, USAGE_DELAY / 10));
+        shares.into_iter().for_each(|share| queues.share_changed(share));
+        lists.into_iter().for_each(|list| queues.lists.add(list));
+        selection_changed.then(|| queues.selection_changed.notify_one());
+        let subscriptions = quotas.replica.read(|replica| replica.view().subscriptions());
+        if *needed.borrow() != subscriptions {
+            needed.send_replace(subscriptions);
+        }
+    }
+}

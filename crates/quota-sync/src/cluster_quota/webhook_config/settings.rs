@@ -1,0 +1,87 @@
+//! What this installation writes into the webhook configuration, and its access to it.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use kube::api::{DeleteParams, ObjectMeta, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
+use purser_service::health::Health;
+use purser_service::{Cluster, Readiness, Service};
+
+use super::live::{self, NAME, WebhookConfig};
+use crate::cluster_quota::flags::{Address, WebhookFlags};
+
+pub(in crate::cluster_quota) struct Settings {
+    pub(in crate::cluster_quota) health: Health,
+    pub(in crate::cluster_quota) secrets: Api<Secret>,
+    pub(super) readiness: Readiness,
+    pub(super) client: Client,
+    /// purser's own.
+    pub(super) namespace: String,
+    pub(super) address: Address,
+    pub(super) cert_rotation: Duration,
+    owner: Option<String>,
+}
+
+impl Settings {
+    pub(in crate::cluster_quota) fn new(
+        flags: &WebhookFlags,
+        address: Address,
+        service: &Service,
+        cluster: &Cluster,
+    ) -> Self {
+        Self {
+            health: service.health.clone(),
+            secrets: Api::namespaced(cluster.client.clone(), &cluster.namespace),
+            readiness: service.readiness.clone(),
+            client: cluster.client.clone(),
+            namespace: cluster.namespace.clone(),
+            address,
+            cert_rotation: flags.webhook_cert_rotation,
+            owner: flags.webhook_owner.clone(),
+        }
+    }
+
+    pub(super) fn configs(&self) -> Api<WebhookConfig> {
+        Api::all(self.client.clone())
+    }
+
+    /// Removes the webhook configuration if it leads to us, and returns whether it did.
+    pub(in crate::cluster_quota) async fn withdraw(&self) -> kube::Result<bool> {
+        let config = self.configs().get_opt(NAME).await?;
+        match config.filter(|it| !live::is_disabled(it) && live::leads_to(it, &self.address)) {
+            Some(config) => self.remove(&config).await.map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    pub(super) async fn remove(&self, config: &WebhookConfig) -> kube::Result<()> {
+        let preconditions = Preconditions { uid: config.uid(), resource_version: None };
+        match self
+            .configs()
+            .delete(NAME, &DeleteParams::default().preconditions(preconditions))
+            .await
+        {
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            deleted => drop(deleted?),
+        }
+        tracing::info!(name = NAME, "removed the webhook configuration");
+        Ok(())
+    }
+
+    /// For an object that goes with --webhook-owner.
+    pub(super) async fn owned_metadata(
+        &self,
+        name: &str,
+        stored: Option<&ObjectMeta>,
+    ) -> kube::Result<ObjectMeta> {
+        let mut metadata =
+            ObjectMeta { name: Some(name.into()), ..stored.cloned().unwrap_or_default() };
+        if let Some(owner) = &self.owner {
+            let role = Api::<ClusterRole>::all(self.client.clone()).get(owner).await?;
+            metadata.owner_references = Some(Vec::from_iter(role.owner_ref(&())));
+        }
+        Ok(metadata)
+    }
+}

@@ -1,0 +1,77 @@
+//! Whether a replica of the first release may be running. It serves only the per-quota paths, and
+//! reads members only from the ledger.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::Api;
+use kube::api::ListParams;
+use parking_lot::Mutex;
+use purser_controller::Cache;
+use purser_service::health::LEASE_LABEL;
+use tokio::sync::Notify;
+
+use super::live::{self, Layout, WebhookConfig};
+use super::settings::Settings;
+
+/// A stopping replica deletes its health Lease, and then answers calls for up to 10 s more.
+const LAST_CALLS: Duration = Duration::from_secs(15);
+
+pub(super) struct OldReplicas {
+    /// When the health Lease of each expires.
+    leases: Cache<Timestamp>,
+    /// When one was last known to run. The start of a term counts, as one may just have stopped.
+    last_seen: Mutex<Instant>,
+}
+
+impl OldReplicas {
+    pub(super) fn new() -> Self {
+        Self { leases: Cache::default(), last_seen: Instant::now().into() }
+    }
+
+    pub(super) async fn watch(&self, settings: &Settings, changed: &Notify) -> Infallible {
+        let expiry = |lease: Lease| {
+            let spec = lease.spec.filter(|spec| spec.acquire_time.is_none())?;
+            spec.renew_time?
+                .0
+                .checked_add(SignedDuration::from_secs(spec.lease_duration_seconds?.into()))
+                .ok()
+        };
+        let on_change = |_| {
+            *self.last_seen.lock() = Instant::now();
+            changed.notify_one();
+        };
+        let api = Api::namespaced(settings.client.clone(), &settings.namespace);
+        let ours = ListParams::default().labels(&format!("{LEASE_LABEL}=quota-sync"));
+        self.leases.follow(api, ours, expiry, on_change).await
+    }
+
+    /// Waits until the Leases have been listed, or have failed to be.
+    pub(super) async fn looked(&self) {
+        let _ = self.leases.subscribe().wait_for(|it| it.synced || it.error.is_some()).await;
+    }
+
+    /// Why the per-quota layout is needed, if it is.
+    pub(super) fn need_per_quota(&self, config: Option<&WebhookConfig>) -> Option<String> {
+        let running = self.leases.read(|all| {
+            all.range(..)
+                .find(|(_, expiry)| ***expiry > Timestamp::now())
+                .map(|it| it.0.name.clone())
+        });
+        if let Some(lease) = running {
+            *self.last_seen.lock() = Instant::now();
+            return Some(format!("the Lease {lease} is that of a replica of the first release"));
+        }
+        if live::is_downgrading(config?) {
+            return Some("it has the annotation purser.dev/downgrade".into());
+        }
+        config.and_then(live::layout).filter(|it| *it == Layout::PerQuota)?;
+        match self.leases.state().error {
+            Some(error) => Some(format!("cannot tell which releases are running: {error}")),
+            None => (self.last_seen.lock().elapsed() < LAST_CALLS)
+                .then(|| "a replica of the first release may still be answering".into()),
+        }
+    }
+}
