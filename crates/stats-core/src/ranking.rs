@@ -25,7 +25,7 @@ pub struct Rank {
 impl Stored for Rank {}
 
 impl Order {
-    /// purser's own webhooks, which an older store may hold, are listed by name only.
+    /// purser's own webhook is listed by name only, since each ClusterQuota is ranked in its place.
     pub fn includes(self, key: &PolicyKey) -> bool {
         self == Self::Name || !is_own_webhook(key)
     }

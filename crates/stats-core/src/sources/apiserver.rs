@@ -23,11 +23,19 @@ pub(super) fn shape(metric: &str) -> Option<Shape> {
 }
 
 /// Whether a policy is one of quota-sync's webhook entries. Each ClusterQuota reports its own
-/// decisions, so these would count every refusal twice, and the probe's as well.
+/// decisions, so their refusals would count twice. Their calls and failures are kept, for the alerts.
 pub(crate) fn is_own_webhook(policy: &PolicyKey) -> bool {
+    is_own_probe(policy)
+        || (is_validating(policy) && policy.name.ends_with(".clusterquota.purser.dev"))
+}
+
+/// Whether a policy is quota-sync's probe, which refuses every call on purpose.
+pub(super) fn is_own_probe(policy: &PolicyKey) -> bool {
+    is_validating(policy) && &*policy.name == "probe.purser.dev"
+}
+
+fn is_validating(policy: &PolicyKey) -> bool {
     *policy.engine == *Engine::ValidatingWebhook.name()
-        && (&*policy.name == "probe.purser.dev"
-            || policy.name.ends_with(".clusterquota.purser.dev"))
 }
 
 pub(super) fn meaning(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
@@ -54,16 +62,19 @@ fn webhook(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
         _ => return Err(Malformed::Unknown("type")),
     };
     let (none, rejected) = (Counts::default(), point.label("rejected") == "true");
+    let policy = engine.key(cluster, "", point.required("name")?);
+    let counts_refusals = !is_own_webhook(&policy);
     let counts = match point.metric {
-        WEBHOOK_TIMES => none.with(Count::Evaluations, true).with(Count::Blocked, rejected),
+        WEBHOOK_TIMES => {
+            none.with(Count::Evaluations, true).with(Count::Blocked, rejected && counts_refusals)
+        }
         // A call that failed open is not rejected either, but has the error's code.
         WEBHOOK_CALLS => none.with(Count::Passed, !rejected && point.label("code") == "200"),
         WEBHOOK_REJECTIONS if point.label("error_type") == "no_error" => {
-            none.with(Count::Failed, true)
+            none.with(Count::Failed, counts_refusals)
         }
         WEBHOOK_REJECTIONS => none.with(Count::Errors, true),
         _ => none.with(Count::Errors, true).with(Count::FailedOpen, true),
     };
-    let policy = engine.key(cluster, "", point.required("name")?);
     Ok(Meaning { phase, ..Meaning::new(engine, policy, counts) })
 }

@@ -138,7 +138,7 @@ impl<'a> Collector<'a> {
 
     /// Starts a policy at zero, unless it has figures.
     pub fn declare(&mut self, policy: PolicyKey) {
-        if check_names(&policy, "").is_ok() {
+        if check_names(&policy, "").is_ok() && !apiserver::is_own_probe(&policy) {
             self.declared.insert(policy);
         }
     }
@@ -203,7 +203,7 @@ impl<'a> Collector<'a> {
                 None => kyverno::meaning(&self.cluster, engine, point, self.policies)?,
             },
         };
-        if apiserver::is_own_webhook(&meaning.policy) {
+        if apiserver::is_own_probe(&meaning.policy) {
             return Ok(());
         }
         check_names(&meaning.policy, &meaning.rule)?;

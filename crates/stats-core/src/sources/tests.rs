@@ -111,6 +111,19 @@ fn timed<'a>(labels: &'a str, counts: &'a [u64; 2]) -> (&'a str, &'a str, Period
 }
 
 #[test]
+fn our_own_webhook_keeps_its_failures_but_not_its_refusals_and_our_probe_is_left_out() {
+    let (ours, mut books) = ("create.1.clusterquota.purser.dev", Books::new());
+    let page = API_SERVER
+        .replace("closed.example.com", ours)
+        .replace("open.example.com", "probe.purser.dev");
+    books.read(Source::ApiServer, |collector| _ = collector.add_api_server(&page, None));
+    let counts = [Count::Evaluations, Count::Blocked, Count::Failed, Count::Errors];
+    assert_eq!(counts.map(|it| books.count(Engine::ValidatingWebhook, ours, it).0), [8, 0, 0, 1]);
+    let probe = Engine::ValidatingWebhook.key("", "", "probe.purser.dev");
+    assert!(books.directory.declare(&probe, NOW).is_some(), "it is known already");
+}
+
+#[test]
 fn a_recorded_api_server_gives_what_was_sent_to_it() {
     let mut books = Books::new();
     for _ in 0..2 {
