@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{PartialObjectMeta, WatchEvent, WatchParams};
@@ -35,7 +36,7 @@ pub async fn run() {
 /// The first bystander comes straight after the stuck Deployments, when they retry most often.
 async fn beside_stuck_deployments(by: Refuser, has_quota: bool) {
     let site = Site::start().await;
-    let replica = site.replica(&["--resource-quotas=off"]).await;
+    let (replicas, _alternator) = site.pair(&["--resource-quotas=off"]).await;
     match has_quota {
         true => site.team("team", 2, json!({"hard": {"requests.cpu": 32}})).await,
         false => site.namespaces("team", 2).await,
@@ -52,17 +53,15 @@ async fn beside_stuck_deployments(by: Refuser, has_quota: bool) {
         waits.push(first_pod(&site, &format!("bystander-{number}")).await);
         sleep(Duration::from_millis(200)).await;
     }
-    let metrics = replica.service.metrics().await;
+    let pages = join_all(replicas.iter().map(|it| it.service.metrics())).await;
     let within = |bound: &str| {
         let series = |result| {
             format!(
                 r#"purser_cluster_quota_review_duration_seconds_bucket{{result="{result}",le="{bound}"}}"#
             )
         };
-        ["pass", "fail", "skip", "error"]
-            .iter()
-            .filter_map(|it| sample(&metrics, &series(it)))
-            .fold(0.0, |sum, it| sum + it)
+        let counts = |page| ["pass", "fail", "skip", "error"].map(|it| sample(page, &series(it)));
+        pages.iter().flat_map(|page| counts(page)).flatten().fold(0.0, |sum, it| sum + it)
     };
     let (calls, slowest) = (within("+Inf"), waits.iter().copied().fold(0.0, f64::max));
     let [slow, slower] = ["0.25", "1"].map(|bound| calls - within(bound));
@@ -85,7 +84,7 @@ async fn first_pod(site: &Site, name: &str) -> f64 {
 
 async fn roll_at_the_limit() {
     let site = Site::start().await;
-    let _replica = site.replica(&["--resource-quotas=off"]).await;
+    let (_replicas, _alternator) = site.pair(&["--resource-quotas=off"]).await;
     let _controllers = controller_manager(&site.plane, "deployment,replicaset,resourcequota", &[]);
     site.team("cluster", 2, json!({"hard": {"pods": REPLICAS}})).await;
     add_stock_quota(

@@ -19,15 +19,10 @@ pub(super) struct Arrivals {
     first_seen: HashMap<String, HashMap<String, Instant>>,
     /// By uid, the creates whose objects have not appeared: since when, and for which workload.
     awaited: HashMap<u64, (Instant, Option<String>)>,
-    latest_of_workload: HashMap<String, Instant>,
-    namespaces: HashMap<String, NamespaceArrivals>,
-}
-
-#[derive(Debug)]
-struct NamespaceArrivals {
-    latest: Instant,
-    /// The longest recent time from a reservation to its object, and when that object appeared.
-    slowest: (Duration, Instant),
+    /// How many objects of each workload have appeared, and when the latest did.
+    workloads: HashMap<String, (usize, Instant)>,
+    /// By namespace, the longest recent time from a reservation to its object, and when that appeared.
+    slowest: HashMap<String, (Duration, Instant)>,
 }
 
 impl Arrivals {
@@ -60,17 +55,19 @@ impl Arrivals {
     /// A watch has shown an object.
     pub(super) fn arrived(&mut self, namespace: &str, uid: u64, now: Instant) {
         let Some((since, workload)) = self.awaited.remove(&uid) else { return };
-        self.latest_of_workload.extend(workload.map(|it| (it, now)));
+        if let Some(workload) = workload {
+            let arrived = self.workloads.entry(workload).or_insert((0, now));
+            *arrived = (arrived.0 + 1, now);
+        }
         let took = (now.saturating_duration_since(since), now);
-        let known = self.namespaces.get(namespace).map(|it| it.slowest);
-        let slowest = known.filter(|(_, at)| now < *at + MEMORY).map_or(took, |it| it.max(took));
-        self.namespaces.insert(namespace.into(), NamespaceArrivals { latest: now, slowest });
+        let slowest = self.slowest.entry(namespace.into()).or_insert(took);
+        *slowest = took.max(*slowest);
     }
 
     pub(super) fn forget_old(&mut self, now: Instant) {
         self.awaited.retain(|_, (since, _)| now < *since + CHARGE_LIFETIME);
-        self.latest_of_workload.retain(|_, latest| now < *latest + MEMORY);
-        self.namespaces.retain(|_, it| now < it.latest + MEMORY);
+        self.workloads.retain(|_, (_, latest)| now < *latest + MEMORY);
+        self.slowest.retain(|_, (_, at)| now < *at + MEMORY);
     }
 
     pub(super) fn forget_quota(&mut self, quota: &str) {
@@ -83,16 +80,13 @@ impl Arrivals {
         first_seen.map_or(Duration::ZERO, |since| now.saturating_duration_since(*since))
     }
 
-    pub(super) fn latest_of_workload(&self, workload: &str) -> Option<Instant> {
-        self.latest_of_workload.get(workload).copied()
-    }
-
-    pub(super) fn latest_in(&self, namespace: &str) -> Option<Instant> {
-        self.namespaces.get(namespace).map(|it| it.latest)
+    /// How many of a workload's objects have appeared, unless none has lately.
+    pub(super) fn of_workload(&self, workload: &str) -> usize {
+        self.workloads.get(workload).map_or(0, |it| it.0)
     }
 
     /// The longest that an object of the namespace has lately taken to appear.
     pub(super) fn slowest_in(&self, namespace: &str) -> Duration {
-        self.namespaces.get(namespace).map_or(Duration::ZERO, |it| it.slowest.0)
+        self.slowest.get(namespace).map_or(Duration::ZERO, |it| it.0)
     }
 }

@@ -8,7 +8,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::admit::{Attempt, Context};
+use super::check::{Attempt, Context};
 use super::ledger::Ledger;
 use super::limits::Enforcement;
 use super::request::Request;
@@ -22,12 +22,13 @@ use crate::Object;
 use crate::object::hash_uid;
 
 /// How long a call may wait in all, while the API server answers quickly.
-const WAIT_TIMEOUT: Duration = Duration::from_millis(700);
+const WAIT_TIMEOUT: Duration = Duration::from_millis(650);
 /// Reservations become overdue with no event to say so.
 const WAIT_STEP: Duration = Duration::from_millis(20);
-/// A create takes the API server several times as long as one of our reads or writes.
-const SLACK_PER_ROUND_TRIP: u32 = 4;
-const MAX_SLACK: Duration = Duration::from_secs(6);
+/// A read or a write that takes longer shows that the API server is not well.
+const SLOW_ROUND_TRIP: Duration = Duration::from_millis(100);
+/// The most that is added to a call's wait while the API server is well, and while it is not.
+const MAX_SLACK: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(6)];
 
 /// I/O that a call needs. Every read must begin after the action is returned.
 #[derive(Clone, Debug)]
@@ -119,6 +120,7 @@ enum Lookup {
 
 pub struct Call {
     attempt: Attempt,
+    began: Instant,
     /// The labels from a fresh read.
     labels: Option<Result<Labels, String>>,
     selected: Names,
@@ -142,10 +144,12 @@ struct Surroundings<'a> {
 type Flow = ControlFlow<Ending, Vec<Action>>;
 
 impl Call {
-    pub fn new(request: Arc<Request>, now: Instant) -> Self {
+    pub fn new(request: Arc<Request>, view: &ClusterView, now: Instant) -> Self {
+        let earlier_arrivals =
+            request.workload.as_ref().map_or(0, |it| view.arrivals.of_workload(it));
         let attempt = Attempt {
             request,
-            began: now,
+            earlier_arrivals,
             slack: Duration::ZERO,
             is_last: false,
             watch_is_behind: false,
@@ -153,6 +157,7 @@ impl Call {
         };
         Self {
             attempt,
+            began: now,
             labels: None,
             selected: Names::new(),
             quotas: BTreeMap::new(),
@@ -176,8 +181,8 @@ impl Call {
     ) -> CallStep {
         let took = self.io_began.map_or(Duration::ZERO, |it| now.saturating_duration_since(it));
         let attempt = &mut self.attempt;
-        attempt.slack = attempt.slack.max(SLACK_PER_ROUND_TRIP * took).min(MAX_SLACK);
-        attempt.is_last |= now >= attempt.began + WAIT_TIMEOUT + attempt.slack;
+        attempt.slack = attempt.slack.max(slack_for(took));
+        attempt.is_last |= now >= self.began + WAIT_TIMEOUT + attempt.slack;
         outcomes.into_iter().for_each(|outcome| self.absorb(outcome));
 
         let decision = match self.decision.take() {
@@ -450,6 +455,11 @@ impl Surroundings<'_> {
     fn denies(&self, quota: &str) -> bool {
         denies(self.view, quota)
     }
+}
+
+/// A create takes the API server several times as long as one of our reads or writes.
+fn slack_for(round_trip: Duration) -> Duration {
+    (4 * round_trip).min(MAX_SLACK[usize::from(round_trip > SLOW_ROUND_TRIP)])
 }
 
 fn denies(view: &ClusterView, quota: &str) -> bool {

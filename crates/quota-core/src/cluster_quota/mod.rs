@@ -29,13 +29,15 @@
 //! A request that is admitted may still be refused later, and its reservation then stays until it
 //! expires. Two more rules keep that from harming others:
 //!
-//! 9. A workload with two reservations whose objects have not appeared gets no more until one does.
+//! 9. A workload may have two reservations whose objects have not appeared, and more only as they do.
 //! 10. What a ResourceQuota or a taken name is about to refuse is refused here, and reserves nothing.
 
 mod admit;
 mod arrivals;
 mod call;
+mod check;
 mod coverage;
+mod later_refusals;
 mod leaks;
 mod ledger;
 mod limits;
@@ -56,8 +58,8 @@ mod verdict;
 mod view;
 mod watch_progress;
 
-pub use admit::Attempt;
 pub use call::{Action, Answer, Call, CallStep, Decision, Finding, Outcome};
+pub use check::Attempt;
 pub use coverage::{Region, partition};
 pub use ledger::{Ledger, MemberList};
 pub use limits::{Amounts, Enforcement, Limits, Spec, UpdateTriggers, spell};

@@ -181,8 +181,9 @@ impl Reconciliation<'_> {
         let waiting: Vec<_> = waiting.take(most.saturating_sub(members.len())).collect();
         let mut ready = self.caught_up(&waiting);
         let has_all = ready.len() == waiting.len();
-        if !has_all && ledger.limits.is_none() {
-            // A first count with some namespaces missing would only refuse those.
+        if !has_all && ledger.members().next().is_none() {
+            // The quota is new, or its members were lost. A count of only some namespaces would let
+            // those use what the others hold.
             return Err(Reconciled::Unchanged);
         }
         if !has_all && self.progress.written_at.is_some_and(|at| self.now < at + JOIN_PAUSE) {

@@ -126,7 +126,10 @@ impl Replica {
         now: Now,
     ) -> Option<KindState> {
         let mut changes = Vec::new();
-        if let Update::Applied(object) = &update {
+        // An object in a list may have been there for long.
+        if let (Update::Applied(object), Some(KindState::Synced)) =
+            (&update, self.view.state(&from.kind))
+        {
             self.view.arrivals.arrived(&object.namespace, object.uid, now.instant);
         }
         let state = self.view.objects.update(from, update, now, &mut changes);

@@ -19,10 +19,14 @@ const MAX_RESOURCE_NAMES: usize = 200;
 const MAX_RESOURCE_NAMES_BYTES: usize = 16 << 10;
 /// More than any name, kind or API version has.
 const MAX_FIELD_BYTES: usize = 400;
-/// Each `{` can become a hundred bytes when it is parsed. A ConfigMap cannot hold so many.
-const MAX_BRACES: usize = 1_100_000;
+/// Each `{` or `[` can become a hundred bytes when it is parsed. A ConfigMap cannot hold so many.
+const MAX_BRACKETS: usize = 1_100_000;
 /// How many containers a refusal names.
 const MAX_CONTAINERS_NAMED: usize = 32;
+
+/// The stock controllers, which create one pod before they create several.
+const SLOW_STARTERS: [&str; 5] =
+    ["ReplicaSet", "Job", "StatefulSet", "DaemonSet", "ReplicationController"];
 
 /// What an AdmissionReview says. Anyone who reaches the webhook's port can make one up.
 #[derive(Debug)]
@@ -97,7 +101,10 @@ impl Request {
         require(is_namespace_name(namespace), "the review names no valid namespace")?;
         require(kind.as_str().len() <= MAX_FIELD_BYTES, "the resource's name is too long")?;
         for json in old_object.into_iter().chain([object]) {
-            require(json.matches('{').count() <= MAX_BRACES, "the object has too many parts")?;
+            require(
+                json.bytes().filter(|it| matches!(it, b'{' | b'[')).count() <= MAX_BRACKETS,
+                "the object has too many parts",
+            )?;
         }
         let evaluate =
             |json| Ok::<_, DecodeError>(kind.evaluate(json, Detail::Whole)?.aged(unix_seconds));
@@ -157,6 +164,10 @@ impl Request {
 
     pub(super) fn is_create(&self) -> bool {
         self.before.is_none()
+    }
+
+    pub(super) fn owner_starts_slowly(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| SLOW_STARTERS.contains(&&*owner.kind))
     }
 
     /// Whether no quota at all could be charged for it.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::admit::{Attempt, Context};
+use super::check::{Attempt, Context};
 use super::ledger::{Ledger, MemberList};
 use super::reconcile::Reconciled;
 use super::replica::Replica;

@@ -24,6 +24,8 @@ pub enum Refusal {
     Unspecified(Vec<(String, Vec<String>)>),
     /// Earlier requests were admitted, and their objects have not appeared.
     Unconfirmed(Box<Unconfirmed>),
+    /// The namespace's reservations have kept expiring, so it may not take most of what remains.
+    Restrained,
     /// The request waited for too long.
     Delayed(Delay),
 }
@@ -104,6 +106,11 @@ impl Refusal {
                 spell(&it.reserved),
                 seconds(it.returns_in)
             ),
+            Self::Restrained => format!(
+                "failed quota: {quota}: requests admitted in namespace {namespace} have kept failing a \
+                 later check, so it may reserve only half of what remains, until 5 minutes at most \
+                 after that ends"
+            ),
             Self::Delayed(Delay::Unknown(names)) => {
                 format!("status unknown for quota: {quota}, resources: {}", names.join(","))
             }
@@ -124,7 +131,7 @@ impl Refusal {
             Self::Exceeded(_) => "exceeded",
             Self::Unspecified(_) => "unspecified",
             Self::Delayed(Delay::NotCounted | Delay::Unknown(_)) => "uncounted",
-            Self::Unconfirmed(_) | Self::Delayed(_) => "unconfirmed",
+            Self::Unconfirmed(_) | Self::Restrained | Self::Delayed(_) => "unconfirmed",
         }
     }
 }

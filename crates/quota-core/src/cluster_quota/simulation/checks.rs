@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::Violation;
 use super::cluster::{Cluster, FULL, QUOTAS, STUCK, Submission};
 use crate::Quantity;
-use crate::cluster_quota::admit::WORKLOAD_WINDOW;
+use crate::cluster_quota::later_refusals::WORKLOAD_WINDOW;
 use crate::cluster_quota::tests::CPU;
 
 fn require(holds: bool, otherwise: Violation) -> Result<(), Violation> {

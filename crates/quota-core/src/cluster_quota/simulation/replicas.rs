@@ -76,7 +76,8 @@ impl Cluster {
         if self.has(Flaw::ChargeEachDuplicate) && submission.old.is_none() {
             request.old_resource_version = self.millis;
         }
-        let call = Call::new(request.into(), self.now().instant);
+        let call =
+            Call::new(request.into(), self.processes[index].replica.view(), self.now().instant);
         let open = OpenCall {
             submission,
             call,

@@ -94,18 +94,81 @@ fn a_stuck_workload_holds_two_pods_and_is_then_answered_at_once() {
     assert_eq!(team.call(pod(8).of("honest").create()).0.answer, Answer::Admit(Vec::new()));
 }
 
-#[test]
-fn a_batch_of_any_size_waits_for_one_of_its_pods_only() {
-    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
-    let pods = Vec::from_iter((0..64).map(|name| Pod::new("a", name, 1).of("web")));
-    let mut calls = Vec::from_iter(pods.iter().map(|pod| team.begin(pod.create())));
-    calls.retain_mut(|call| team.advance(call, "a").is_none());
-    assert_eq!(calls.len(), 62);
-    team.millis += 5;
-    team.store(&pods[0]);
-    for call in &mut calls {
-        assert_eq!(team.advance(call, "a").unwrap().answer, Answer::Admit(Vec::new()));
+/// Sends pods all at once, and stores those that are admitted and `is_stored`, 5 ms later each time.
+/// Returns how many were admitted in each of those rounds.
+fn burst(
+    team: &mut Team,
+    pods: impl Iterator<Item = Pod>,
+    is_stored: impl Fn(&Pod) -> bool,
+) -> Vec<usize> {
+    let (mut calls, mut rounds) =
+        (Vec::from_iter(pods.map(|pod| (team.begin(pod.create()), pod))), Vec::new());
+    while !calls.is_empty() {
+        let mut admitted = Vec::new();
+        calls.retain_mut(|(call, pod)| {
+            let decision = team.advance(call, pod.namespace);
+            admitted.extend(
+                decision
+                    .iter()
+                    .filter(|it| matches!(it.answer, Answer::Admit(_)))
+                    .map(|_| pod.clone()),
+            );
+            decision.is_none()
+        });
+        team.millis += 5;
+        admitted.iter().filter(|it| is_stored(it)).for_each(|pod| team.store(pod));
+        rounds.extend(Some(admitted.len()).filter(|it| *it > 0));
     }
+    rounds
+}
+
+#[test]
+fn an_honest_batch_doubles_with_every_round_trip() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    let pods = (0..64).map(|name| Pod::new("a", name, 1).of("web"));
+    assert_eq!(burst(&mut team, pods, |_| true), [2, 4, 8, 16, 32, 2]);
+}
+
+#[test]
+fn a_batch_that_is_refused_midway_holds_one_more_pod_for_each_that_was_stored() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    burst(&mut team, (0..32).map(|name| Pod::new("a", name, 1).of("web")), |pod| pod.name == "0");
+    team.wait(1000);
+    assert_eq!(team.ledger().reserved("pods"), q("3"));
+}
+
+#[test]
+fn one_stored_pod_does_not_lift_its_namespaces_share() {
+    let mut team = Team::new(json!({"hard": {"pods": 21}}));
+    burst(&mut team, (0..40).map(|name| Pod::new("a", name, 1)), |pod| pod.name == "0");
+    team.wait(1000);
+    assert_eq!(team.ledger().reserved("pods"), q("10"));
+}
+
+#[test]
+fn a_stuck_workload_holds_two_pods_in_a_slow_namespace_too() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    assert!(team.admits(&Pod::new("a", "slow", 1)));
+    team.wait(2000);
+    team.store(&Pod::new("a", "slow", 1));
+    assert_eq!((0..9).filter(|name| team.admits(&Pod::new("a", name, 1).of("stuck"))).count(), 2);
+}
+
+#[test]
+fn a_controller_that_begins_with_many_pods_is_not_refused_beside_a_slow_webhook() {
+    let mut team = Team::new(json!({"hard": {"pods": 1000}}));
+    let of_spark = |name| {
+        let pod = Pod::new("a", name, 1).of("driver");
+        team.begin(
+            request(&pod.uid, "pods", "a", &pod.json().replace("ReplicaSet", "Pod"), None).unwrap(),
+        )
+    };
+    let mut calls = Vec::from_iter((0..10).map(of_spark));
+    for _ in 0..10 {
+        calls.retain_mut(|call| team.advance(call, "a").is_none());
+        team.millis += 100;
+    }
+    assert_eq!((calls.len(), team.ledger().reserved("pods")), (0, q("10")));
 }
 
 #[test]
@@ -142,7 +205,7 @@ fn retries_of_one_name_hold_one_pod_and_a_bounded_part_of_the_ledger() {
         team.wait(1000);
         team.admits(&Pod { uid: uid.to_string(), ..Pod::new("a", "web-0", 1).of("web") })
     };
-    assert_eq!((0..30).filter(&mut retry).count(), admit::MAX_OVERDUE_RETRIES);
+    assert_eq!((0..30).filter(&mut retry).count(), later_refusals::MAX_OVERDUE_RETRIES);
     assert_eq!(team.ledger().reserved("pods"), q("1"));
 }
 
@@ -161,24 +224,24 @@ fn a_namespace_holds_half_of_what_remains_and_is_then_refused_at_once() {
 #[test]
 fn an_honest_burst_in_one_namespace_fills_the_quota() {
     let mut team = Team::new(json!({"hard": {"pods": 10}}));
-    let pods = (0..80).map(|name| Pod::new("a", name, 1));
-    let mut calls = Vec::from_iter(pods.map(|pod| (team.begin(pod.create()), pod)));
-    for _ in 0..3 {
-        let mut admitted = Vec::new();
-        calls.retain_mut(|(call, pod)| {
-            let decision = team.advance(call, "a");
-            admitted.extend(
-                decision
-                    .iter()
-                    .filter(|it| matches!(it.answer, Answer::Admit(_)))
-                    .map(|_| pod.clone()),
-            );
-            decision.is_none()
-        });
-        team.millis += 5;
-        admitted.iter().for_each(|pod| team.store(pod));
+    assert_eq!(
+        burst(&mut team, (0..80).map(|name| Pod::new("a", name, 1)), |_| true),
+        [5, 3, 1, 1]
+    );
+}
+
+#[test]
+fn a_namespace_that_keeps_leaking_is_told_why_it_cannot_have_the_last_pod() {
+    let mut team = Team::new(json!({"hard": {"pods": 1}}));
+    for round in 0..2 {
+        assert_eq!(team.admitted("a", round..round + 1), 1);
+        team.wait(40_000);
     }
-    assert_eq!((team.pods.len(), calls.len()), (10, 0));
+    assert!(
+        team.refusal(Pod::new("a", 9, 1).create())
+            .contains("may reserve only half of what remains")
+    );
+    assert_eq!(team.admitted("b", 0..1), 1);
 }
 
 #[test]
@@ -247,6 +310,7 @@ fn every_field_of_a_review_is_bounded() {
             "over 200",
         ),
         ("call", "pods", "a", "{".repeat(2 << 20), "too many parts"),
+        ("call", "pods", "a", "[],".repeat(2 << 20), "too many parts"),
     ] {
         let error = request(call, kind, namespace, &object, None).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");

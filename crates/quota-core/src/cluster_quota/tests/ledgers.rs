@@ -80,6 +80,31 @@ fn a_ledger_does_not_grow_with_its_namespaces_unless_the_first_release_must_read
 }
 
 #[test]
+fn members_that_were_lost_come_back_all_together() {
+    for loses_version_too in [false, true] {
+        let mut team = Team::new(json!({"hard": {"pods": 1}}));
+        team.select((0..100).map(|number| format!("wide-{number}")), &["team"]);
+        team.wait(1000);
+        team.store(&Pod::new("b", "full", 1));
+        team.wait(1000);
+        let ledger = team.ledgers.get_mut("team").unwrap();
+        ledger.member_list = None;
+        ledger.member_list_version.take_if(|_| loses_version_too);
+
+        team.round("team", Vec::new());
+        let (now, lists) = (team.now().instant, team.replica.take_effects().lists);
+        lists
+            .into_iter()
+            .filter(|it| it.namespace != "b")
+            .for_each(|it| team.replica.listed(it, now, Vec::new()));
+        team.millis += 1000;
+        assert_eq!(team.admitted("a", 0..1), 0);
+        team.wait(1000);
+        assert_eq!((team.ledger().members().count(), team.ledger().used["pods"]), (102, q("1")));
+    }
+}
+
+#[test]
 fn namespaces_that_leak_leave_space_for_others_and_the_ledger_fits_in_a_config_map() {
     let mut team =
         Team::new(json!({"hard": {"pods": "1M", "requests.cpu": "1M", "count/pods": "1M"}}));
@@ -98,7 +123,7 @@ fn namespaces_that_leak_leave_space_for_others_and_the_ledger_fits_in_a_config_m
     let stored = json!(ledger).to_string();
     let bound: usize = ledger.reservations.values().map(ledger::Reservation::bytes).sum();
     assert!(
-        stored.len() < bound && bound < admit::MAX_RESERVATION_BYTES,
+        stored.len() < bound && bound < later_refusals::MAX_RESERVATION_BYTES,
         "{} and {bound}",
         stored.len()
     );

@@ -37,8 +37,9 @@ impl Pod {
 
     fn json(&self) -> String {
         let Self { namespace, name, uid, version, cpu, owner } = self;
-        let owner =
-            owner.map_or(String::new(), |it| format!(r#"{{"uid": "{it}", "controller": true}}"#));
+        let owner = owner.map_or(String::new(), |it| {
+            format!(r#"{{"kind": "ReplicaSet", "uid": "{it}", "controller": true}}"#)
+        });
         format!(
             r#"{{"metadata": {{"namespace": "{namespace}", "name": "{name}", "uid": "{uid}",
                 "resourceVersion": "{version}", "ownerReferences": [{owner}]}},
@@ -246,7 +247,7 @@ impl Team {
     }
 
     fn begin(&self, request: Request) -> Call {
-        Call::new(request.into(), self.now().instant)
+        Call::new(request.into(), self.replica.view(), self.now().instant)
     }
 
     /// A whole call, during which nothing but time passes. Returns how many milliseconds it took.

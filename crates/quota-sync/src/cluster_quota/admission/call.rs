@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use purser_quota_core::cluster_quota::{
-    Action, Call, CallStep, Decision, Labels, Outcome, Request, ResourceQuotaStatus,
+    Action, Call, CallStep, Decision, Labels, Outcome, Replica, Request, ResourceQuotaStatus,
 };
 use purser_quota_core::{Detail, Kind, Object};
 use purser_service::error_chain;
@@ -35,7 +35,8 @@ impl CallRunner {
     }
 
     pub(super) async fn run(&self, request: &Arc<Request>, began: Instant) -> Decision {
-        let (mut call, mut outcomes) = (Call::new(request.clone(), began.into_std()), Vec::new());
+        let new = |replica: &Replica| Call::new(request.clone(), replica.view(), began.into_std());
+        let (mut call, mut outcomes) = (self.quotas.replica.read(new), Vec::new());
         loop {
             let step = self.quotas.replica.read(|replica| {
                 let ledger_of = |quota: &str| self.quotas.ledgers.latest(quota).ledger;

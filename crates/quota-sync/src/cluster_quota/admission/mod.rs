@@ -68,7 +68,9 @@ impl Admission {
             let request =
                 request.map_err(|error| format!("the object cannot be evaluated: {error:.200}"))?;
             let is_behind = |_| "this replica has not seen the newest ClusterQuotas".to_owned();
-            timeout(WATCH_TIMEOUT, self.await_quotas(&route)).await.map_err(is_behind)??;
+            timeout(WATCH_TIMEOUT, self.await_quotas(&route, request.namespace()))
+                .await
+                .map_err(is_behind)??;
             // A task of its own, so that a caller who hangs up does not stop a reservation being cancelled.
             let deciding = tokio::spawn(self.clone().decide(route, kind, request.into(), began));
             deciding.await.map_err(|error| error.to_string())
@@ -101,10 +103,12 @@ impl Admission {
     }
 
     /// Waits until this replica knows the quotas for which the API server is calling.
-    async fn await_quotas(&self, route: &Route) -> Result<(), String> {
+    async fn await_quotas(&self, route: &Route, namespace: &str) -> Result<(), String> {
         let version = match route {
             Route::Review(version) => *version,
-            Route::Quota(quota) if self.quotas.get(quota).is_none() => {
+            Route::Quota(quota)
+                if !self.quotas.replica.read(|it| it.view().selects(quota, namespace)) =>
+            {
                 match Box::pin(resources::quotas(self.quotas.client()).get(quota)).await {
                     Ok(quota) => ClusterQuota::of(quota).resource_version,
                     Err(kube::Error::Api(status)) if status.code == 404 => 0,

@@ -199,6 +199,7 @@ pub(super) struct Coverage<'a> {
     pub(super) uid: &'a str,
     pub(super) resource_version: u64,
     pub(super) selector: &'a Selector,
+    pub(super) limits: &'a Limits,
     pub(super) triggers: Vec<Trigger>,
     pub(super) enforcement: Enforcement,
 }

@@ -27,6 +27,7 @@ impl<'a> Candidate<'a> {
             uid: &quota.uid,
             resource_version: quota.resource_version,
             selector: quota.selector()?,
+            limits: quota.limits()?,
             triggers: Some(entries::triggers(quota.limits()?)).filter(|it| !it.is_empty())?,
             enforcement: quota.enforcement(),
         };

@@ -111,11 +111,10 @@ fn id(quota: &Coverage<'_>) -> String {
     format!("{:.12}", stable_hash(quota.uid))
 }
 
+/// A replica goes by its own copy of all this to pass over a quota, so a change to it must move the
+/// version in the entries' path. The amounts come from the ledger.
 fn fingerprint(quota: &Coverage<'_>) -> String {
-    let triggers = quota.triggers.iter().map(|trigger| match trigger {
-        Trigger::Create(kind) => ("create", kind.as_str()),
-        Trigger::Update(rule) => ("update", rule.resource),
-    });
-    let hash = stable_hash((quota.selector, Vec::from_iter(triggers)));
+    let scopes = Vec::from_iter(quota.limits.scopes().iter().map(ToString::to_string));
+    let hash = stable_hash((quota.selector, Vec::from_iter(quota.limits.hard.keys()), scopes));
     format!("{hash:.8}{}", if quota.enforcement == Enforcement::Deny { 'D' } else { 'W' })
 }
