@@ -99,7 +99,8 @@ quotaSync:
     # Never covered, besides kube-system, kube-node-lease and this namespace. Add the CNI's.
     exemptNamespaces: []
     # A ConfigMap whose ca.crt signed the client certificate that the API server shows to webhooks.
-    # The webhook then serves no other caller. Configure the API server first: docs/security.md.
+    # The webhook then serves no other caller. Configure the API server first, as
+    # docs/cluster-quota-operations.md says.
     clientCAConfigMap: ""
   # What it may list in order to count, by API group. A quota on anything else is reported as stalled.
   count:
