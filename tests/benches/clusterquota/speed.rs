@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use purser_tests::median;
 use purser_tests::site::Site;
+use purser_tests::{cpu_time, median};
 use serde_json::json;
 
 use crate::load::{add_stock_quota, await_shares, create_many, roomy};
@@ -18,14 +18,16 @@ const CONTENDERS: [(&str, usize, usize); 7] = [
     ("cluster-spread", 4, 4),
     ("cluster-wide", 4, 1000),
 ];
-const ROUNDS: usize = 7;
-const PODS_ONE_BY_ONE: usize = 150;
-const PODS_AT_ONCE: usize = 640;
+/// The API server collects garbage in some rounds and not in others, so few rounds are noisy.
+const ROUNDS: usize = 21;
+const PODS_ONE_BY_ONE: usize = 50;
+const PODS_AT_ONCE: usize = 448;
 const CLIENTS: usize = 64;
 
 pub async fn run() {
-    let site = Site::start().await;
-    let _replica = site.replica(&["--resource-quotas=off"]).await;
+    let mut site = Site::start().await;
+    let replica = site.replica(&["--resource-quotas=off"]).await;
+    let processes = [site.plane.apiserver().id(), replica.service.process.id()];
     let mut shares = 0;
     for (team, _, namespaces) in CONTENDERS {
         if team.starts_with("cluster") {
@@ -41,24 +43,29 @@ pub async fn run() {
     }
     await_shares(&site, shares).await;
 
-    let mut figures = CONTENDERS.map(|_| (Vec::new(), Vec::new()));
+    let mut figures = CONTENDERS.map(|_| <[Vec<f64>; 4]>::default());
     for round in 0..ROUNDS {
         for index in (0..CONTENDERS.len()).map(|turn| (round + turn) % CONTENDERS.len()) {
-            let ((team, used, _), (latencies, rates)) = (CONTENDERS[index], &mut figures[index]);
-            latencies
-                .push(median(create_many(&site, (team, used), PODS_ONE_BY_ONE, 1, false).await));
-            let began = Instant::now();
+            let (team, used, _) = CONTENDERS[index];
+            let latency = median(create_many(&site, (team, used), PODS_ONE_BY_ONE, 1, false).await);
+            let (began, before) = (Instant::now(), processes.map(cpu_time));
             create_many(&site, (team, used), PODS_AT_ONCE, CLIENTS, false).await;
-            rates.push(PODS_AT_ONCE as f64 / began.elapsed().as_secs_f64());
+            let rate = PODS_AT_ONCE as f64 / began.elapsed().as_secs_f64();
+            let [apiserver, ours] = [0, 1].map(|it| {
+                (cpu_time(processes[it]) - before[it]).as_secs_f64() * 1000.0 / PODS_AT_ONCE as f64
+            });
+            for (all, figure) in figures[index].iter_mut().zip([latency, rate, apiserver, ours]) {
+                all.push(figure);
+            }
         }
     }
     println!(
-        "\n| Medians of {ROUNDS} rounds | One client, ms | To stock | {CLIENTS} clients, pods/s | To the idle webhook |"
+        "\n| Medians of {ROUNDS} rounds | One client, ms | To stock | {CLIENTS} clients, pods/s | To the idle webhook | CPU a pod, ms: API server | quota-sync |"
     );
-    println!("|---|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|");
     let (mut stock_latency, mut idle_rate) = (f64::NAN, f64::NAN);
-    for ((team, ..), (latencies, rates)) in CONTENDERS.into_iter().zip(figures) {
-        let (latency, rate) = (median(latencies), median(rates));
+    for ((team, ..), figures) in CONTENDERS.into_iter().zip(figures) {
+        let [latency, rate, apiserver, ours] = figures.map(median);
         stock_latency = if team.starts_with("stock") { latency } else { stock_latency };
         idle_rate = if team.starts_with("idle") { rate } else { idle_rate };
         let share = if team.starts_with("cluster") {
@@ -67,7 +74,7 @@ pub async fn run() {
             String::new()
         };
         println!(
-            "| {team} | {latency:.2} | {:.2}x | {rate:.0} | {share} |",
+            "| {team} | {latency:.2} | {:.2}x | {rate:.0} | {share} | {apiserver:.2} | {ours:.2} |",
             latency / stock_latency
         );
     }

@@ -12,6 +12,7 @@ mod api;
 mod flags;
 mod leader;
 mod ledgers;
+mod linger;
 mod metrics;
 mod queues;
 mod replica;

@@ -3,19 +3,24 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+
+use crate::cluster_quota::linger::linger;
 
 /// The last read of one key, and when it began.
 type Latest<V> = Arc<tokio::sync::Mutex<Option<(Instant, V)>>>;
 
-/// Keeps a key only while some call is reading it.
-pub(super) struct SharedReads<K, V>(Mutex<HashMap<K, Latest<V>>>);
+pub(super) struct SharedReads<K, V> {
+    /// Has a key only while some call is reading it.
+    by_key: Mutex<HashMap<K, Latest<V>>>,
+    last_took: Mutex<Duration>,
+}
 
 impl<K, V> Default for SharedReads<K, V> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self { by_key: Mutex::default(), last_took: Mutex::default() }
     }
 }
 
@@ -27,7 +32,7 @@ struct Reader<'a, K: Eq + Hash, V> {
 
 impl<K: Eq + Hash, V> Drop for Reader<'_, K, V> {
     fn drop(&mut self) {
-        let mut all = self.reads.0.lock();
+        let mut all = self.reads.by_key.lock();
         // Ours is released under the lock, so the last of several readers sees that it is the last.
         if Arc::strong_count(&std::mem::take(&mut self.latest)) == 2 {
             all.remove(&self.key);
@@ -39,13 +44,22 @@ impl<K: Clone + Eq + Hash, V: Clone> SharedReads<K, V> {
     /// The outcome of a read that began after this call: `read`, or another caller's.
     pub(super) async fn read(&self, key: K, read: impl Future<Output = V>) -> V {
         let asked = Instant::now();
-        let latest = self.0.lock().entry(key.clone()).or_default().clone();
+        let (is_alone, latest) = {
+            let mut by_key = self.by_key.lock();
+            (by_key.is_empty(), by_key.entry(key.clone()).or_default().clone())
+        };
         let reader = Reader { reads: self, key, latest };
         let mut latest = reader.latest.lock().await;
-        match &*latest {
-            Some((began, value)) if *began > asked => value.clone(),
-            _ => latest.insert((Instant::now(), read.await)).1.clone(),
+        if let Some((_, value)) = latest.as_ref().filter(|(began, _)| *began > asked) {
+            return value.clone();
         }
+        if !is_alone {
+            let pause = linger(*self.last_took.lock());
+            tokio::time::sleep(pause).await;
+        }
+        let (began, value) = latest.insert((Instant::now(), read.await));
+        *self.last_took.lock() = began.elapsed();
+        value.clone()
     }
 }
 
@@ -65,6 +79,6 @@ mod tests {
             })
         };
         assert_eq!(futures::future::join_all((0..4).map(|_| read())).await, [0, 1, 1, 1]);
-        assert!(reads.0.lock().is_empty());
+        assert!(reads.by_key.lock().is_empty());
     }
 }

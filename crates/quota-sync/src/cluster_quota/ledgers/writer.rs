@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::handle::{LedgerHandle, Reply, Snapshot};
 use super::store::{Store, Stored};
+use crate::cluster_quota::linger::linger;
 use crate::cluster_quota::metrics::WebhookMetrics;
 use crate::cluster_quota::replica::SharedReplica;
 
@@ -57,16 +58,18 @@ impl LedgerWriter {
                 job = self.jobs.recv() => (job, None),
                 turn = background_turn => (None, Some(turn)),
             };
-            let began = Instant::now();
+            let (began, jobs) = (Instant::now(), self.jobs.len() + usize::from(first.is_some()));
             // Boxed, so that a quota which is idle costs little memory.
             again_at = Box::pin(self.run_round(first)).await;
             drop(turn);
-            // Back to back, our writes would beat every other replica's read and write for ever.
-            if self.jobs.is_empty() {
+            if self.jobs.is_empty() && jobs <= 1 {
                 busy_since = None;
             } else if busy_since.get_or_insert(began).elapsed() > LONGEST_RUN {
+                // With less, our writes would beat every other replica's read and write for ever.
                 busy_since = None;
                 sleep(began.elapsed().mul_f64(rand::random_range(1.0..3.0)).min(MAX_YIELD)).await;
+            } else {
+                sleep(linger(began.elapsed())).await;
             }
         }
     }
