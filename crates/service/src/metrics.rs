@@ -10,7 +10,8 @@ use prometheus::{
     Registry,
 };
 
-const SECONDS_BUCKETS: [f64; 10] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10.0];
+const SECONDS_BUCKETS: [f64; 11] =
+    [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0];
 
 /// The registry behind `/metrics`.
 #[derive(Clone, Debug, Default)]

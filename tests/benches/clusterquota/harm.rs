@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
+use futures::TryStreamExt;
 use futures::future::join_all;
-use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{PartialObjectMeta, WatchEvent, WatchParams};
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use purser_tests::site::{Refuser, Site, Workload, path};
 use purser_tests::{controller_manager, median, sample};
@@ -22,7 +22,7 @@ const ROLLOUTS: usize = 5;
 
 pub async fn run() {
     println!(
-        "\n| {STUCK} Deployments refused by | ClusterQuota | A bystander's first pod, median ms | Slowest, ms | Calls | Over 0.25 s | Over 1 s |"
+        "\n| {STUCK} Deployments refused by | ClusterQuota | A bystander's first pod, median ms | Slowest, ms | Calls | Over 0.1 s | Over 1 s |"
     );
     println!("|---|---|--:|--:|--:|--:|--:|");
     for by in [Refuser::ResourceQuota, Refuser::Webhook] {
@@ -64,7 +64,7 @@ async fn beside_stuck_deployments(by: Refuser, has_quota: bool) {
         pages.iter().flat_map(|page| counts(page)).flatten().fold(0.0, |sum, it| sum + it)
     };
     let (calls, slowest) = (within("+Inf"), waits.iter().copied().fold(0.0, f64::max));
-    let [slow, slower] = ["0.25", "1"].map(|bound| calls - within(bound));
+    let [slow, slower] = ["0.1", "1"].map(|bound| calls - within(bound));
     println!(
         "| {by:?} | {has_quota} | {:.0} | {slowest:.0} | {calls} | {slow} | {slower} |",
         median(waits)
@@ -132,26 +132,23 @@ async fn roll(site: &Site, namespace: &str, generation: usize) -> f64 {
         {
             return began.elapsed().as_secs_f64();
         }
+        assert!(began.elapsed() < Duration::from_secs(120), "the rollout is stuck: {live}");
         sleep(Duration::from_millis(50)).await;
     }
 }
 
 /// Stands in for the kubelets.
 async fn mark_pods_ready(site: &Site) -> Infallible {
-    let pods = Api::<PartialObjectMeta<Pod>>::all(site.client.clone());
-    let mark = async |event| {
-        if let WatchEvent::<PartialObjectMeta<Pod>>::Added(pod) = event {
+    let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    let mark = async |pod: Pod| {
+        if pod.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Pending") {
             let status =
                 path(&pod.namespace().unwrap(), &format!("pods/{}/status", pod.name_any()));
-            let ready =
-                json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
             // It may have been deleted already.
             let _ = site.patch(&status, json!({"status": ready})).await;
         }
         Ok(())
     };
-    loop {
-        let events = pods.watch(&WatchParams::default(), "0").await.unwrap().boxed();
-        let _ = events.try_for_each_concurrent(8, mark).await;
-    }
+    let pods = watcher(Api::all(site.client.clone()), watcher::Config::default());
+    panic!("the watch ended: {:?}", pods.applied_objects().try_for_each_concurrent(8, mark).await)
 }
