@@ -24,7 +24,7 @@ type KeyType = (&'static str, &'static SignatureAlgorithm);
 const P256: KeyType = ("P-256", &rcgen::PKCS_ECDSA_P256_SHA256);
 const RSA_2048: KeyType = ("RSA-2048", &rcgen::PKCS_RSA_SHA256);
 const POLL: Duration = Duration::from_millis(25);
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug)]
 enum Signer {
@@ -111,7 +111,7 @@ async fn measure(signer: Signer, ca: &[String; 2], count: usize) -> Figures {
         if all.iter().filter_map(|csr| csr.status.as_ref()?.certificate.as_ref()).count() == count {
             return figures;
         }
-        assert!(began.elapsed() < PATIENCE, "{}", process.log_tail());
+        assert!(began.elapsed() < TIMEOUT, "{}", process.log_tail());
     }
 }
 
@@ -159,7 +159,7 @@ async fn revision(plane: &ControlPlane) -> usize {
 }
 
 async fn await_revision(plane: &ControlPlane, wanted: usize, signer: &Process) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while revision(plane).await < wanted {
         assert!(Instant::now() < deadline, "{}", signer.log_tail());
         tokio::time::sleep(POLL).await;

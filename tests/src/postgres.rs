@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::{children, tool};
 
 const NOBODY: u32 = 65534;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Its user is `purser`, with the password `hunter2`. Dropping it ends it and removes its files.
 pub struct Postgres {
@@ -90,7 +90,7 @@ impl Postgres {
 
     /// Starts it if it is not running, and waits until it has recovered.
     pub fn start_again(&mut self) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while let Err(error) = self.sql("SELECT 1") {
             assert!(Instant::now() < deadline, "{error}\n{}", self.process.log_tail());
             // It refuses to start while a process of the last server is still ending.
@@ -107,7 +107,7 @@ impl Drop for Postgres {
     /// An immediate shutdown, which unlike SIGKILL frees the shared memory.
     fn drop(&mut self) {
         self.process.signal(Signal::QUIT);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while self.process.exit_status().is_none() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
         }

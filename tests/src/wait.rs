@@ -2,11 +2,11 @@ use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 /// Far longer than anything needs, so that a loaded machine fails no test.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Tries `check` until it gives `Ok`; panics with its last `Err` if it never does.
 pub async fn eventually<T, E: Debug>(what: &str, check: impl AsyncFnMut() -> Result<T, E>) -> T {
-    eventually_within(PATIENCE, what, check).await
+    eventually_within(TIMEOUT, what, check).await
 }
 
 pub async fn eventually_within<T, E: Debug>(

@@ -14,6 +14,7 @@ use purser_service::metrics::Metrics;
 use purser_service::{Cluster, Peer, Service};
 use purser_stats_client::{Stat, StatsClient};
 
+use crate::Error;
 use crate::{ElectionFlags, Elector, Events, Queue};
 
 /// An upgrade restarts the aggregator too. With the other steps of a stop, this fits the default
@@ -34,20 +35,6 @@ pub struct ControllerFlags {
     /// Where to report each decision as a policy stat
     #[arg(long, value_name = "URL")]
     pub stats_aggregator: Option<Peer>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error(transparent)]
-    Service(#[from] purser_service::Error),
-    #[error("cannot register a metric")]
-    Metrics(#[from] prometheus::Error),
-    #[error(
-        "these must rise in this order, from above zero: --leader-elect-retry-period, \
-         --leader-elect-renew-deadline, --leader-elect-lease-duration"
-    )]
-    ElectionTiming,
 }
 
 pub struct Controller {

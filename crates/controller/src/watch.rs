@@ -149,8 +149,8 @@ async fn watch<S: Source>(
     let mut confirmed = false;
     loop {
         // A refusal arrives as the first item of the stream, so an open stream proves nothing yet.
-        let patience = if confirmed { SILENT_AFTER } else { REFUSAL_COMES_WITHIN };
-        match timeout(patience, events.next()).await {
+        let time_limit = if confirmed { SILENT_AFTER } else { REFUSAL_COMES_WITHIN };
+        match timeout(time_limit, events.next()).await {
             Err(_quiet) => {}
             Ok(None) => return Ok(()),
             Ok(Some(watched)) => {

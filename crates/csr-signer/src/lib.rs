@@ -10,16 +10,17 @@
 //! acting and explaining, so the two cannot disagree.
 
 mod api;
+mod audit;
+mod client;
+mod context;
+mod controllers;
 mod csr;
+mod error;
 mod flags;
-mod grpc;
-mod ledger;
+mod kubelet_serving;
 mod metadata;
 mod plan;
-mod serving;
 mod signers;
-mod work;
-mod world;
 
 use std::sync::Arc;
 
@@ -30,26 +31,11 @@ use purser_proto::certs::v1::certs_service_server::CertsServiceServer;
 use purser_service::{Service, Shutdown};
 pub use purser_transport::FileError;
 
+pub use self::error::Error;
+use crate::context::Context;
+use crate::controllers::Controllers;
 pub use crate::flags::Flags;
-use crate::signers::Keyring;
-use crate::work::Worker;
-use crate::world::World;
-
-/// Why the service could not start or go on.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("{0}")]
-    Flags(String),
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error(transparent)]
-    Service(#[from] purser_service::Error),
-    #[error(transparent)]
-    Controller(#[from] purser_controller::Error),
-    #[error("cannot register a metric")]
-    Metrics(#[from] prometheus::Error),
-}
+use crate::signers::FileCas;
 
 /// The definition of the `Signer` resource.
 pub fn signer_crd() -> CustomResourceDefinition {
@@ -59,19 +45,19 @@ pub fn signer_crd() -> CustomResourceDefinition {
 /// Runs the service until `shutdown`.
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     flags.check().map_err(Error::Flags)?;
-    let keyring = Keyring::open(&flags)?;
+    let file_cas = FileCas::open(&flags)?;
     let service = Service::bind("csr-signer", &flags.service, shutdown.clone()).await?;
     let controller = Controller::start(&service, &flags.controller)?;
-    let world = Arc::new(World::new(&flags, &controller, &service.metrics)?);
-    let worker = Worker::new(&world, &controller, &service.metrics)?;
+    let context = Arc::new(Context::new(&flags, &controller, &service.metrics)?);
+    let controllers = Controllers::new(&context, &controller, &service.metrics)?;
     let synced = service.readiness.check("requests");
-    let api = grpc::Certs::new(world.clone(), controller.elector.subscribe());
+    let api = api::CertsApi::new(context.clone(), controller.elector.subscribe());
     let serve = service.with_grpc(CertsServiceServer::new(api)).serve();
 
     let working = async {
         tokio::select! {
-            () = controller.elector.lead(|| worker.lead(&shutdown)) => Ok(()),
-            never = worker.follow(keyring, synced) => match never {},
+            () = controller.elector.lead(|| controllers.lead(&shutdown)) => Ok(()),
+            never = controllers.follow(file_cas, synced) => match never {},
         }
     };
     let outcome = tokio::try_join!(serve, working);

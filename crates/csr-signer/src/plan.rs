@@ -5,9 +5,9 @@ use std::time::Duration;
 use purser_certs_core::node_client::Permission;
 use purser_certs_core::{BuiltinSigner, Check, Checks, Request, Usage, quote};
 
+use crate::context::Context;
 use crate::csr::Spec;
-use crate::signers::{Ca, Profile, Rules, Signing};
-use crate::world::World;
+use crate::signers::{Ca, Rules, SignerConfig, Signing};
 
 const REMAKE: &str = "make the request again, for example with `openssl req -new`";
 
@@ -41,7 +41,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(world: &World, spec: &Spec, approved: bool) -> Self {
+    pub(crate) fn new(context: &Context, spec: &Spec, approved: bool) -> Self {
         let mut plan = Self {
             request: None,
             usages: Vec::new(),
@@ -49,14 +49,14 @@ impl Plan {
             step: Step::Wait,
             approved,
         };
-        let signers = world.signers();
-        let profile = signers.profiles.get(&spec.signer_name);
-        plan.checks.push(signer_check(&spec.signer_name, profile));
+        let signers = context.signers();
+        let config = signers.configs.get(&spec.signer_name);
+        plan.checks.push(signer_check(&spec.signer_name, config));
         plan.read(spec);
-        if let Some(profile) = profile {
-            plan.validate(profile, spec);
+        if let Some(config) = config {
+            plan.validate(config, spec);
             plan.step =
-                if approved { plan.signing(profile) } else { plan.approval(world, profile, spec) };
+                if approved { plan.signing(config) } else { plan.approval(context, config, spec) };
         }
         plan
     }
@@ -101,9 +101,9 @@ impl Plan {
         }
     }
 
-    fn validate(&mut self, profile: &Profile, spec: &Spec) {
+    fn validate(&mut self, config: &SignerConfig, spec: &Spec) {
         let Some(request) = &self.request else { return };
-        self.checks.append(match &profile.rules {
+        self.checks.append(match &config.rules {
             Rules::Builtin(signer) => signer.validate(request, &self.usages),
             Rules::Custom(policy) => policy.validate(request, &self.usages, spec.requester()),
             Rules::Invalid => Checks::default(),
@@ -114,10 +114,10 @@ impl Plan {
         self.checks.first_failure().is_none()
     }
 
-    fn signing(&mut self, profile: &Profile) -> Step {
+    fn signing(&mut self, config: &SignerConfig) -> Step {
         let valid = self.is_valid();
-        self.checks.push(profile.signing.check());
-        match &profile.signing {
+        self.checks.push(config.signing.check());
+        match &config.signing {
             Signing::Off | Signing::Starting => Step::Wait,
             _ if !valid => Step::Fail,
             Signing::Stalled(problem) => Step::Stall(problem.reason),
@@ -125,20 +125,16 @@ impl Plan {
         }
     }
 
-    fn approval(&mut self, world: &World, profile: &Profile, spec: &Spec) -> Step {
-        if !world.approves(profile) {
-            self.checks.push(Check::fail(
-                "approval",
-                "it awaits approval",
-                by_hand(&profile.rules),
-            ));
-            self.checks.push(profile.signing.check());
+    fn approval(&mut self, context: &Context, config: &SignerConfig, spec: &Spec) -> Step {
+        if !context.approves(config) {
+            self.checks.push(Check::fail("approval", "it awaits approval", by_hand(&config.rules)));
+            self.checks.push(config.signing.check());
             return Step::Wait;
         }
         let Some(request) = self.request.as_ref().filter(|_| self.is_valid()) else {
             return Step::Refuse;
         };
-        match (&profile.rules, &world.serving) {
+        match (&config.rules, &context.serving) {
             (Rules::Builtin(BuiltinSigner::KubeletClient), _) => {
                 Step::Authorize(Permission::sufficient(request, spec.requester()))
             }
@@ -149,7 +145,7 @@ impl Plan {
             }
             (Rules::Custom(policy), _) if policy.approves(spec.requester()) => {
                 self.checks.push(Check::pass("approval", "the Signer names the requester"));
-                match self.signing(profile) {
+                match self.signing(config) {
                     Step::Sign { .. } => {
                         Step::Approve("Auto approving a requester that the Signer names.")
                     }
@@ -159,15 +155,15 @@ impl Plan {
             _ => {
                 let detail =
                     format!("the Signer does not name the requester {}", quote(&spec.username));
-                self.checks.push(Check::fail("approval", detail, by_hand(&profile.rules)));
+                self.checks.push(Check::fail("approval", detail, by_hand(&config.rules)));
                 Step::Refuse
             }
         }
     }
 }
 
-fn signer_check(name: &str, profile: Option<&Profile>) -> Check {
-    match profile {
+fn signer_check(name: &str, config: Option<&SignerConfig>) -> Check {
+    match config {
         Some(_) => Check::pass("signer", format!("csr-signer knows the rules of {name}")),
         None => Check::fail(
             "signer",

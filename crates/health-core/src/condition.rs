@@ -111,7 +111,7 @@ impl Conditions {
 
     /// Carries on the counts of `earlier`. A change of status, an appearance and a disappearance
     /// each count; a new reason does not. A change that states no time is dated `now`.
-    pub fn follow(&mut self, earlier: &Self, now: UnixSeconds) {
+    pub fn continue_from(&mut self, earlier: &Self, now: UnixSeconds) {
         if self.uid != earlier.uid {
             return;
         }
@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn a_new_object_of_the_same_name_starts_from_zero() {
         let mut second = read("b", json!([{"type": "Ready", "status": "False"}]));
-        second.follow(&read("a", json!([{"type": "Ready", "status": "True"}])), 5);
+        second.continue_from(&read("a", json!([{"type": "Ready", "status": "True"}])), 5);
         assert_eq!(second.transitions().collect::<Vec<_>>(), [("Ready", 0)]);
     }
 
@@ -193,7 +193,7 @@ mod tests {
         let mut last = read("a", json!([]));
         for index in 0..500 {
             let mut next = read("a", json!([{"type": format!("T{index}"), "status": "True"}]));
-            next.follow(&last, 0);
+            next.continue_from(&last, 0);
             last = next;
         }
         assert_eq!(last.transitions().count(), 2 * MAX_PER_OBJECT);
@@ -213,7 +213,7 @@ mod tests {
             let mut last = at(&steps[0]);
             for (now, step) in (1..).zip(&steps[1..]) {
                 let mut next = at(step);
-                next.follow(&last, now);
+                next.continue_from(&last, now);
                 last = next;
             }
             let changes: Vec<i64> = (1..).zip(steps.windows(2))

@@ -26,7 +26,7 @@ pub struct KindRule {
 
 /// One object, judged by its kind's rule.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct ObjectHealth {
     pub conditions: Conditions,
     /// `None` while the conditions that decide it describe an older spec.
     pub up: Option<bool>,
@@ -47,7 +47,7 @@ impl KindRule {
         }
     }
 
-    pub fn judge(&self, object: &Value) -> Verdict {
+    pub fn judge(&self, object: &Value) -> ObjectHealth {
         let entries = self.path.iter().fold(object, |value, field| &value[field]);
         let conditions = Conditions::read(object, entries);
         let generation = object["metadata"]["generation"].as_i64().unwrap_or(0);
@@ -56,7 +56,7 @@ impl KindRule {
             condition.observed_generation.or(of_status).is_some_and(|seen| seen < generation)
         });
         let up = self.up.iter().all(|(name, wanted)| conditions.is_true(name) == *wanted);
-        Verdict { up: (!stale).then_some(up), conditions }
+        ObjectHealth { up: (!stale).then_some(up), conditions }
     }
 
     /// The conditions that are not as they should be. One that should be True may be absent.
@@ -81,11 +81,11 @@ mod tests {
     fn a_node_is_up_when_ready_and_pressure_is_a_fault() {
         let rule = KindRule::new("", "v1", "Node");
         let judged = |ready: &str, pressure: &str| {
-            let verdict = rule.judge(&json!({"status": {"conditions": [
+            let health = rule.judge(&json!({"status": {"conditions": [
                 {"type": "Ready", "status": ready}, {"type": "DiskPressure", "status": pressure},
             ]}}));
-            let failing: Vec<_> = rule.failing(&verdict.conditions).map(|(name, _)| name).collect();
-            (verdict.up, failing.join(" "))
+            let failing: Vec<_> = rule.failing(&health.conditions).map(|(name, _)| name).collect();
+            (health.up, failing.join(" "))
         };
         assert_eq!(judged("True", "False"), (Some(true), "".into()));
         assert_eq!(judged("True", "True"), (Some(true), "DiskPressure".into()));

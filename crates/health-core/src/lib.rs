@@ -15,7 +15,7 @@ mod version;
 pub use condition::{Condition, Conditions, Status};
 pub use config::{Config, ConfigError, Selection};
 pub use graph::{GraphError, count_updates};
-pub use kind::{KindRule, Verdict};
+pub use kind::{KindRule, ObjectHealth};
 pub use operator::{Operator, UpRule};
 pub use rollout::{is_going_down, is_rolling};
 pub use version::{ClusterVersion, History, Installer, Release, VersionRow};

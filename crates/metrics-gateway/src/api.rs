@@ -11,9 +11,9 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
 use crate::Gateway;
-use crate::sources::Source;
+use crate::sources::SourceService;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct GatewayApi(pub(crate) Arc<Gateway>);
 
@@ -42,8 +42,8 @@ pub(crate) async fn list_services(gateway: &Gateway) -> ListServicesResponse {
     ListServicesResponse { services, leases, leases_error }
 }
 
-async fn state_of(source: &Source) -> ServiceState {
-    let (status, error) = match source.status(Instant::now() + PATIENCE).await {
+async fn state_of(source: &SourceService) -> ServiceState {
+    let (status, error) = match source.status(Instant::now() + TIMEOUT).await {
         Ok(status) => (Some(status), String::new()),
         Err(error) => (None, error_chain(&error)),
     };

@@ -8,16 +8,16 @@ use purser_service::metrics::Metrics;
 use purser_service::{Service, StatusHandle};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::cluster::ClusterView;
+use crate::cluster_state::ClusterState;
 use crate::outbox::Outbox;
-use crate::sources::Source;
+use crate::sources::SourceService;
 
 /// Each holds a whole answer in memory and makes every source work.
 const MAX_SCRAPES: usize = 32;
 
 pub(crate) struct Gateway {
-    pub(crate) sources: Vec<Source>,
-    pub(crate) cluster: Option<ClusterView>,
+    pub(crate) sources: Vec<SourceService>,
+    pub(crate) cluster: Option<ClusterState>,
     pub(crate) max_series: usize,
     pub(crate) status: StatusHandle,
     pub(crate) metrics: Metrics,
@@ -29,8 +29,8 @@ pub(crate) struct Gateway {
 impl Gateway {
     pub(crate) fn new(
         service: &Service,
-        sources: Vec<Source>,
-        cluster: Option<ClusterView>,
+        sources: Vec<SourceService>,
+        cluster: Option<ClusterState>,
         max_series: usize,
     ) -> Self {
         Self {

@@ -1,7 +1,7 @@
 //! One Prometheus endpoint for purser and the cluster.
 
 mod api;
-mod cluster;
+mod cluster_state;
 mod compress;
 mod exposition;
 mod gateway;
@@ -20,9 +20,9 @@ use purser_proto::gateway::v1::gateway_service_server::GatewayServiceServer;
 use purser_service::{Peer, Service, ServiceFlags, Shutdown};
 
 use crate::api::GatewayApi;
-use crate::cluster::{ClusterFlags, ClusterView};
+use crate::cluster_state::{ClusterFlags, ClusterState};
 use crate::gateway::Gateway;
-use crate::sources::{Kind, Source};
+use crate::sources::{ServiceName, SourceService};
 
 const NAME: &str = "metrics-gateway";
 
@@ -64,26 +64,27 @@ pub enum Error {
 }
 
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
-    let config = flags.cluster.read_config()?;
+    let config = flags.cluster.read_config().map_err(Error::Config)?;
     let service = Service::bind(NAME, &flags.service, shutdown).await?;
     if let (None, Some(flag)) = (&service.cluster, flags.cluster.needs_cluster()) {
         return Err(purser_service::Error::NoCluster(flag).into());
     }
     let peers = [
-        (Kind::Stats, flags.stats_aggregator),
-        (Kind::Quota, flags.quota_sync),
-        (Kind::Certs, flags.csr_signer),
+        (ServiceName::Stats, flags.stats_aggregator),
+        (ServiceName::Quota, flags.quota_sync),
+        (ServiceName::Certs, flags.csr_signer),
     ];
     let mut sources = Vec::new();
     for (kind, peer) in peers.into_iter().filter_map(|(kind, peer)| Some((kind, peer?))) {
         let channel = service.credentials.channel(&peer).map_err(purser_service::Error::from)?;
-        sources.push(Source::new(kind, peer, channel));
+        sources.push(SourceService::new(kind, peer, channel));
     }
     let grace = service.health.idle_deadline();
-    let view = service.cluster.clone().map(|it| ClusterView::new(it, flags.cluster, config, grace));
+    let view =
+        service.cluster.clone().map(|it| ClusterState::new(it, flags.cluster, config, grace));
     let gateway = Arc::new(Gateway::new(&service, sources, view, flags.max_series_per_source));
 
-    let following = gateway.cluster.as_ref().map(|it| it.follow(service.readiness.check("caches")));
+    let watching = gateway.cluster.as_ref().map(|it| it.watch(service.readiness.check("caches")));
     let pulse = service.health.pulse("watches");
     let service = service
         .with_grpc(GatewayServiceServer::new(GatewayApi(gateway.clone())))
@@ -91,7 +92,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
         .with_pages(page::routes(gateway.clone()));
     tokio::select! {
         served = service.serve() => Ok(served?),
-        Some(never) = OptionFuture::from(following) => match never {},
+        Some(never) = OptionFuture::from(watching) => match never {},
         never = pulse.answer() => match never {},
     }
 }

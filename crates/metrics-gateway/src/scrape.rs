@@ -30,7 +30,7 @@ async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Resp
         Ok(turn) => turn,
         Err(refusal) => return refusal.into_response(),
     };
-    let deadline = Instant::now() + patience(&headers);
+    let deadline = Instant::now() + time_limit(&headers);
     let answers = join_all(gateway.sources.iter().map(|source| source.collect(deadline))).await;
     compress::respond(&gateway.clone().outbox, &headers, prometheus::TEXT_FORMAT, move || {
         let mut pieces = exposition::pieces(families(&gateway, answers));
@@ -40,7 +40,7 @@ async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Resp
     .await
 }
 
-fn patience(headers: &HeaderMap) -> Duration {
+fn time_limit(headers: &HeaderMap) -> Duration {
     let stated =
         headers.get(TIMEOUT_HEADER).and_then(|value| value.to_str().ok()?.parse::<f64>().ok());
     let seconds = stated.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_TIMEOUT_SECONDS);
@@ -48,7 +48,7 @@ fn patience(headers: &HeaderMap) -> Duration {
 }
 
 fn families(gateway: &Gateway, answers: Vec<Answer>) -> Vec<Family> {
-    let mut scrape = Scrape::new(gateway.max_series);
+    let mut scrape = ScrapeFamilies::new(gateway.max_series);
     let mut statuses = Vec::new();
     for (source, answer) in gateway.sources.iter().zip(answers) {
         statuses.extend(answer.status.map(|status| (source.name(), status)));
@@ -67,13 +67,13 @@ fn families(gateway: &Gateway, answers: Vec<Answer>) -> Vec<Family> {
         scrape.add(&Labels::new([("source", "cluster")]), families);
     }
     statuses.push((crate::NAME, gateway.status.get()));
-    let Scrape { mut families, up, errors, served, dropped, .. } = scrape;
+    let ScrapeFamilies { mut families, up, errors, served, dropped, .. } = scrape;
     families.extend([up, errors, served, dropped]);
     families.extend(health::of_services(&statuses));
     families
 }
 
-struct Scrape {
+struct ScrapeFamilies {
     max_series: usize,
     families: Vec<Family>,
     up: Family,
@@ -82,7 +82,7 @@ struct Scrape {
     dropped: Family,
 }
 
-impl Scrape {
+impl ScrapeFamilies {
     fn new(max_series: usize) -> Self {
         Self {
             max_series,
@@ -118,7 +118,7 @@ mod tests {
     fn sources_get_part_of_the_scrapers_time() {
         let millis = |stated: &str| {
             let header = (TIMEOUT_HEADER.parse().unwrap(), stated.parse().unwrap());
-            patience(&[header].into_iter().collect()).as_millis()
+            time_limit(&[header].into_iter().collect()).as_millis()
         };
         assert_eq!(["2", "1e99", "NaN", "-1", ""].map(millis), [1400, 42_000, 7000, 7000, 7000]);
     }

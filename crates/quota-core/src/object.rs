@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crate::model::Meta;
-use crate::scope::Traits;
+use crate::scope::ScopeAttributes;
 use crate::usage::Usage;
 use crate::{Quantity, QuantityError};
 
@@ -50,18 +50,18 @@ impl fmt::Display for ObjectKey {
 
 /// What is charged for an object. The replicas of a workload share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Footprint {
+pub(crate) struct ObjectUsage {
     pub(crate) usage: Usage,
-    pub(crate) traits: Traits,
+    pub(crate) attributes: ScopeAttributes,
     /// The controlling owner, as `Kind/name`.
     pub(crate) owner: Option<String>,
 }
 
-impl Footprint {
+impl ObjectUsage {
     pub(crate) fn count_only(&self) -> Self {
         Self {
             usage: self.usage.count_only(),
-            traits: self.traits.clone(),
+            attributes: self.attributes.clone(),
             owner: self.owner.clone(),
         }
     }
@@ -80,11 +80,11 @@ pub struct Object {
     pub(crate) created: i64,
     /// The Unix second from which only the object count is charged.
     pub(crate) lapses: Option<i64>,
-    pub(crate) footprint: Footprint,
+    pub(crate) object_usage: ObjectUsage,
 }
 
 impl Object {
-    pub(crate) fn new(meta: Meta, usage: Usage, traits: Traits) -> Self {
+    pub(crate) fn new(meta: Meta, usage: Usage, attributes: ScopeAttributes) -> Self {
         let owner = meta.controller();
         Self {
             uid: hash_uid(&meta.uid),
@@ -93,7 +93,7 @@ impl Object {
             namespace: meta.namespace,
             name: meta.name,
             lapses: None,
-            footprint: Footprint { usage, traits, owner },
+            object_usage: ObjectUsage { usage, attributes, owner },
         }
     }
 
@@ -103,14 +103,14 @@ impl Object {
 
     /// Each resource name that the object uses, with the amount.
     pub fn usage(&self) -> impl Iterator<Item = (&str, Quantity)> {
-        let usage = self.footprint.usage.iter();
+        let usage = self.object_usage.usage.iter();
         usage.map(|(key, amount)| (key.as_ref(), amount))
     }
 
     /// Applies the passing of time: `now` is in Unix seconds.
     pub(crate) fn aged(mut self, now: i64) -> Self {
         if self.lapses.take_if(|lapses| now >= *lapses).is_some() {
-            self.footprint = self.footprint.count_only();
+            self.object_usage = self.object_usage.count_only();
         }
         self
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// Everything about an object that a scope can ask.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Traits {
+pub(crate) struct ScopeAttributes {
     /// The pod has `activeDeadlineSeconds`. It says nothing about deletion.
     pub(crate) terminating: bool,
     pub(crate) best_effort: bool,

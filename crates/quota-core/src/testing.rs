@@ -8,10 +8,10 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use crate::model::{Amount, ResourceList, Time};
-use crate::quota::wire;
+use crate::resource_quota::wire;
 use crate::{
-    Book, Detail, Kind, Now, Object, ObjectKey, Quantity, Quota, Scope, Settings, Subscription,
-    Update,
+    Detail, Kind, Now, Object, ObjectKey, Quantity, QuotaTracker, ResourceQuota, Scope, Settings,
+    Subscription, Update,
 };
 
 pub(crate) const NAMESPACE: &str = "team";
@@ -106,7 +106,7 @@ impl Stored {
         current
     }
 
-    pub(crate) fn read(&self) -> Quota {
+    pub(crate) fn read(&self) -> ResourceQuota {
         let identity = wire::Identity {
             name: "q".into(),
             namespace: NAMESPACE.into(),
@@ -131,41 +131,44 @@ impl Stored {
                 .encode_to_vec(),
             status: self.status.clone(),
         };
-        Quota::from_protobuf(&quota.encode_to_vec()).unwrap()
+        ResourceQuota::from_protobuf(&quota.encode_to_vec()).unwrap()
     }
 }
 
 /// A writing book that has listed one quota and nothing else.
-pub(crate) fn book_with(quota: &Stored, strict: bool, now: Now) -> Book {
+pub(crate) fn book_with(quota: &Stored, strict: bool, now: Now) -> QuotaTracker {
     let admission_managers = vec!["kube-apiserver".into()];
-    let mut book =
-        Book::new(Settings { strict, drift_after: Duration::from_secs(45), admission_managers });
-    book.set_writing(true);
-    relist_quota(&mut book, quota, now);
-    book
+    let mut tracker = QuotaTracker::new(Settings {
+        strict,
+        drift_after: Duration::from_secs(45),
+        admission_managers,
+    });
+    tracker.set_writing(true);
+    relist_quota(&mut tracker, quota, now);
+    tracker
 }
 
-pub(crate) fn relist_quota(book: &mut Book, quota: &Stored, now: Now) {
+pub(crate) fn relist_quota(tracker: &mut QuotaTracker, quota: &Stored, now: Now) {
     for update in [Update::ListBegan, Update::Applied(quota.read()), Update::ListEnded] {
-        book.update_quotas(update, now);
+        tracker.update_quotas(update, now);
     }
 }
 
-fn subscription(book: &Book, kind: &str) -> Subscription {
-    book.inventory.subscriptions().find(|it| it.kind.as_str() == kind).unwrap().clone()
+fn subscription(tracker: &QuotaTracker, kind: &str) -> Subscription {
+    tracker.cache.subscriptions().find(|it| it.kind.as_str() == kind).unwrap().clone()
 }
 
-pub(crate) fn feed(book: &mut Book, kind: &str, update: Update<Object>, now: Now) {
-    book.update_objects(&subscription(book, kind), update, now);
+pub(crate) fn feed(tracker: &mut QuotaTracker, kind: &str, update: Update<Object>, now: Now) {
+    tracker.update_objects(&subscription(tracker, kind), update, now);
 }
 
 pub(crate) fn list(
-    book: &mut Book,
+    tracker: &mut QuotaTracker,
     kind: &str,
     objects: impl IntoIterator<Item = Object>,
     now: Now,
 ) {
-    feed(book, kind, Update::ListBegan, now);
-    objects.into_iter().for_each(|object| feed(book, kind, Update::Applied(object), now));
-    feed(book, kind, Update::ListEnded, now);
+    feed(tracker, kind, Update::ListBegan, now);
+    objects.into_iter().for_each(|object| feed(tracker, kind, Update::Applied(object), now));
+    feed(tracker, kind, Update::ListEnded, now);
 }

@@ -1,47 +1,34 @@
 //! Keeps ResourceQuota usage right, and enforces ClusterQuotas.
 //!
 //! Every replica watches the quotas and the kinds that they name, and feeds one
-//! [`Book`](purser_quota_core::Book), from which it answers the API. The leader also carries out
+//! [`QuotaTracker`](purser_quota_core::QuotaTracker), from which it answers the API. The leader also carries out
 //! the book's plans.
 
 mod api;
 mod cluster_quota;
 mod discovery;
+mod error;
 mod flags;
 mod json;
-mod metrics;
 mod protobuf;
 mod reader;
-mod state;
-mod watches;
-mod writer;
+mod resource_quota;
 
 use std::sync::Arc;
 
-pub use cluster_quota::{WebhookFlags, cluster_quota_crds};
-pub use flags::{Flags, Mode};
 use futures::future::OptionFuture;
 use purser_controller::Controller;
 use purser_proto::quota::v1::cluster_quota_service_server::ClusterQuotaServiceServer;
 use purser_proto::quota::v1::quota_service_server::QuotaServiceServer;
 use purser_service::{Service, Shutdown};
 
+pub use self::error::Error;
 use crate::api::Api;
 use crate::cluster_quota::{ClusterQuotaApi, Webhook};
-use crate::state::State;
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error(transparent)]
-    Service(#[from] purser_service::Error),
-    #[error(transparent)]
-    Controller(#[from] purser_controller::Error),
-    #[error("cannot register a metric")]
-    Metrics(#[from] prometheus::Error),
-    #[error("--strict-quotas has no effect without --resource-quotas=manage")]
-    StrictWithoutManage,
-}
+use crate::resource_quota::state::State;
+use crate::resource_quota::{watches, writer};
+pub use cluster_quota::{WebhookFlags, cluster_quota_crds};
+pub use flags::{Flags, Mode};
 
 /// Runs the service until `shutdown`.
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {

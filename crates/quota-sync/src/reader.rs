@@ -9,7 +9,7 @@ use purser_service::error_chain;
 
 use crate::json::Json;
 use crate::protobuf::ProtobufSource;
-use crate::state::State;
+use crate::resource_quota::state::State;
 
 /// A new CRD refuses its first watches, and connections drop; neither is a stall yet.
 const WATCH_FAILURES_FORGIVEN: u32 = 2;
@@ -25,14 +25,14 @@ pub(crate) fn fault(error: &kube::Error) -> Fault {
 }
 
 /// Where and how to read the objects of a kind.
-pub(crate) struct Reader<'a> {
+pub(crate) struct KindReader<'a> {
     pub(crate) state: &'a State,
     pub(crate) kind: &'a Kind,
     pub(crate) detail: Detail,
     pub(crate) resource: ApiResource,
 }
 
-impl Reader<'_> {
+impl KindReader<'_> {
     /// Follows the kind in all namespaces, for ever.
     pub(crate) async fn follow(&self, on_update: impl FnMut(Update<Object>)) -> Infallible {
         let Self { state, kind, resource, .. } = self;

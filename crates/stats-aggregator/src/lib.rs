@@ -1,6 +1,7 @@
 //! Durable statistics of what each admission policy costs and blocks.
 
 mod api;
+mod error;
 mod otlp;
 mod sources;
 mod store;
@@ -14,8 +15,9 @@ use futures::FutureExt;
 use purser_proto::stats::v1::backup_service_server::BackupServiceServer;
 use purser_proto::stats::v1::stats_service_server::StatsServiceServer;
 use purser_service::{Check, Service, ServiceFlags, Shutdown};
-use purser_stats_core::Directory;
+use purser_stats_core::PolicyRegistry;
 
+pub use self::error::Error;
 use crate::api::{BackupApi, StatsApi};
 use crate::otlp::OtlpApi;
 use crate::sources::{SourceFlags, Sources};
@@ -37,30 +39,17 @@ pub struct Flags {
 
     /// How many policies are kept apart; later ones add up under "(overflow)"
     #[arg(long, value_name = "COUNT", default_value = "10000")]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=Directory::LIMIT as u64))]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=PolicyRegistry::LIMIT as u64))]
     max_policies: usize,
 
     #[command(flatten)]
     sources: SourceFlags,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error(transparent)]
-    Service(#[from] purser_service::Error),
-    #[error("cannot register a metric")]
-    Metrics(#[from] prometheus::Error),
-    #[error(transparent)]
-    Store(#[from] OpenError),
-    #[error("the store's writer stopped")]
-    WriterStopped,
-}
-
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let service = Service::bind("stats-aggregator", &flags.service, shutdown.clone()).await?;
-    let meters = store::Meters::new(&service.metrics)?;
-    let store = Store::open(&flags.store, flags.max_policies, meters).await?;
+    let metrics = store::StoreMetrics::new(&service.metrics)?;
+    let store = Store::open(&flags.store, flags.max_policies, metrics).await?;
     let store_check = service.readiness.check("store");
 
     let sources = Sources::new(flags.sources, store.clone(), &service)?;

@@ -1,7 +1,7 @@
 //! The background task: one batch in flight, resent under the same sequence until it is answered.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
@@ -9,9 +9,8 @@ use purser_proto::stats::v1::{PolicyStat, ReportRequest};
 use purser_transport::Channel;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
-
-use crate::{Builder, Shared};
 
 /// This many of the largest valid stats still fit the server's 4 MiB.
 const BATCH_STATS: usize = 2_000;
@@ -19,6 +18,17 @@ const NAME_BYTES: usize = 200;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+/// What the handles and the background task share.
+#[derive(Debug, Default)]
+pub(crate) struct Shared {
+    pub(crate) delivered: AtomicU64,
+    pub(crate) dropped: AtomicU64,
+    pub(crate) unacknowledged: AtomicU64,
+    pub(crate) closing: CancellationToken,
+    pub(crate) abandoned: CancellationToken,
+    pub(crate) finished: CancellationToken,
+}
 
 pub(crate) struct Delivery {
     aggregator: StatsServiceClient<Channel>,
@@ -30,7 +40,8 @@ pub(crate) struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(
-        Builder { name, cluster, linger, .. }: Builder,
+        (name, cluster): (String, String),
+        linger: Duration,
         channel: Channel,
         waiting: mpsc::Receiver<PolicyStat>,
         shared: Arc<Shared>,

@@ -19,15 +19,14 @@ mod delivery;
 mod stat;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use purser_proto::stats::v1::PolicyStat;
 pub use purser_transport::{Channel, Credentials, Error as ChannelError, FileError, Peer};
 use tokio::sync::{Semaphore, mpsc};
-use tokio_util::sync::CancellationToken;
 
-use crate::delivery::Delivery;
+use crate::delivery::{Delivery, Shared};
 pub use crate::stat::{Outcome, Stat};
 
 /// A handle to one background sender. Clones share it.
@@ -35,16 +34,6 @@ pub use crate::stat::{Outcome, Stat};
 pub struct StatsClient {
     buffer: mpsc::Sender<PolicyStat>,
     shared: Arc<Shared>,
-}
-
-#[derive(Debug, Default)]
-struct Shared {
-    delivered: AtomicU64,
-    dropped: AtomicU64,
-    unacknowledged: AtomicU64,
-    closing: CancellationToken,
-    abandoned: CancellationToken,
-    finished: CancellationToken,
 }
 
 #[derive(Clone, Debug)]
@@ -87,7 +76,13 @@ impl Builder {
     pub fn start(self, channel: impl Into<Channel>) -> StatsClient {
         let (buffer, waiting) = mpsc::channel(self.capacity);
         let shared = Arc::new(Shared::default());
-        let delivery = Delivery::new(self, channel.into(), waiting, shared.clone());
+        let delivery = Delivery::new(
+            (self.name, self.cluster),
+            self.linger,
+            channel.into(),
+            waiting,
+            shared.clone(),
+        );
         tokio::spawn(delivery.run());
         StatsClient { buffer, shared }
     }

@@ -7,7 +7,7 @@
 //! as few bytes as it needs, then perhaps a rule and a namespace, each after a two-byte length.
 //! The lengths sit in the header because varints cost a mispredicted branch apiece.
 
-use crate::{Batch, Cause, Corrupt, Directory, Micros, Outcome, PHASES, PolicyId, Stat};
+use crate::{Batch, Cause, Corrupt, Micros, Outcome, PHASES, PolicyId, PolicyRegistry, Stat};
 
 const HEADER_BYTES: usize = 6;
 // Where the header's fields start. The policy's number fills the bits below the first.
@@ -23,8 +23,8 @@ const LENGTH_BITS: [u32; 1 + PHASES] = [30, 33, 36, 39];
 pub struct Journal(Vec<u8>);
 
 impl Journal {
-    pub fn append(&mut self, batch: &Batch, directory: &mut Directory, now: Micros) {
-        let policies = directory.resolve_batch(batch, now);
+    pub fn append(&mut self, batch: &Batch, registry: &mut PolicyRegistry, now: Micros) {
+        let policies = registry.resolve_batch(batch, now);
         batch.stats().zip(policies).for_each(|(stat, policy)| self.push(policy, &stat));
     }
 
@@ -132,7 +132,7 @@ mod tests {
 
         #[test]
         fn an_entry_reads_back_whole_and_never_when_cut(
-            policy in 0..=Directory::LIMIT as PolicyId,
+            policy in 0..=PolicyRegistry::LIMIT as PolicyId,
             nanos in proptest::array::uniform3((0..47u32, any::<u64>()).prop_map(|(bits, n)| n % (1 << bits))),
             (rules_applied, blocked, cause, outcome) in (any::<u32>(), any::<bool>(), 0..2usize, 0..6usize),
             (rule, namespace) in ("|\\PC{1,9}", "|\\PC{1,9}"),

@@ -1,6 +1,6 @@
 //! The rules of policy statistics, free of I/O.
 //!
-//! A checked [`Batch`] passes [`Senders`], which recognises resends. The [`Directory`] gives its
+//! A checked [`Batch`] passes [`Senders`], which recognises resends. The [`PolicyRegistry`] gives its
 //! policies numbers and writes it as a [`Journal`], which a store commits. Committed journals add
 //! up in the [`OpenMinute`], and the store later folds that into each [`Slot`] that covers it.
 //!
@@ -9,7 +9,6 @@
 
 mod batch;
 mod breakdown;
-mod directory;
 mod encoding;
 mod figures;
 mod histogram;
@@ -19,6 +18,7 @@ mod name_index;
 mod observed;
 mod open_minute;
 mod ranking;
+mod registry;
 mod row;
 mod senders;
 mod sources;
@@ -27,16 +27,17 @@ mod window;
 
 pub use batch::{Batch, InvalidBatch, Origin};
 pub use breakdown::{BlockedNamespaces, RuleFigures, Rules};
-pub use directory::{Directory, Policy, PolicyId, PolicyKey};
 pub use encoding::{Corrupt, Stored};
 pub use figures::{Figures, Latency, Tally};
 pub use histogram::Histogram;
 pub use journal::Journal;
+pub use name_index::PolicyId;
 pub use observed::{Buckets, Count, Precision, Summary, Times};
 pub use open_minute::OpenMinute;
 pub use ranking::{Order, Rank};
+pub use registry::{Policy, PolicyKey, PolicyRegistry};
 pub use row::{Place, Row};
-pub use senders::{Admission, Refusal, SenderWindow, Senders};
+pub use senders::{Receipt, Refusal, SenderWindow, Senders};
 pub use sources::*;
 pub use stat::{
     Cause, InvalidField, OVERFLOW_NAME, Outcome, PHASES, Stat, check_cluster, phase_nanos,

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use crate::PolicyId;
+pub type PolicyId = u32;
 
 #[derive(Debug, Default)]
 pub(crate) struct NameIndex {

@@ -3,7 +3,7 @@
 use crate::histogram::Timing;
 use crate::increase::Increase;
 use crate::journal::Entries;
-use crate::{Cause, Corrupt, Directory, Micros, Outcome, PolicyId, Slot, Stat, Tally, Window};
+use crate::{Cause, Corrupt, Micros, Outcome, PolicyId, PolicyRegistry, Slot, Stat, Tally, Window};
 
 /// Bounds the store's size, and the replay after a crash.
 const MAX_JOURNAL_BYTES: usize = 128 << 20;
@@ -41,7 +41,7 @@ impl OpenMinute {
         &mut self,
         journal: &[u8],
         time: Micros,
-        directory: &mut Directory,
+        registry: &mut PolicyRegistry,
     ) -> Result<(), Corrupt> {
         self.time = Some(time);
         self.journal_bytes += journal.len();
@@ -49,11 +49,10 @@ impl OpenMinute {
         while !entries.0.is_empty() {
             for entry in entries.by_ref().take(RUN) {
                 let (policy, stat) = entry?;
-                self.split(policy, &stat, directory, &mut run)?;
+                self.split(policy, &stat, registry, &mut run)?;
             }
             for (_, policy, ..) in &run.counts {
-                directory.get_mut(*policy).ok_or(Corrupt::PolicyNumber(*policy))?.last_report =
-                    time;
+                registry.get_mut(*policy).ok_or(Corrupt::PolicyNumber(*policy))?.last_report = time;
             }
             for (cause, policy, outcome, rules_applied, blocked) in run.counts.drain(..) {
                 self.tallies[cause as usize][policy as usize].figures.count(
@@ -75,13 +74,13 @@ impl OpenMinute {
         &mut self,
         mut increases: &[u8],
         time: Micros,
-        directory: &mut Directory,
+        registry: &mut PolicyRegistry,
     ) -> Result<(), Corrupt> {
         self.time = Some(time);
         self.journal_bytes += increases.len();
         while !increases.is_empty() {
             let Increase { policy, cause, is_report, tally } = Increase::take_from(&mut increases)?;
-            let known = directory.get_mut(policy).ok_or(Corrupt::PolicyNumber(policy))?;
+            let known = registry.get_mut(policy).ok_or(Corrupt::PolicyNumber(policy))?;
             if is_report {
                 known.last_report = time;
             }
@@ -97,12 +96,12 @@ impl OpenMinute {
         &mut self,
         policy: PolicyId,
         stat: &Stat<'_>,
-        directory: &Directory,
+        registry: &PolicyRegistry,
         run: &mut Run,
     ) -> Result<(), Corrupt> {
         let tallies = &mut self.tallies[stat.cause as usize];
         if tallies.len() <= policy as usize {
-            directory.get(policy).ok_or(Corrupt::PolicyNumber(policy))?;
+            registry.get(policy).ok_or(Corrupt::PolicyNumber(policy))?;
             tallies.resize_with(policy as usize + 1, Tally::default);
         }
         tallies[policy as usize].break_down(stat);
@@ -148,10 +147,10 @@ mod tests {
         let scanned = Stat { cause: Cause::BackgroundScan, outcome: Outcome::Fail, ..admitted };
         let stats = [admitted, scanned, admitted].repeat(RUN);
         let batch = Batch::new("", 0, stats.into_iter().map(Ok)).unwrap();
-        let (mut directory, mut journal, mut open) =
-            (Directory::new(9), Journal::default(), OpenMinute::default());
-        journal.append(&batch, &mut directory, 5);
-        open.add(journal.bytes(), 5, &mut directory).unwrap();
+        let (mut registry, mut journal, mut open) =
+            (PolicyRegistry::new(9), Journal::default(), OpenMinute::default());
+        journal.append(&batch, &mut registry, 5);
+        open.add(journal.bytes(), 5, &mut registry).unwrap();
 
         let sum = |stat, times| {
             let mut tally = Tally::default();
@@ -162,7 +161,7 @@ mod tests {
         assert_eq!(open.get(0, Cause::BackgroundScan), Some(&sum(&scanned, RUN)));
         assert!(!open.is_due(59_999_999) && open.is_due(60_000_000));
 
-        let unknown = OpenMinute::default().add(journal.bytes(), 5, &mut Directory::new(9));
+        let unknown = OpenMinute::default().add(journal.bytes(), 5, &mut PolicyRegistry::new(9));
         assert!(matches!(unknown, Err(Corrupt::PolicyNumber(0))));
     }
 

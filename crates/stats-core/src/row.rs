@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Corrupt, Micros, NoteKey, Policy, PolicyId};
+use crate::{Corrupt, KvKey, Micros, Policy, PolicyId};
 
 /// The order of the variants is stored in backups.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -10,7 +10,7 @@ pub enum Row<'a> {
     Policy { id: PolicyId, policy: Policy },
     Sender { name: &'a str, sequences: &'a [u8] },
     Slot { place: Place, figures: &'a [u8] },
-    Note { key: NoteKey, expires: Micros, value: &'a [u8] },
+    KvEntry { key: KvKey, expires: Micros, value: &'a [u8] },
     Journal { time: Micros, stats: &'a [u8], increases: &'a [u8] },
 }
 

@@ -13,7 +13,7 @@ const MAX_SENDERS: usize = 20_000;
 const KEPT_AT_LEAST: Micros = 60 * MINUTE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Admission {
+pub enum Receipt {
     New,
     Duplicate,
 }
@@ -45,22 +45,18 @@ impl SenderWindow {
         Self { last_seen: now, highest: 0, missing: [[0; 32]; 2] }
     }
 
-    fn admit(&mut self, sequence: u64) -> Result<Admission, Refusal> {
+    fn admit(&mut self, sequence: u64) -> Result<Receipt, Refusal> {
         if sequence > self.highest {
             let first_gap = (self.highest + 1).max(sequence.saturating_sub(WINDOW));
             (first_gap..sequence).for_each(|gap| _ = self.replace_missing(gap, true));
             self.replace_missing(sequence, false);
             self.highest = sequence;
-            return Ok(Admission::New);
+            return Ok(Receipt::New);
         }
         if self.highest - sequence >= WINDOW {
             return Err(Refusal::TooOld { sequence, oldest: self.highest - WINDOW + 1 });
         }
-        Ok(if self.replace_missing(sequence, false) {
-            Admission::New
-        } else {
-            Admission::Duplicate
-        })
+        Ok(if self.replace_missing(sequence, false) { Receipt::New } else { Receipt::Duplicate })
     }
 
     fn replace_missing(&mut self, sequence: u64, missing: bool) -> bool {
@@ -90,7 +86,7 @@ impl Senders {
         self.by_last_seen.insert((last_seen, sender));
     }
 
-    pub fn admit(&mut self, origin: &Origin, now: Micros) -> Result<Admission, Refusal> {
+    pub fn admit(&mut self, origin: &Origin, now: Micros) -> Result<Receipt, Refusal> {
         let (sender, mut window) = match self.windows.remove_entry(origin.sender.as_str()) {
             Some(known) => known,
             None => {
@@ -149,11 +145,11 @@ mod tests {
     #[test]
     fn the_window_ends_exactly_where_it_is_said_to() {
         let mut window = SenderWindow::new(0);
-        assert_eq!(window.admit(5000), Ok(Admission::New));
-        assert_eq!(window.admit(905), Ok(Admission::New));
+        assert_eq!(window.admit(5000), Ok(Receipt::New));
+        assert_eq!(window.admit(905), Ok(Receipt::New));
         assert_eq!(window.admit(904), Err(Refusal::TooOld { sequence: 904, oldest: 905 }));
-        assert_eq!(window.admit(u64::MAX), Ok(Admission::New));
-        assert_eq!(window.admit(u64::MAX), Ok(Admission::Duplicate));
+        assert_eq!(window.admit(u64::MAX), Ok(Receipt::New));
+        assert_eq!(window.admit(u64::MAX), Ok(Receipt::Duplicate));
     }
 
     #[test]
@@ -164,10 +160,10 @@ mod tests {
             senders.admit(&origin("new", 1), KEPT_AT_LEAST - 1),
             Err(Refusal::TooManySenders)
         );
-        assert_eq!(senders.admit(&origin(0, 1), KEPT_AT_LEAST), Ok(Admission::Duplicate));
+        assert_eq!(senders.admit(&origin(0, 1), KEPT_AT_LEAST), Ok(Receipt::Duplicate));
         senders.take_changes().count();
 
-        assert_eq!(senders.admit(&origin("new", 1), KEPT_AT_LEAST + 1), Ok(Admission::New));
+        assert_eq!(senders.admit(&origin("new", 1), KEPT_AT_LEAST + 1), Ok(Receipt::New));
         let changes: Vec<_> =
             senders.take_changes().map(|(sender, window)| (sender, window.is_some())).collect();
         assert_eq!(changes, [("1".into(), false), ("new".into(), true)]);
@@ -186,7 +182,7 @@ mod tests {
                 window = SenderWindow::from_bytes(&window.to_bytes()).unwrap();
                 let too_old = seen.last().is_some_and(|highest| sequence + WINDOW <= *highest);
                 match window.admit(sequence) {
-                    Ok(admission) => prop_assert!(!too_old && seen.insert(sequence) == (admission == Admission::New)),
+                    Ok(admission) => prop_assert!(!too_old && seen.insert(sequence) == (admission == Receipt::New)),
                     Err(_) => prop_assert!(too_old),
                 }
             }

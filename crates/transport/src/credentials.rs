@@ -14,20 +14,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::channel::{Stream, Token};
 use crate::files::{FileError, Reloading, TextFile};
-use crate::{Channel, Peer, pem};
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error(transparent)]
-    File(#[from] FileError),
-    #[error("{0} uses TLS, so the CA that signed its certificate is needed (--peer-ca-file)")]
-    NoCa(Peer),
-    #[error("a token is not sent in the clear to {0}; use https://")]
-    TokenInTheClear(Peer),
-    #[error("{0} is not a valid address")]
-    Address(Peer),
-}
+use crate::{Channel, Error, Peer, pem};
 
 /// Names files, which are read again when they change. The default is no TLS and no proof.
 #[derive(Clone, Debug, Default)]

@@ -2,6 +2,7 @@
 
 mod channel;
 mod credentials;
+mod error;
 #[doc(hidden)]
 pub mod files;
 mod peer;
@@ -9,9 +10,10 @@ mod peer;
 pub mod pem;
 
 pub use channel::Channel;
+pub use credentials::Credentials;
 #[doc(hidden)]
 pub use credentials::bearer_token;
-pub use credentials::{Credentials, Error};
+pub use error::Error;
 pub use files::FileError;
 pub use peer::Peer;
 

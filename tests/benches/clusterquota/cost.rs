@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use purser_tests::site::Site;
+use purser_tests::quota_cluster::QuotaCluster;
 use purser_tests::{Options, Port, binary, cpu_time, http_get, median, sample};
 use serde_json::json;
 use tokio::time::sleep;
@@ -28,21 +28,22 @@ pub async fn run() {
         etcd_args: vec![format!("--listen-metrics-urls=http://{port}")],
         ..Options::default()
     };
-    let mut site = Site::start_with(&options, binary("purser")).await;
-    let _replica = site.replica(&["--resource-quotas=off"]).await;
+    let mut cluster = QuotaCluster::start_with(&options, binary("purser")).await;
+    let _replica = cluster.replica(&["--resource-quotas=off"]).await;
     for (team, namespaces, quotas) in TEAMS {
-        site.namespaces(team, namespaces).await;
+        cluster.namespaces(team, namespaces).await;
         for quota in (0..quotas).map(|number| format!("{team}-{number}")) {
-            site.add_quota(
-                &quota,
-                json!({"namespaceSelector": {"matchLabels": {"team": team}}, "hard": roomy()}),
-            )
-            .await;
-            site.expect_reason(&quota, "Enforcing").await;
+            cluster
+                .add_quota(
+                    &quota,
+                    json!({"namespaceSelector": {"matchLabels": {"team": team}}, "hard": roomy()}),
+                )
+                .await;
+            cluster.expect_reason(&quota, "Enforcing").await;
         }
     }
-    await_shares(&site, TEAMS.iter().map(|it| it.1 * it.2).sum()).await;
-    let apiserver = site.plane.apiserver().id();
+    await_shares(&cluster, TEAMS.iter().map(|it| it.1 * it.2).sum()).await;
+    let apiserver = cluster.plane.apiserver().id();
     let spent = async || {
         sleep(SETTLE).await;
         let metrics = http_get(&format!("http://{port}/metrics")).await.unwrap();
@@ -55,7 +56,7 @@ pub async fn run() {
     for clients in [1, 16] {
         let (mut figures, mut before) = (TEAMS.map(|_| (Vec::new(), Vec::new())), spent().await);
         for (index, (team, ..)) in (0..ROUNDS).flat_map(|_| TEAMS.into_iter().enumerate()) {
-            create_many(&site, (team, 4), PODS, clients, true).await;
+            create_many(&cluster, (team, 4), PODS, clients, true).await;
             let after = spent().await;
             figures[index].0.push((after.0 - before.0) / PODS as f64 / 1024.0);
             figures[index].1.push((after.1 - before.1) / PODS as f64 * 1000.0);

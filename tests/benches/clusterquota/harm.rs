@@ -8,7 +8,7 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
-use purser_tests::site::{Refuser, Site, Workload, path};
+use purser_tests::quota_cluster::{QuotaCluster, Refuser, Workload, path};
 use purser_tests::{controller_manager, median, sample};
 use serde_json::json;
 use tokio::time::sleep;
@@ -35,22 +35,23 @@ pub async fn run() {
 
 /// The first bystander comes straight after the stuck Deployments, when they retry most often.
 async fn beside_stuck_deployments(by: Refuser, has_quota: bool) {
-    let site = Site::start().await;
-    let (replicas, _alternator) = site.pair(&["--resource-quotas=off"]).await;
+    let cluster = QuotaCluster::start().await;
+    let (replicas, _alternator) = cluster.pair(&["--resource-quotas=off"]).await;
     match has_quota {
-        true => site.team("team", 2, json!({"hard": {"requests.cpu": 32}})).await,
-        false => site.namespaces("team", 2).await,
+        true => cluster.team("team", 2, json!({"hard": {"requests.cpu": 32}})).await,
+        false => cluster.namespaces("team", 2).await,
     };
-    site.refuse_later(by, "team-0").await;
-    let _controllers = site.workload_controllers();
-    first_pod(&site, "warm-up").await;
+    cluster.refuse_later(by, "team-0").await;
+    let _controllers = cluster.workload_controllers();
+    first_pod(&cluster, "warm-up").await;
     for number in 0..STUCK {
-        site.start_workload(Workload::Deployment, "team-0", &format!("stuck-{number}"), 3, "250m")
+        cluster
+            .start_workload(Workload::Deployment, "team-0", &format!("stuck-{number}"), 3, "250m")
             .await;
     }
     let mut waits = Vec::new();
     for number in 0..BYSTANDERS {
-        waits.push(first_pod(&site, &format!("bystander-{number}")).await);
+        waits.push(first_pod(&cluster, &format!("bystander-{number}")).await);
         sleep(Duration::from_millis(200)).await;
     }
     let pages = join_all(replicas.iter().map(|it| it.service.metrics())).await;
@@ -72,24 +73,25 @@ async fn beside_stuck_deployments(by: Refuser, has_quota: bool) {
 }
 
 /// The milliseconds from a Deployment's create, under no quota, to its pod.
-async fn first_pod(site: &Site, name: &str) -> f64 {
+async fn first_pod(cluster: &QuotaCluster, name: &str) -> f64 {
     let (pods, began) =
         (path("default", &format!("pods?labelSelector=app%3D{name}")), Instant::now());
-    site.start_workload(Workload::Deployment, "default", name, 1, "1").await;
-    while site.items(&pods).await.is_empty() {
+    cluster.start_workload(Workload::Deployment, "default", name, 1, "1").await;
+    while cluster.items(&pods).await.is_empty() {
         sleep(Duration::from_millis(5)).await;
     }
     began.elapsed().as_secs_f64() * 1000.0
 }
 
 async fn roll_at_the_limit() {
-    let site = Site::start().await;
-    let (_replicas, _alternator) = site.pair(&["--resource-quotas=off"]).await;
-    let _controllers = controller_manager(&site.plane, "deployment,replicaset,resourcequota", &[]);
-    site.team("cluster", 2, json!({"hard": {"pods": REPLICAS}})).await;
+    let cluster = QuotaCluster::start().await;
+    let (_replicas, _alternator) = cluster.pair(&["--resource-quotas=off"]).await;
+    let _controllers =
+        controller_manager(&cluster.plane, "deployment,replicaset,resourcequota", &[]);
+    cluster.team("cluster", 2, json!({"hard": {"pods": REPLICAS}})).await;
     add_stock_quota(
-        &site,
-        &site.namespaces("stock", 1).await[0],
+        &cluster,
+        &cluster.namespaces("stock", 1).await[0],
         json!({"pods": REPLICAS.to_string()}),
     )
     .await;
@@ -97,7 +99,7 @@ async fn roll_at_the_limit() {
         let mut seconds = [Vec::new(), Vec::new()];
         for generation in 1..=ROLLOUTS + 1 {
             for (namespace, seconds) in ["stock-0", "cluster-0"].into_iter().zip(&mut seconds) {
-                let took = roll(&site, namespace, generation).await;
+                let took = roll(&cluster, namespace, generation).await;
                 seconds.extend((generation > 1).then_some(took));
             }
         }
@@ -105,7 +107,7 @@ async fn roll_at_the_limit() {
     };
     let [stock, cluster] = tokio::select! {
         seconds = rollouts => seconds,
-        never = mark_pods_ready(&site) => match never {},
+        never = mark_pods_ready(&cluster) => match never {},
     };
     println!(
         "\nRollouts of {REPLICAS} pods at the limit, s: stock {stock:.1?}, ClusterQuota {cluster:.1?}"
@@ -114,17 +116,17 @@ async fn roll_at_the_limit() {
 }
 
 /// The seconds until a generation of the Deployment has all its pods ready, and no others.
-async fn roll(site: &Site, namespace: &str, generation: usize) -> f64 {
+async fn roll(cluster: &QuotaCluster, namespace: &str, generation: usize) -> f64 {
     let (deployment, began) =
         (format!("{}/web", Workload::Deployment.collection(namespace)), Instant::now());
     if generation == 1 {
-        site.start_workload(Workload::Deployment, namespace, "web", REPLICAS, "10m").await;
+        cluster.start_workload(Workload::Deployment, namespace, "web", REPLICAS, "10m").await;
     } else {
         let template = json!({"metadata": {"labels": {"generation": generation.to_string()}}});
-        site.patch(&deployment, json!({"spec": {"template": template}})).await.unwrap();
+        cluster.patch(&deployment, json!({"spec": {"template": template}})).await.unwrap();
     }
     loop {
-        let live = site.get(&deployment).await.unwrap();
+        let live = cluster.get(&deployment).await.unwrap();
         let counts =
             ["replicas", "updatedReplicas", "availableReplicas"].map(|it| &live["status"][it]);
         if live["status"]["observedGeneration"] == live["metadata"]["generation"]
@@ -138,17 +140,17 @@ async fn roll(site: &Site, namespace: &str, generation: usize) -> f64 {
 }
 
 /// Stands in for the kubelets.
-async fn mark_pods_ready(site: &Site) -> Infallible {
+async fn mark_pods_ready(cluster: &QuotaCluster) -> Infallible {
     let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
     let mark = async |pod: Pod| {
         if pod.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Pending") {
             let status =
                 path(&pod.namespace().unwrap(), &format!("pods/{}/status", pod.name_any()));
             // It may have been deleted already.
-            let _ = site.patch(&status, json!({"status": ready})).await;
+            let _ = cluster.patch(&status, json!({"status": ready})).await;
         }
         Ok(())
     };
-    let pods = watcher(Api::all(site.client.clone()), watcher::Config::default());
+    let pods = watcher(Api::all(cluster.client.clone()), watcher::Config::default());
     panic!("the watch ended: {:?}", pods.applied_objects().try_for_each_concurrent(8, mark).await)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use purser_tests::site::Site;
+use purser_tests::quota_cluster::QuotaCluster;
 use purser_tests::{cpu_time, median};
 use serde_json::json;
 
@@ -25,31 +25,32 @@ const PODS_AT_ONCE: usize = 448;
 const CLIENTS: usize = 64;
 
 pub async fn run() {
-    let mut site = Site::start().await;
-    let replica = site.replica(&["--resource-quotas=off"]).await;
-    let processes = [site.plane.apiserver().id(), replica.service.process.id()];
+    let mut cluster = QuotaCluster::start().await;
+    let replica = cluster.replica(&["--resource-quotas=off"]).await;
+    let processes = [cluster.plane.apiserver().id(), replica.service.process.id()];
     let mut shares = 0;
     for (team, _, namespaces) in CONTENDERS {
         if team.starts_with("cluster") {
-            shares += site.team(team, namespaces, json!({"hard": roomy()})).await.len();
+            shares += cluster.team(team, namespaces, json!({"hard": roomy()})).await.len();
         } else if team.starts_with("stock") {
-            for namespace in site.namespaces(team, namespaces).await {
-                add_stock_quota(&site, &namespace, roomy()).await;
+            for namespace in cluster.namespaces(team, namespaces).await {
+                add_stock_quota(&cluster, &namespace, roomy()).await;
             }
         } else {
-            site.namespaces(team, namespaces).await;
-            site.add_webhook(("team", team), true).await;
+            cluster.namespaces(team, namespaces).await;
+            cluster.add_webhook(("team", team), true).await;
         }
     }
-    await_shares(&site, shares).await;
+    await_shares(&cluster, shares).await;
 
     let mut figures = CONTENDERS.map(|_| <[Vec<f64>; 4]>::default());
     for round in 0..ROUNDS {
         for index in (0..CONTENDERS.len()).map(|turn| (round + turn) % CONTENDERS.len()) {
             let (team, used, _) = CONTENDERS[index];
-            let latency = median(create_many(&site, (team, used), PODS_ONE_BY_ONE, 1, false).await);
+            let latency =
+                median(create_many(&cluster, (team, used), PODS_ONE_BY_ONE, 1, false).await);
             let (began, before) = (Instant::now(), processes.map(cpu_time));
-            create_many(&site, (team, used), PODS_AT_ONCE, CLIENTS, false).await;
+            create_many(&cluster, (team, used), PODS_AT_ONCE, CLIENTS, false).await;
             let rate = PODS_AT_ONCE as f64 / began.elapsed().as_secs_f64();
             let [apiserver, ours] = [0, 1].map(|it| {
                 (cpu_time(processes[it]) - before[it]).as_secs_f64() * 1000.0 / PODS_AT_ONCE as f64

@@ -3,7 +3,7 @@
 #![no_main]
 
 use purser_stats_core::{
-    Count, Directory, OpenMinute, Origin, PolicyKey, Row, SenderWindow, Senders, Stored, Summary,
+    Count, PolicyRegistry, OpenMinute, Origin, PolicyKey, Row, SenderWindow, Senders, Stored, Summary,
     Tally, Times,
 };
 
@@ -16,21 +16,21 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     rows.iter().for_each(|row| row.append_to(&mut written));
     assert_eq!(Row::each_in(&written).map(Result::unwrap).collect::<Vec<_>>(), rows);
 
-    let (mut directory, mut open, mut sum) =
-        (Directory::new(10), OpenMinute::default(), Tally::default());
+    let (mut registry, mut open, mut sum) =
+        (PolicyRegistry::new(10), OpenMinute::default(), Tally::default());
     for row in rows {
         match row {
-            Row::Policy { id, policy } => _ = directory.restore(id % MOST_POLICIES, policy),
+            Row::Policy { id, policy } => _ = registry.restore(id % MOST_POLICIES, policy),
             Row::Sender { name, sequences } => counts_once(name, sequences),
             Row::Slot { figures, .. } => {
                 Tally::from_bytes(figures).iter().for_each(|it| sum.merge(it))
             }
             Row::Journal { time, stats, increases } => {
-                let _ = open.add_increases(increases, time, &mut directory);
-                let _ = open.add(stats, time, &mut directory);
+                let _ = open.add_increases(increases, time, &mut registry);
+                let _ = open.add(stats, time, &mut registry);
                 open.is_due(0);
             }
-            Row::Note { .. } => {}
+            Row::KvEntry { .. } => {}
         }
     }
     open.tallies().for_each(|(.., tally)| sum.merge(tally));

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-mod books;
+mod sources;
 
 use purser_stats_core::Source;
 
@@ -11,11 +11,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let saved = format!("\u{feff}# a comment\n{}\n", page.replace('\n', "\r\n\r\n"));
     for source in [Source::ApiServer, Source::KyvernoScrape] {
         let [clean, saved] = [&page, &saved].map(|page| {
-            let (reading, rejected) = books::read(source, |collector| match source {
+            let (samples, rejected) = sources::read(source, |collector| match source {
                 Source::ApiServer => _ = collector.add_api_server(page, Some(1)).unwrap(),
                 _ => collector.add_pod("pod", page),
             });
-            (reading.points(), rejected, books::commit_twice(&reading))
+            (samples.points(), rejected, sources::commit_twice(&samples))
         });
         assert!(clean.0 + clean.1 <= page.lines().count() as u64);
         assert_eq!(clean, saved);

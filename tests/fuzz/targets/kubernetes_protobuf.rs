@@ -7,7 +7,7 @@ mod framing;
 
 use framing::{FramingError, ListDecoder, ListMeta, WatchDecoder};
 use prost::Message;
-use purser_quota_core::{Object, Quota};
+use purser_quota_core::{Object, ResourceQuota};
 
 #[derive(Message)]
 struct List {
@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!(items, list.items);
     }
     for item in items {
-        let _ = Quota::from_protobuf(&item);
+        let _ = ResourceQuota::from_protobuf(&item);
         if let Ok(pod) = Object::from_pod_protobuf(&item) {
             assert!(pod.usage().any(|(_, amount)| amount.is_positive()), "a pod costs nothing");
         }

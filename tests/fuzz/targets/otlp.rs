@@ -2,7 +2,7 @@
 
 #![no_main]
 
-mod books;
+mod sources;
 #[path = "../../../crates/stats-aggregator/src/otlp/decode.rs"]
 mod decode;
 #[path = "../../../crates/stats-aggregator/src/otlp/wire.rs"]
@@ -18,8 +18,8 @@ libfuzzer_sys::fuzz_target!(|export: &[u8]| {
 
 fn commit(export: &[u8]) -> Option<(u64, u64, Vec<u8>)> {
     let mut outcome = Ok(());
-    let (reading, rejected) = books::read(Source::KyvernoPush, |collector| {
+    let (samples, rejected) = sources::read(Source::KyvernoPush, |collector| {
         outcome = decode::collect(export, "", collector).map(drop);
     });
-    outcome.ok().map(|()| (reading.points(), rejected, books::commit_twice(&reading)))
+    outcome.ok().map(|()| (samples.points(), rejected, sources::commit_twice(&samples)))
 }

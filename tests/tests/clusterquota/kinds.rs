@@ -1,50 +1,51 @@
 //! Every kind and scope, and the updates that raise usage.
 
-use purser_tests::site::{QUOTAS, Site, assert_refused, path, pod};
+use purser_tests::quota_cluster::{QUOTAS, QuotaCluster, assert_refused, path, pod};
 use purser_tests::{create_awkward, eventually, minor_version};
 use serde_json::{Value, json};
 
 #[tokio::test]
 async fn creates_and_growth_of_each_kind_are_checked() {
-    let site = Site::start().await;
-    let mut replica = site.replica(&["--resource-quotas=manage"]).await;
+    let cluster = QuotaCluster::start().await;
+    let mut replica = cluster.replica(&["--resource-quotas=manage"]).await;
     tokio::join!(
-        pods(&site),
-        scopes(&site),
-        services(&site),
-        claims(&site),
-        counts(&site),
-        names(&site)
+        pods(&cluster),
+        scopes(&cluster),
+        services(&cluster),
+        claims(&cluster),
+        counts(&cluster),
+        names(&cluster)
     );
 
     // With the webhook dead, only what could raise usage is held up.
     replica.service.process.kill();
     let unreachable = |outcome| assert_refused(outcome, 500, "failed calling webhook");
-    unreachable(site.create_pod("pods-0", "").await);
-    unreachable(site.patch(&path("services-0", "services/a"), ports("NodePort", 3)).await);
-    unreachable(site.patch(&path("claims-0", "persistentvolumeclaims/a"), storage("9Gi")).await);
-    if can_resize(&site).await {
-        unreachable(site.patch(&path("pods-0", "pods/a/resize"), resize("900m")).await);
-        site.patch(&path("pods-0", "pods/a/resize"), resize("100m")).await.unwrap();
+    unreachable(cluster.create_pod("pods-0", "").await);
+    unreachable(cluster.patch(&path("services-0", "services/a"), ports("NodePort", 3)).await);
+    unreachable(cluster.patch(&path("claims-0", "persistentvolumeclaims/a"), storage("9Gi")).await);
+    if can_resize(&cluster).await {
+        unreachable(cluster.patch(&path("pods-0", "pods/a/resize"), resize("900m")).await);
+        cluster.patch(&path("pods-0", "pods/a/resize"), resize("100m")).await.unwrap();
     }
-    site.patch(&path("services-0", "services/a"), ports("NodePort", 1)).await.unwrap();
+    cluster.patch(&path("services-0", "services/a"), ports("NodePort", 1)).await.unwrap();
     for object in [
         path("pods-0", "pods/a"),
         path("scopes-0", "pods/a"),
         path("services-0", "services/a"),
         path("claims-0", "persistentvolumeclaims/a"),
     ] {
-        site.patch(&object, json!({"metadata": {"finalizers": ["example.com/hold"]}}))
+        cluster
+            .patch(&object, json!({"metadata": {"finalizers": ["example.com/hold"]}}))
             .await
             .unwrap();
-        site.delete(&object).await;
-        site.patch(&object, json!({"metadata": {"finalizers": null}})).await.unwrap();
-        assert_refused(site.get(&object).await, 404, "not found");
+        cluster.delete(&object).await;
+        cluster.patch(&object, json!({"metadata": {"finalizers": null}})).await.unwrap();
+        assert_refused(cluster.get(&object).await, 404, "not found");
     }
 }
 
-async fn can_resize(site: &Site) -> bool {
-    minor_version(&site.plane.client()).await >= 33
+async fn can_resize(cluster: &QuotaCluster) -> bool {
+    minor_version(&cluster.plane.client()).await >= 33
 }
 
 fn resize(cpu: &str) -> Value {
@@ -62,158 +63,168 @@ fn storage(size: &str) -> Value {
     json!({"metadata": {"name": "a"}, "spec": spec})
 }
 
-async fn pods(site: &Site) {
-    site.team("pods", 2, json!({"hard": {"requests.cpu": "1"}})).await;
+async fn pods(cluster: &QuotaCluster) {
+    cluster.team("pods", 2, json!({"hard": {"requests.cpu": "1"}})).await;
     let bare = json!({"metadata": {"name": "bare"}, "spec": {"containers": [{"name": "app", "image": "pause"}]}});
     assert_refused(
-        site.create("pods-0", "pods", bare).await,
+        cluster.create("pods-0", "pods", bare).await,
         403,
         "failed quota: pods: must specify requests.cpu for: app",
     );
-    site.create("pods-0", "pods", pod("a", "300m")).await.unwrap();
-    let wrapped = site.create("pods-1", "pods", pod("wrapped", "64e-4294967296")).await;
+    cluster.create("pods-0", "pods", pod("a", "300m")).await.unwrap();
+    let wrapped = cluster.create("pods-1", "pods", pod("wrapped", "64e-4294967296")).await;
     assert_refused(wrapped, 403, "requested: requests.cpu=64,");
     let mut awkward = pod("b", "500m");
     awkward["apiVersion"] = "v1".into();
-    create_awkward(&site.client, &path("pods-1", "pods"), awkward).await;
+    create_awkward(&cluster.client, &path("pods-1", "pods"), awkward).await;
     assert_refused(
-        site.create("pods-1", "pods", pod("c", "300m")).await,
+        cluster.create("pods-1", "pods", pod("c", "300m")).await,
         403,
         "exceeded quota: pods",
     );
-    if can_resize(site).await {
-        resizes(site).await;
+    if can_resize(cluster).await {
+        resizes(cluster).await;
     }
 }
 
-async fn resizes(site: &Site) {
+async fn resizes(cluster: &QuotaCluster) {
     let a = path("pods-0", "pods/a/resize");
     let words = "exceeded quota: pods, requested: requests.cpu=300m, used: requests.cpu=800m, limited: requests.cpu=1;";
-    assert_refused(site.patch(&a, resize("600m")).await, 403, words);
-    site.patch(&a, resize("500m")).await.unwrap();
-    site.expect_settled("pods", json!({"requests.cpu": "1"})).await;
+    assert_refused(cluster.patch(&a, resize("600m")).await, 403, words);
+    cluster.patch(&a, resize("500m")).await.unwrap();
+    cluster.expect_settled("pods", json!({"requests.cpu": "1"})).await;
 
     // Over a lowered limit, what adds nothing still passes.
-    site.patch(&format!("{QUOTAS}/pods"), json!({"spec": {"hard": {"requests.cpu": "200m"}}}))
+    cluster
+        .patch(&format!("{QUOTAS}/pods"), json!({"spec": {"hard": {"requests.cpu": "200m"}}}))
         .await
         .unwrap();
-    site.expect_reason("pods", "Enforcing").await;
-    site.patch(&a, resize("400m")).await.unwrap();
-    site.kubectl(&["delete", "pod/b", "--namespace=pods-1"], "").await.success();
-    assert_refused(site.create_pod("pods-1", "").await, 403, "limited: requests.cpu=200m");
+    cluster.expect_reason("pods", "Enforcing").await;
+    cluster.patch(&a, resize("400m")).await.unwrap();
+    cluster.kubectl(&["delete", "pod/b", "--namespace=pods-1"], "").await.success();
+    assert_refused(cluster.create_pod("pods-1", "").await, 403, "limited: requests.cpu=200m");
 }
 
-async fn scopes(site: &Site) {
-    site.team("scopes", 2, json!({"hard": {"pods": 1}, "scopes": ["Terminating"]})).await;
+async fn scopes(cluster: &QuotaCluster) {
+    cluster.team("scopes", 2, json!({"hard": {"pods": 1}, "scopes": ["Terminating"]})).await;
     let deadline = json!({"spec": {"activeDeadlineSeconds": 1000}});
-    site.create_pod("scopes-0", "a").await.unwrap();
-    site.create_pod("scopes-1", "b").await.unwrap();
-    site.patch(&path("scopes-0", "pods/a"), deadline.clone()).await.unwrap();
+    cluster.create_pod("scopes-0", "a").await.unwrap();
+    cluster.create_pod("scopes-1", "b").await.unwrap();
+    cluster.patch(&path("scopes-0", "pods/a"), deadline.clone()).await.unwrap();
     assert_refused(
-        site.patch(&path("scopes-1", "pods/b"), deadline).await,
+        cluster.patch(&path("scopes-1", "pods/b"), deadline).await,
         403,
         "exceeded quota: scopes",
     );
 
     let class =
         json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical"]});
-    site.team(
-        "class",
-        1,
-        json!({"hard": {"pods": 0}, "scopeSelector": {"matchExpressions": [class]}}),
-    )
-    .await;
+    cluster
+        .team(
+            "class",
+            1,
+            json!({"hard": {"pods": 0}, "scopeSelector": {"matchExpressions": [class]}}),
+        )
+        .await;
     let mut critical = pod("", "1");
-    site.create("class-0", "pods", critical.clone()).await.unwrap();
+    cluster.create("class-0", "pods", critical.clone()).await.unwrap();
     critical["spec"]["priorityClassName"] = json!("system-node-critical");
-    assert_refused(site.create("class-0", "pods", critical).await, 403, "exceeded quota: class");
+    assert_refused(cluster.create("class-0", "pods", critical).await, 403, "exceeded quota: class");
 }
 
-async fn services(site: &Site) {
-    site.team(
-        "services",
-        2,
-        json!({"hard": {"services.nodeports": 2, "services.loadbalancers": 0}}),
-    )
-    .await;
+async fn services(cluster: &QuotaCluster) {
+    cluster
+        .team(
+            "services",
+            2,
+            json!({"hard": {"services.nodeports": 2, "services.loadbalancers": 0}}),
+        )
+        .await;
     let a = path("services-0", "services/a");
-    site.create("services-0", "services", ports("ClusterIP", 3)).await.unwrap();
+    cluster.create("services-0", "services", ports("ClusterIP", 3)).await.unwrap();
     assert_refused(
-        site.patch(&a, ports("NodePort", 3)).await,
+        cluster.patch(&a, ports("NodePort", 3)).await,
         403,
         "requested: services.nodeports=3",
     );
-    site.patch(&a, ports("NodePort", 2)).await.unwrap();
+    cluster.patch(&a, ports("NodePort", 2)).await.unwrap();
     assert_refused(
-        site.patch(&a, ports("LoadBalancer", 2)).await,
+        cluster.patch(&a, ports("LoadBalancer", 2)).await,
         403,
         "requested: services.loadbalancers=1",
     );
     assert_refused(
-        site.create("services-1", "services", ports("NodePort", 1)).await,
+        cluster.create("services-1", "services", ports("NodePort", 1)).await,
         403,
         "used: services.nodeports=2",
     );
 }
 
-async fn claims(site: &Site) {
+async fn claims(cluster: &QuotaCluster) {
     let class = json!({"metadata": {"name": "gold"}, "provisioner": "example.com/none", "allowVolumeExpansion": true});
-    site.send("POST", "/apis/storage.k8s.io/v1/storageclasses", class).await.unwrap();
-    site.team(
-        "claims",
-        2,
-        json!({"hard": {"gold.storageclass.storage.k8s.io/requests.storage": "5Gi"}}),
-    )
-    .await;
+    cluster.send("POST", "/apis/storage.k8s.io/v1/storageclasses", class).await.unwrap();
+    cluster
+        .team(
+            "claims",
+            2,
+            json!({"hard": {"gold.storageclass.storage.k8s.io/requests.storage": "5Gi"}}),
+        )
+        .await;
     let a = path("claims-0", "persistentvolumeclaims/a");
-    site.create("claims-0", "persistentvolumeclaims", storage("1Gi")).await.unwrap();
-    site.create("claims-1", "persistentvolumeclaims", storage("2Gi")).await.unwrap();
-    site.patch(
-        &format!("{a}/status"),
-        json!({"status": {"phase": "Bound", "capacity": {"storage": "1Gi"}}}),
-    )
-    .await
-    .unwrap();
-    assert_refused(site.patch(&a, storage("4Gi")).await, 403, "requests.storage=3Gi, limited: ");
-    site.patch(&a, storage("3Gi")).await.unwrap();
+    cluster.create("claims-0", "persistentvolumeclaims", storage("1Gi")).await.unwrap();
+    cluster.create("claims-1", "persistentvolumeclaims", storage("2Gi")).await.unwrap();
+    cluster
+        .patch(
+            &format!("{a}/status"),
+            json!({"status": {"phase": "Bound", "capacity": {"storage": "1Gi"}}}),
+        )
+        .await
+        .unwrap();
+    assert_refused(cluster.patch(&a, storage("4Gi")).await, 403, "requests.storage=3Gi, limited: ");
+    cluster.patch(&a, storage("3Gi")).await.unwrap();
 
     let annotated = |class: Value| json!({"name": "hidden", "annotations": {"volume.beta.kubernetes.io/storage-class": class}});
     let mut hidden = storage("1Ti");
     hidden["metadata"] = annotated("".into());
-    site.create("claims-0", "persistentvolumeclaims", hidden).await.unwrap();
+    cluster.create("claims-0", "persistentvolumeclaims", hidden).await.unwrap();
     let hidden = path("claims-0", "persistentvolumeclaims/hidden");
-    let revealed = site.patch(&hidden, json!({"metadata": annotated(Value::Null)})).await;
+    let revealed = cluster.patch(&hidden, json!({"metadata": annotated(Value::Null)})).await;
     assert_refused(revealed, 403, "requests.storage=1Ti, used: ");
 }
 
-async fn names(site: &Site) {
-    site.team("names", 1, json!({"hard": {"count/roles.rbac.authorization.k8s.io": 9}})).await;
+async fn names(cluster: &QuotaCluster) {
+    cluster.team("names", 1, json!({"hard": {"count/roles.rbac.authorization.k8s.io": 9}})).await;
     let roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/names-0/roles";
-    let create = async |name| site.send("POST", roles, json!({"metadata": {"name": name}})).await;
+    let create =
+        async |name| cluster.send("POST", roles, json!({"metadata": {"name": name}})).await;
     create("x".repeat(253)).await.unwrap();
     for name in ["x".repeat(254), "x\u{fffd}".into()] {
         assert_refused(create(name).await, 500, "a name must be UTF-8, of at most 253 bytes");
     }
 }
 
-async fn counts(site: &Site) {
+async fn counts(cluster: &QuotaCluster) {
     let devices = "gpu.deviceclass.resource.k8s.io/devices";
-    site.team(
-        "counts",
-        2,
-        json!({"hard": {"secrets": 1, "count/widgets.example.com": 1, devices: 1}}),
-    )
-    .await;
+    cluster
+        .team(
+            "counts",
+            2,
+            json!({"hard": {"secrets": 1, "count/widgets.example.com": 1, devices: 1}}),
+        )
+        .await;
     let secret = json!({"metadata": {"name": "a"}});
-    site.create("counts-0", "secrets", secret.clone()).await.unwrap();
-    assert_refused(site.create("counts-1", "secrets", secret).await, 403, "limited: secrets=1");
+    cluster.create("counts-0", "secrets", secret.clone()).await.unwrap();
+    assert_refused(cluster.create("counts-1", "secrets", secret).await, 403, "limited: secrets=1");
 
-    if minor_version(&site.plane.client()).await >= 34 {
+    if minor_version(&cluster.plane.client()).await >= 34 {
         let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": 2}});
         let claim =
             json!({"metadata": {"name": "a"}, "spec": {"devices": {"requests": [request]}}});
-        let refused =
-            site.send("POST", "/apis/resource.k8s.io/v1/namespaces/counts-0/resourceclaims", claim);
+        let refused = cluster.send(
+            "POST",
+            "/apis/resource.k8s.io/v1/namespaces/counts-0/resourceclaims",
+            claim,
+        );
         assert_refused(refused.await, 403, &format!("requested: {devices}=2"));
     }
 
@@ -221,24 +232,27 @@ async fn counts(site: &Site) {
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
     let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
     let definition = json!({"metadata": {"name": "widgets.example.com"}, "spec": spec});
-    site.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    cluster
+        .send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
         .await
         .unwrap();
     let widget =
         json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}});
     let create = async |namespace| {
-        site.send(
-            "POST",
-            &format!("/apis/example.com/v1/namespaces/{namespace}/widgets"),
-            widget.clone(),
-        )
-        .await
+        cluster
+            .send(
+                "POST",
+                &format!("/apis/example.com/v1/namespaces/{namespace}/widgets"),
+                widget.clone(),
+            )
+            .await
     };
     eventually("a widget", async || create("counts-0").await).await;
     assert_refused(create("counts-1").await, 403, "limited: count/widgets.example.com=1");
-    site.expect_settled(
-        "counts",
-        json!({"secrets": "1", "count/widgets.example.com": "1", devices: "0"}),
-    )
-    .await;
+    cluster
+        .expect_settled(
+            "counts",
+            json!({"secrets": "1", "count/widgets.example.com": "1", devices: "0"}),
+        )
+        .await;
 }

@@ -5,7 +5,7 @@ mod faults;
 mod kinds;
 mod limit;
 mod lockout;
-mod people;
 mod port;
+mod reporting;
 mod scale;
 mod upgrade;

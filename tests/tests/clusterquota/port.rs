@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use purser_tests::site::{Replica, Site, assert_refused, pod};
+use purser_tests::quota_cluster::{QuotaCluster, Replica, assert_refused, pod};
 use purser_tests::{Options, Pki, binary, peak_memory_mib};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -17,12 +17,12 @@ use tokio_rustls::client::TlsStream;
 
 /// Begins a call as a stranger would, with a body that is said to have `length` bytes.
 async fn begin_call(
-    site: &Site,
+    cluster: &QuotaCluster,
     replica: &Replica,
     length: usize,
     body: &[u8],
 ) -> TlsStream<TcpStream> {
-    let secrets = Api::<Secret>::namespaced(site.client.clone(), "purser");
+    let secrets = Api::<Secret>::namespaced(cluster.client.clone(), "purser");
     let data = secrets.get("purser-quota-webhook").await.unwrap().data.unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(&data["tls.crt"].0).unwrap()).unwrap();
@@ -47,12 +47,12 @@ async fn begin_call(
 }
 
 /// The answer to a made-up review, which is empty if there is none.
-async fn forge(site: &Site, replica: &Replica, call: &str, uid: &str) -> String {
+async fn forge(cluster: &QuotaCluster, replica: &Replica, call: &str, uid: &str) -> String {
     let mut object = pod("forged", "1");
     object["metadata"]["uid"] = json!(uid);
     let request = json!({"uid": call, "resource": {"resource": "pods"}, "namespace": "team-0", "object": object});
     let (body, mut answer) = (json!({"request": request}).to_string(), String::new());
-    let _ = begin_call(site, replica, body.len(), body.as_bytes())
+    let _ = begin_call(cluster, replica, body.len(), body.as_bytes())
         .await
         .read_to_string(&mut answer)
         .await;
@@ -61,14 +61,14 @@ async fn forge(site: &Site, replica: &Replica, call: &str, uid: &str) -> String 
 
 #[tokio::test]
 async fn unfinished_bodies_and_huge_fields_fail_no_create() {
-    let site = Site::start().await;
-    let replica = site.replica(&[]).await;
-    site.team("team", 2, json!({"hard": {"pods": 100}})).await;
+    let cluster = QuotaCluster::start().await;
+    let replica = cluster.replica(&[]).await;
+    cluster.team("team", 2, json!({"hard": {"pods": 100}})).await;
     let (most_of_a_body, mut unfinished) = (vec![b' '; 8_000_000 - 1], Vec::new());
     for number in 0..100 {
-        unfinished.push(begin_call(&site, &replica, 8_000_000, &most_of_a_body).await);
+        unfinished.push(begin_call(&cluster, &replica, 8_000_000, &most_of_a_body).await);
         if number % 10 == 9 {
-            site.create_pod("team-1", "").await.unwrap();
+            cluster.create_pod("team-1", "").await.unwrap();
         }
     }
     let dropped =
@@ -78,10 +78,10 @@ async fn unfinished_bodies_and_huge_fields_fail_no_create() {
     assert!(peak < 200.0, "{peak} MiB, under a limit of 512");
 
     let huge = "x".repeat(1 << 20);
-    assert!(forge(&site, &replica, &huge, "uid").await.contains("has over 400 bytes"));
-    assert!(forge(&site, &replica, "call", &huge).await.contains("the object's uid"));
-    site.create_pod("team-1", "").await.unwrap();
-    site.expect_settled("team", json!({"pods": "11"})).await;
+    assert!(forge(&cluster, &replica, &huge, "uid").await.contains("has over 400 bytes"));
+    assert!(forge(&cluster, &replica, "call", &huge).await.contains("the object's uid"));
+    cluster.create_pod("team-1", "").await.unwrap();
+    cluster.expect_settled("team", json!({"pods": "11"})).await;
 }
 
 #[tokio::test]
@@ -104,16 +104,16 @@ async fn with_a_client_ca_only_the_api_server_is_served() {
         "plugins": [{"name": "ValidatingAdmissionWebhook", "configuration": webhooks}],
     });
     let flag = format!("--admission-control-config-file={}", write("admission.json", &admission));
-    let site = Site::start_with(
+    let cluster = QuotaCluster::start_with(
         &Options { apiserver_args: vec![flag], ..Options::default() },
         binary("purser"),
     )
     .await;
     let replica =
-        site.replica(&[&format!("--webhook-client-ca-file={}", pki.path("ca.crt"))]).await;
-    site.team("team", 1, json!({"hard": {"pods": 1}})).await;
+        cluster.replica(&[&format!("--webhook-client-ca-file={}", pki.path("ca.crt"))]).await;
+    cluster.team("team", 1, json!({"hard": {"pods": 1}})).await;
 
-    assert_eq!(forge(&site, &replica, "call", "uid").await, "");
-    site.create_pod("team-0", "").await.unwrap();
-    assert_refused(site.create_pod("team-0", "").await, 403, "exceeded quota: team");
+    assert_eq!(forge(&cluster, &replica, "call", "uid").await, "");
+    cluster.create_pod("team-0", "").await.unwrap();
+    assert_refused(cluster.create_pod("team-0", "").await, 403, "exceeded quota: team");
 }

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use kube::Api;
-use purser_tests::site::{Alternator, QUOTAS, REGISTRATION, Replica, Site, assert_refused, path};
+use purser_tests::quota_cluster::{
+    Alternator, QUOTAS, QuotaCluster, Replica, WEBHOOK_CONFIG, assert_refused, path,
+};
 use purser_tests::{Options, Signal, binary, eventually, run};
 use serde_json::{Value, json};
 
@@ -27,7 +29,7 @@ fn first_release(name: &str) -> Command {
 
 /// Replicas behind one address, as in a Deployment.
 struct Fleet<'a> {
-    site: &'a Site,
+    cluster: &'a QuotaCluster,
     service: Alternator,
     creates: &'a Cell<usize>,
 }
@@ -35,7 +37,7 @@ struct Fleet<'a> {
 impl Fleet<'_> {
     async fn start(&self, program: Command) -> Replica {
         let url = format!("https://{}", self.service.address);
-        self.site.replica_with(program, Some(&url), &QUICK_ELECTION).await
+        self.cluster.replica_with(program, Some(&url), &QUICK_ELECTION).await
     }
 
     /// Sends the calls to these replicas, and lets the load run against them.
@@ -57,20 +59,20 @@ impl Fleet<'_> {
             "/apis/coordination.k8s.io/v1/namespaces/purser/leases",
             replica.service.grpc.address().port(),
         );
-        for lease in self.site.items(leases).await {
+        for lease in self.cluster.items(leases).await {
             let name = lease["metadata"]["name"].as_str().unwrap();
             if name.ends_with(&format!("-{port}")) {
-                self.site.delete(&format!("{leases}/{name}")).await;
+                self.cluster.delete(&format!("{leases}/{name}")).await;
             }
         }
     }
 
     async fn assert_layout(&self, is_per_quota: bool) {
-        let config = self.site.get(REGISTRATION).await.unwrap().to_string();
+        let config = self.cluster.get(WEBHOOK_CONFIG).await.unwrap().to_string();
         assert_eq!(config.contains("/quotas/roomy"), is_per_quota, "{config}");
         let members = json!(if is_per_quota { NAMESPACES } else { 0 });
         eventually("the members to be where the layout has them", async || {
-            let ledger = self.site.ledger("roomy").await;
+            let ledger = self.cluster.ledger("roomy").await;
             if ledger["members"].as_array().unwrap().len() == members {
                 Ok(())
             } else {
@@ -83,25 +85,26 @@ impl Fleet<'_> {
     /// A burst fills a quota exactly.
     async fn assert_exact(&self) {
         let namespaces = ["tight-0", "tight-1"].map(String::from);
-        self.site.expect_settled("tight", json!({"pods": "0"})).await;
-        assert_eq!(self.site.burst(&namespaces, 30).await.len(), 20);
-        self.site.expect_settled("tight", json!({"pods": "10"})).await;
-        self.site.delete_pods(&namespaces).await;
+        self.cluster.expect_settled("tight", json!({"pods": "0"})).await;
+        assert_eq!(self.cluster.burst(&namespaces, 30).await.len(), 20);
+        self.cluster.expect_settled("tight", json!({"pods": "10"})).await;
+        self.cluster.delete_pods(&namespaces).await;
     }
 }
 
 /// Every honest create must succeed, and every one beyond a limit must be refused.
-async fn load(site: &Site, creates: &Cell<usize>) {
+async fn load(cluster: &QuotaCluster, creates: &Cell<usize>) {
     let client = async |first: usize| {
         for number in (first..100_000).step_by(3) {
             let namespace = format!("roomy-{}", number % NAMESPACES);
-            let pod = site.create_pod(&namespace, "").await.unwrap();
-            assert_refused(site.create_pod("full-0", "").await, 403, "exceeded quota: full");
-            site.delete(&path(
-                &namespace,
-                &format!("pods/{}", pod["metadata"]["name"].as_str().unwrap()),
-            ))
-            .await;
+            let pod = cluster.create_pod(&namespace, "").await.unwrap();
+            assert_refused(cluster.create_pod("full-0", "").await, 403, "exceeded quota: full");
+            cluster
+                .delete(&path(
+                    &namespace,
+                    &format!("pods/{}", pod["metadata"]["name"].as_str().unwrap()),
+                ))
+                .await;
             creates.set(creates.get() + 1);
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
@@ -109,33 +112,35 @@ async fn load(site: &Site, creates: &Cell<usize>) {
     join_all((0..3).map(client)).await;
 }
 
-async fn apply_crds(site: &Site, purser: Command) {
+async fn apply_crds(cluster: &QuotaCluster, purser: Command) {
     let crds = run(purser, &["crds"], "").await.success();
-    site.kubectl(&["apply", "--server-side", "--force-conflicts", "-f-"], &crds).await.success();
+    cluster.kubectl(&["apply", "--server-side", "--force-conflicts", "-f-"], &crds).await.success();
 }
 
 #[tokio::test]
 #[ignore = "needs the first release's binaries: run .ci/full upgrade"]
 async fn the_limits_hold_and_no_honest_create_fails_going_up_and_back() {
-    let (site, creates) =
-        (Site::start_with(&Options::default(), first_release("purser")).await, Cell::new(0));
-    let service = Alternator::start(Api::namespaced(site.client.clone(), "purser")).await;
-    let fleet = Fleet { site: &site, service, creates: &creates };
+    let (cluster, creates) = (
+        QuotaCluster::start_with(&Options::default(), first_release("purser")).await,
+        Cell::new(0),
+    );
+    let service = Alternator::start(Api::namespaced(cluster.client.clone(), "purser")).await;
+    let fleet = Fleet { cluster: &cluster, service, creates: &creates };
     let old = fleet.start(first_release("quota-sync")).await;
     *fleet.service.backends.lock().unwrap() = vec![old.webhook.address()];
-    site.team("roomy", NAMESPACES, json!({"hard": {"pods": 100_000}})).await;
-    site.team("tight", 2, json!({"hard": {"pods": 10}})).await;
-    site.team("full", 1, json!({"hard": {"pods": 1}})).await;
-    site.create_pod("full-0", "").await.unwrap();
+    cluster.team("roomy", NAMESPACES, json!({"hard": {"pods": 100_000}})).await;
+    cluster.team("tight", 2, json!({"hard": {"pods": 10}})).await;
+    cluster.team("full", 1, json!({"hard": {"pods": 1}})).await;
+    cluster.create_pod("full-0", "").await.unwrap();
     tokio::select! {
-        () = load(&site, &creates) => panic!("the load has run out"),
+        () = load(&cluster, &creates) => panic!("the load has run out"),
         () = go_up_and_back(&fleet, old) => {}
     }
 }
 
 async fn go_up_and_back(fleet: &Fleet<'_>, mut old: Replica) {
-    let site = fleet.site;
-    apply_crds(site, binary("purser")).await;
+    let cluster = fleet.cluster;
+    apply_crds(cluster, binary("purser")).await;
     let new = fleet.start(binary("quota-sync")).await;
     fleet.serve(&[&old, &new]).await;
     fleet.assert_exact().await;
@@ -146,14 +151,14 @@ async fn go_up_and_back(fleet: &Fleet<'_>, mut old: Replica) {
     new.leads().await;
     old.service.process.signal(Signal::CONT);
     fleet.serve(&[&old, &new]).await;
-    site.team("added", 1, json!({"hard": {"pods": 0}})).await;
-    assert_eq!(site.burst(&["added-0".into()], 4).await.len(), 4);
+    cluster.team("added", 1, json!({"hard": {"pods": 0}})).await;
+    assert_eq!(cluster.burst(&["added-0".into()], 4).await.len(), 4);
     tokio::join!(fleet.assert_exact(), tokio::time::sleep(Duration::from_secs(20)));
     fleet.assert_layout(true).await;
 
     fleet.serve(&[&new]).await;
     fleet.remove(old).await;
-    site.expect_value(REGISTRATION, LAYOUT, json!("shared")).await;
+    cluster.expect_value(WEBHOOK_CONFIG, LAYOUT, json!("shared")).await;
     fleet.assert_layout(false).await;
     fleet.assert_exact().await;
 
@@ -165,12 +170,12 @@ async fn go_up_and_back(fleet: &Fleet<'_>, mut old: Replica) {
     let commands = Vec::from_iter(manual.lines().filter_map(|line| line.strip_prefix("kubectl ")));
     let follow = async |command: &str| {
         let words = Vec::from_iter(command.split(' ').map(|word| word.replace('\'', "")));
-        site.kubectl(&Vec::from_iter(words.iter().map(String::as_str)), "").await.success()
+        cluster.kubectl(&Vec::from_iter(words.iter().map(String::as_str)), "").await.success()
     };
     follow(commands[0]).await;
     follow(commands[1]).await;
     fleet.assert_layout(true).await;
-    apply_crds(site, first_release("purser")).await;
+    apply_crds(cluster, first_release("purser")).await;
     let old = fleet.start(first_release("quota-sync")).await;
     fleet.serve(&[&old, &new]).await;
     fleet.serve(&[&old]).await;
@@ -178,9 +183,13 @@ async fn go_up_and_back(fleet: &Fleet<'_>, mut old: Replica) {
     old.leads().await;
     follow(commands[2]).await;
     fleet.assert_exact().await;
-    site.patch(&format!("{QUOTAS}/added"), json!({"spec": {"hard": {"pods": 1}}})).await.unwrap();
-    site.expect_reason("added", "Enforcing").await;
-    assert_eq!(site.burst(&["added-0".into()], 4).await.len(), 3);
-    site.expect_value(REGISTRATION, "/metadata/annotations/purser.dev~1downgrade", Value::Null)
+    cluster
+        .patch(&format!("{QUOTAS}/added"), json!({"spec": {"hard": {"pods": 1}}}))
+        .await
+        .unwrap();
+    cluster.expect_reason("added", "Enforcing").await;
+    assert_eq!(cluster.burst(&["added-0".into()], 4).await.len(), 3);
+    cluster
+        .expect_value(WEBHOOK_CONFIG, "/metadata/annotations/purser.dev~1downgrade", Value::Null)
         .await;
 }

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use purser_tests::site::{Site, path};
+use purser_tests::quota_cluster::{QuotaCluster, path};
 use purser_tests::{Signal, median};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::sleep;
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 use crate::fleet::{Fleet, Two};
 use crate::inject::cluster::roles;
 use crate::load::Load;
@@ -28,13 +28,13 @@ async fn measure() {
     let mut random = StdRng::seed_from_u64(1);
     let fleet = Fleet::start("failover", &[], &mut random).await;
     let (load, replicas) = (Load::prepare(&fleet).await, &fleet.replicas);
-    add_roomy_quota(&fleet.site, NAMESPACE).await;
+    add_roomy_quota(&fleet.cluster, NAMESPACE).await;
 
     println!("\n{:<12}{:<10}{:>9}{:>9}{:>9}", "Service", "Signal", "Median", "Worst", "Target");
     let quota_sync = trials("quota-sync", &replicas.quota_syncs, statuses_written, &mut random);
     tokio::select! {
         () = quota_sync => {}
-        never = keep_freeing_quota(&fleet.site) => never,
+        never = keep_freeing_quota(&fleet.cluster) => never,
     }
     let signer = trials("csr-signer", &replicas.signers, certificates_issued, &mut random);
     tokio::select! {
@@ -58,7 +58,7 @@ async fn trials(
             let (before, began) = (work_done(standby).await, Instant::now());
             leader.hit(signal);
             while work_done(standby).await <= before {
-                assert!(began.elapsed() < PATIENCE, "{} does no work", standby.name);
+                assert!(began.elapsed() < TIMEOUT, "{} does no work", standby.name);
                 sleep(POLL_EVERY).await;
             }
             seconds.push(began.elapsed().as_secs_f64());
@@ -77,10 +77,10 @@ async fn certificates_issued(replica: &Replica) -> f64 {
     replica.log().matches(r#"decision="issued""#).count() as f64
 }
 
-async fn keep_freeing_quota(site: &Site) -> ! {
+async fn keep_freeing_quota(cluster: &QuotaCluster) -> ! {
     loop {
-        if site.create_pod(NAMESPACE, "brief").await.is_ok() {
-            site.delete(&path(NAMESPACE, "pods/brief")).await;
+        if cluster.create_pod(NAMESPACE, "brief").await.is_ok() {
+            cluster.delete(&path(NAMESPACE, "pods/brief")).await;
         }
         sleep(WORK_EVERY).await;
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use purser_service::{Cluster, Credentials};
 use purser_tests::certs::ca::Ca;
-use purser_tests::site::{Alternator, Site, pod};
+use purser_tests::quota_cluster::{Alternator, QuotaCluster, pod};
 use purser_tests::{Pki, Port, Postgres, binary_after};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -60,7 +60,7 @@ pub struct Replicas {
 
 pub struct Fleet {
     pub replicas: Replicas,
-    pub site: Site,
+    pub cluster: QuotaCluster,
     pub database: Postgres,
     pub pki: Pki,
     pub signing_ca: Ca,
@@ -74,18 +74,19 @@ pub fn caller(pki: &Pki, right: &str) -> Credentials {
 
 impl Fleet {
     pub async fn start(name: &str, election: &[&str], random: &mut StdRng) -> Self {
-        let (site, database, pki) = (Site::start().await, Postgres::start(), Pki::new());
-        site.kubectl(&["create", "-f-"], &format!("---\n{}", ROLES.join("\n---\n")))
+        let (cluster, database, pki) = (QuotaCluster::start().await, Postgres::start(), Pki::new());
+        cluster
+            .kubectl(&["create", "-f-"], &format!("---\n{}", ROLES.join("\n---\n")))
             .await
             .success();
         let _ = ["report", "read"].map(|right| caller(&pki, right));
         let signing_ca = Ca::new("first");
         let ca_files = signing_ca.write(Path::new(&pki.path("")), SIGNING_CA);
         let alternator =
-            Alternator::start(kube::Api::namespaced(site.client.clone(), "purser")).await;
+            Alternator::start(kube::Api::namespaced(cluster.client.clone(), "purser")).await;
         let webhooks = [(); 2].map(|()| Port::reserve().unwrap());
 
-        let mut starter = Starter { site: &site, pki: &pki, random };
+        let mut starter = Starter { cluster: &cluster, pki: &pki, random };
         let to_database = Relay::to(database.port.address()).await;
         let relayed =
             database.url().replace(&database.port.to_string(), &to_database.address.to_string());
@@ -127,7 +128,7 @@ impl Fleet {
         let endpoints = [0, 1].map(|it| (replicas.quota_syncs[it].clone(), webhooks[it].address()));
         *alternator.backends.lock().unwrap() = webhooks.iter().map(Port::address).collect();
         tokio::spawn(keep_endpoints(endpoints, alternator.backends.clone()));
-        Self { replicas, site, database, pki, signing_ca, _webhooks: (alternator, webhooks) }
+        Self { replicas, cluster, database, pki, signing_ca, _webhooks: (alternator, webhooks) }
     }
 }
 
@@ -160,7 +161,7 @@ impl Drop for Replicas {
 }
 
 struct Starter<'a> {
-    site: &'a Site,
+    cluster: &'a QuotaCluster,
     pki: &'a Pki,
     random: &'a mut StdRng,
 }
@@ -183,8 +184,8 @@ impl Starter<'_> {
         shared: &[&str],
         own: Vec<String>,
     ) -> Arc<Replica> {
-        let (name, plane) = (format!("{service}-{suffix}"), &self.site.plane);
-        self.site.create("purser", "pods", pod(&name, "1")).await.unwrap();
+        let (name, plane) = (format!("{service}-{suffix}"), &self.cluster.plane);
+        self.cluster.create("purser", "pods", pod(&name, "1")).await.unwrap();
         let account =
             |name| plane.kubeconfig_as(&format!("system:serviceaccount:purser:{name}"), &[]);
         let rights = match service {

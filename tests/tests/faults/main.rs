@@ -15,10 +15,10 @@ use std::time::Duration;
 use purser_tests::eventually_within;
 
 /// Twice the longest that anything takes to mend: a silent watch is noticed after 70 s.
-const PATIENCE: Duration = Duration::from_secs(150);
+const TIMEOUT: Duration = Duration::from_secs(150);
 
 async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    eventually_within(PATIENCE, what, async || holds().await.then_some(()).ok_or("it is not so"))
+    eventually_within(TIMEOUT, what, async || holds().await.then_some(()).ok_or("it is not so"))
         .await;
 }
 

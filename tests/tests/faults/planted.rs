@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, RemovePolicyStatsRequest, ReportRequest};
-use purser_tests::site::{QUOTAS, REGISTRATION, path};
+use purser_tests::quota_cluster::{QUOTAS, WEBHOOK_CONFIG, path};
 use purser_tests::{Signal, eventually};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -12,7 +12,7 @@ use serde_json::json;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 use crate::checks::{Check, Checker};
 use crate::fleet::{Fleet, caller};
 use crate::load::pods::{LIMIT, TEAM};
@@ -36,7 +36,7 @@ async fn each_check_catches_a_fault_of_its_kind() {
     };
     load.during(&mut random, flows).await;
     (0..8).for_each(|_| checker.levels.sample());
-    assert_eq!(checker.findings(&fleet.site, &load, PATIENCE).await, []);
+    assert_eq!(checker.findings(&fleet.cluster, &load, TIMEOUT).await, []);
 
     let mut bed = Bed { fleet, load, checker, planted: Vec::new() };
     bed.leak_memory_and_descriptors().await;
@@ -51,14 +51,12 @@ impl Bed {
     /// The check must say all of `words`, and no check may fail whose fault is yet to be planted.
     async fn expect(&mut self, check: Check, words: &[&str]) {
         self.planted.push(check);
-        let patience = match check {
-            Check::UsageLevel | Check::StatsCountedOnce | Check::ClusterQuotaNeverPassed => {
-                PATIENCE
-            }
+        let time_limit = match check {
+            Check::UsageLevel | Check::StatsCountedOnce | Check::ClusterQuotaNeverPassed => TIMEOUT,
             // The controllers are paused, so there is nothing to wait for.
             Check::QuotasEqualRecount | Check::RequestsIssued | Check::NoRestart => Duration::ZERO,
         };
-        let findings = self.checker.findings(&self.fleet.site, &self.load, patience).await;
+        let findings = self.checker.findings(&self.fleet.cluster, &self.load, time_limit).await;
         for words in words {
             let is_named = findings.iter().any(|(by, text)| *by == check && text.contains(words));
             assert!(is_named, "{check:?} does not say {words:?}: {findings:#?}");
@@ -102,26 +100,26 @@ impl Bed {
 
     /// The pods are gone again by the time of the check.
     async fn pass_the_limit_for_a_moment(&mut self) {
-        let (site, namespaces) = (&self.fleet.site, &self.load.pods.namespaces);
+        let (cluster, namespaces) = (&self.fleet.cluster, &self.load.pods.namespaces);
         let off =
             json!({"metadata": {"annotations": {"purser.dev/disabled": "true"}}, "webhooks": []});
-        site.patch(REGISTRATION, off).await.unwrap();
-        site.delete_pods(namespaces).await;
+        cluster.patch(WEBHOOK_CONFIG, off).await.unwrap();
+        cluster.delete_pods(namespaces).await;
         for _ in 0..=LIMIT {
-            eventually("a pod", async || site.create_pod(&namespaces[0], "").await).await;
+            eventually("a pod", async || cluster.create_pod(&namespaces[0], "").await).await;
         }
-        site.delete_pods(namespaces).await;
+        cluster.delete_pods(namespaces).await;
         let words = format!("{} pods existed at once", LIMIT + 1);
         self.expect(Check::ClusterQuotaNeverPassed, &[&words]).await;
     }
 
     async fn write_wrong_statuses(&mut self) {
-        let Fleet { replicas, site, .. } = &self.fleet;
+        let Fleet { replicas, cluster, .. } = &self.fleet;
         replicas.quota_syncs.iter().for_each(|replica| replica.hit(Signal::STOP));
         let own = path(&self.load.pods.namespaces[1], "resourcequotas/own/status");
-        site.patch(&own, json!({"status": {"used": {"requests.cpu": "1m"}}})).await.unwrap();
+        cluster.patch(&own, json!({"status": {"used": {"requests.cpu": "1m"}}})).await.unwrap();
         let shared = format!("{QUOTAS}/{TEAM}/status");
-        site.patch(&shared, json!({"status": {"used": {"pods": "1"}}})).await.unwrap();
+        cluster.patch(&shared, json!({"status": {"used": {"pods": "1"}}})).await.unwrap();
         let words = ["the ResourceQuota of team-1 says", "the ClusterQuota says"];
         self.expect(Check::QuotasEqualRecount, &words).await;
     }

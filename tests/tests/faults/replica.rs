@@ -13,7 +13,7 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use tokio::time::timeout;
 
 use crate::proxy::Proxy;
-use crate::{PATIENCE, until};
+use crate::{TIMEOUT, until};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
@@ -102,7 +102,7 @@ impl Replica {
 
     /// From then on it has no excuse.
     pub async fn comes_up(&self) {
-        eventually_within(PATIENCE, &format!("{} to come up", self.name), async || {
+        eventually_within(TIMEOUT, &format!("{} to come up", self.name), async || {
             assert_eq!(self.exit_status(), None, "{} exited as it came up", self.name);
             self.get("/readyz").await.and(self.get("/livez").await)
         })

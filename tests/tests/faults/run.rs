@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-use purser_tests::site::{Site, path};
+use purser_tests::quota_cluster::{QuotaCluster, path};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -14,7 +14,7 @@ use crate::fleet::{Fleet, QUICK_ELECTION};
 use crate::inject::{cluster, stores};
 use crate::load::Load;
 use crate::load::pods::LIMIT;
-use crate::{PATIENCE, grows_by, until};
+use crate::{TIMEOUT, grows_by, until};
 
 /// What `tests/faults` passes on from its flags.
 fn setting(variable: &str, default: u64) -> u64 {
@@ -27,12 +27,12 @@ async fn every_promise_holds_through_every_fault() {
     let mut random = StdRng::seed_from_u64(seed);
     let mut fleet = Fleet::start("run", QUICK_ELECTION, &mut random).await;
     let (load, checker) = (Load::prepare(&fleet).await, Checker::start(&fleet.replicas));
-    let (began, first_certificate) = (Instant::now(), webhook_certificate(&fleet.site).await);
+    let (began, first_certificate) = (Instant::now(), webhook_certificate(&fleet.cluster).await);
 
     let rounds = async {
         for rounds in 1.. {
             round(&mut fleet, &load, &mut random, began).await;
-            let findings = checker.findings(&fleet.site, &load, PATIENCE).await;
+            let findings = checker.findings(&fleet.cluster, &load, TIMEOUT).await;
             assert!(findings.is_empty(), "seed {seed}, round {rounds}: {findings:#?}");
             say(began, format_args!("round {rounds} passed every check"));
             if began.elapsed() >= Duration::from_mins(minutes) {
@@ -49,9 +49,9 @@ async fn every_promise_holds_through_every_fault() {
     }
 
     // Without these, a check would have had nothing to catch.
-    assert_eq!(load.pods.peak.until_now(&fleet.site).await, LIMIT);
+    assert_eq!(load.pods.peak.until_now(&fleet.cluster).await, LIMIT);
     assert!(load.postgres.duplicates.get() > 0 && load.sqlite.duplicates.get() > 0);
-    let is_rotated = async || webhook_certificate(&fleet.site).await != first_certificate;
+    let is_rotated = async || webhook_certificate(&fleet.cluster).await != first_certificate;
     until("the webhook's certificate to rotate", is_rotated).await;
     println!("\nSeed {seed}, {:.1} minutes", began.elapsed().as_secs_f64() / 60.0);
     print_counts(&load, &checker);
@@ -59,14 +59,14 @@ async fn every_promise_holds_through_every_fault() {
 
 /// The two sets of faults go on side by side, so that faults also meet each other.
 async fn round(fleet: &mut Fleet, load: &Load, random: &mut StdRng, began: Instant) {
-    let Fleet { replicas, site, database, pki, .. } = fleet;
+    let Fleet { replicas, cluster, database, pki, .. } = fleet;
     let (mut in_cluster, mut in_stores) = (cluster::Fault::ALL, stores::Fault::ALL);
     in_cluster.shuffle(random);
     in_stores.shuffle(random);
     let in_cluster = async {
         for fault in in_cluster {
             say(began, fault);
-            Box::pin(fault.inject(replicas, site, load)).await;
+            Box::pin(fault.inject(replicas, cluster, load)).await;
             load.flows_through_the_cluster().await;
         }
     };
@@ -90,8 +90,8 @@ async fn round(fleet: &mut Fleet, load: &Load, random: &mut StdRng, began: Insta
     load.during(random, Box::pin(faults)).await;
 }
 
-async fn webhook_certificate(site: &Site) -> Value {
-    let secret = site.get(&path("purser", "secrets/purser-quota-webhook")).await;
+async fn webhook_certificate(cluster: &QuotaCluster) -> Value {
+    let secret = cluster.get(&path("purser", "secrets/purser-quota-webhook")).await;
     secret.unwrap()["data"]["tls.crt"].take()
 }
 

@@ -7,14 +7,14 @@ use std::time::Duration;
 use futures::future::join_all;
 use kube::Client;
 use purser_service::Cluster;
-use purser_tests::site::path;
+use purser_tests::quota_cluster::path;
 use purser_tests::{eventually, send};
 use serde_json::{Value, json};
 
 use crate::harness::images::TOOLBOX;
 use crate::harness::{KUBECONFIG, Node, on_a_node};
 
-const REGISTRATION: &str = "validatingwebhookconfiguration purser-cluster-quotas";
+const WEBHOOK_CONFIG: &str = "validatingwebhookconfiguration purser-cluster-quotas";
 
 /// Creates and deletes pods until `done`, and returns how many. Every create must succeed.
 async fn keep_creating(node: &Node, done: &Cell<bool>) -> usize {
@@ -90,7 +90,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
 
         // With no leader a delete frees nothing, so there is room for the change of leader.
         set_limit(500).await;
-        let registration = node.get(REGISTRATION).await;
+        let config = node.get(WEBHOOK_CONFIG).await;
 
         let (old_pods, done) = (purser.parts("pods", "quota-sync").await, Cell::new(false));
         let roll = async {
@@ -108,7 +108,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
         let tries = join_all((0..3).map(|_| keep_trying(&client, &done)));
         let (created, ..) = tokio::join!(keep_creating(node, &done), tries, roll);
         assert!(created >= 5, "only {created} creates met the rollout");
-        assert_eq!(node.get(REGISTRATION).await, registration);
+        assert_eq!(node.get(WEBHOOK_CONFIG).await, config);
 
         // A Deployment that was refused meanwhile would back off for longer still.
         eventually("those pods' reservations to expire", async || {
@@ -136,7 +136,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
 
         purser.uninstall().await;
         eventually("the registration to go", async || {
-            let found = node.kubectl(&format!("get {REGISTRATION}")).await;
+            let found = node.kubectl(&format!("get {WEBHOOK_CONFIG}")).await;
             if found.stderr.contains("NotFound") { Ok(()) } else { Err(found) }
         })
         .await;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::{Namespace, manager, values};
 
 /// Less than the life of a charge, so that no case passes by one expiring.
-const PATIENCE: Duration = Duration::from_secs(35);
+const TIMEOUT: Duration = Duration::from_secs(35);
 /// A status must last this long, so that a flicker is no pass.
 const HOLD: Duration = Duration::from_millis(200);
 
@@ -73,8 +73,7 @@ async fn replay(cluster: &ControlPlane, file: PathBuf) {
             "expect" => expect(&namespace, body, &place).await,
             // Admission learns of a new priority or runtime class a moment after it is stored.
             _ => {
-                eventually_within(PATIENCE, &place, async || act(&namespace, verb, body).await)
-                    .await
+                eventually_within(TIMEOUT, &place, async || act(&namespace, verb, body).await).await
             }
         }
     }
@@ -107,7 +106,7 @@ async fn expect(namespace: &Namespace, expected: &Value, place: &str) {
             ["hard", "used"].iter().all(|part| values(&status[part]) == values(&expected[part]));
         if same { Ok(()) } else { Err(format!("{status}, not {expected}")) }
     };
-    eventually_within(PATIENCE, place, async || {
+    eventually_within(TIMEOUT, place, async || {
         matches().await?;
         tokio::time::sleep(HOLD).await;
         matches().await

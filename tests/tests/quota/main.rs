@@ -5,6 +5,6 @@ mod comparison;
 mod enforcement;
 mod faults;
 mod load;
-mod people;
 mod random;
+mod reporting;
 mod support;

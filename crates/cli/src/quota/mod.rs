@@ -1,6 +1,6 @@
 //! `purser quota`.
 
-mod cluster;
+mod cluster_quota;
 mod manifest;
 mod tables;
 mod units;
@@ -66,7 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Args {
     async fn list(&self, remote: &Remote) -> anyhow::Result<()> {
         let namespace = self.namespace.clone().unwrap_or_default();
-        let shared = cluster::list(remote, &namespace, self.top).await?;
+        let shared = cluster_quota::list(remote, &namespace, self.top).await?;
         let mut client = QuotaServiceClient::new(remote.channel());
         let only_shared = shared.state() != CountState::Untracked
             && remote.call(client.get_status(GetStatusRequest {})).await?.mode() == Mode::Off;
@@ -76,10 +76,10 @@ impl Args {
         };
         if self.output.format == Format::Json {
             let mut json = output::json("purser.quota.v1.ListQuotasResponse", &all)?;
-            json["clusterQuotas"] = cluster::json(&shared)?;
+            json["clusterQuotas"] = cluster_quota::json(&shared)?;
             return output::print(format_args!("{json:#}"));
         }
-        output::print(match cluster::tables(&shared) {
+        output::print(match cluster_quota::tables(&shared) {
             Some(shared) if all.quotas.is_empty() => shared,
             Some(shared) => format!("{}\n\n{shared}", tables::quotas(&all)),
             None => tables::quotas(&all),

@@ -1,17 +1,13 @@
-//! Calls a service, and says what to do if it does not answer.
+//! Connects to a service, at an address or inside an install.
 
+mod call;
 mod installed;
 
-use std::time::Duration;
+use purser_service::{Peer, PeerFlags};
 
-use anyhow::anyhow;
-use purser_service::{Channel, Peer, PeerFlags, error_chain};
-use tonic::{Code, Response, Status};
-
+pub use self::call::Remote;
 pub use self::installed::check_one_target;
 use self::installed::{Account, InstallArgs};
-
-const PATIENCE: Duration = Duration::from_secs(35);
 
 #[derive(clap::Args)]
 pub struct ConnectArgs {
@@ -20,13 +16,6 @@ pub struct ConnectArgs {
 
     #[command(flatten)]
     install: InstallArgs,
-}
-
-pub struct Remote {
-    service: &'static str,
-    place: String,
-    remedy: String,
-    channel: Channel,
 }
 
 impl ConnectArgs {
@@ -58,32 +47,5 @@ impl ConnectArgs {
             ),
             channel: self.peer.credentials().channel(peer)?,
         })
-    }
-}
-
-impl Remote {
-    pub fn channel(&self) -> Channel {
-        self.channel.clone()
-    }
-
-    pub async fn call<T>(
-        &self,
-        call: impl Future<Output = Result<Response<T>, Status>>,
-    ) -> anyhow::Result<T> {
-        let answer = tokio::time::timeout(PATIENCE, call).await;
-        let answer = answer.unwrap_or_else(|_| {
-            Err(Status::deadline_exceeded(format!("no answer within {PATIENCE:?}")))
-        });
-        answer.map(Response::into_inner).map_err(|status| self.explain(&status))
-    }
-
-    pub fn explain(&self, status: &Status) -> anyhow::Error {
-        let (Self { service, place, remedy, .. }, cause) = (self, error_chain(status));
-        // Only a failure of the transport has a source; an answer from the service has none.
-        if std::error::Error::source(status).is_some() || status.code() == Code::Unimplemented {
-            anyhow!("cannot reach {service} at {place}: {cause}\n{remedy}")
-        } else {
-            anyhow!("{service}: {cause}")
-        }
     }
 }

@@ -22,13 +22,13 @@ use purser_certs_core::Certificate;
 use purser_service::{Cluster, flags};
 use tokio::time::{Instant, sleep};
 
-use self::pki::{Authority, Identity, Pair, Terms};
+use self::pki::{Authority, Identity, IssueSettings, Pair};
 use crate::output;
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
 const CA_CERTIFICATE: &str = "ca.crt";
-const ISSUER_PATIENCE: Duration = Duration::from_secs(300);
+const ISSUER_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -105,7 +105,7 @@ impl Issue {
         fill(cluster, secret, &[(CERTIFICATE, ca), (KEY, &authority.pair.key)]).await?;
         publish(cluster, &self.ca_configmap, ca).await?;
 
-        let terms = Terms {
+        let settings = IssueSettings {
             namespace: &cluster.namespace,
             cluster_domain: &self.cluster_domain,
             lifetime: self.lifetime,
@@ -113,7 +113,7 @@ impl Issue {
         for service in &self.services {
             let secret = read(cluster, &format!("{}-tls", service.name)).await?;
             let Pair { certificate, key } = authority
-                .renew(pair(&secret), service, &terms, Timestamp::now())
+                .renew(pair(&secret), service, &settings, Timestamp::now())
                 .with_context(|| format!("cannot issue a certificate to {}", service.name))?;
             let entries = [(CERTIFICATE, &*certificate), (KEY, &key), (CA_CERTIFICATE, ca)];
             fill(cluster, secret, &entries).await?;
@@ -124,7 +124,7 @@ impl Issue {
 
 impl Publish {
     async fn run(&self, cluster: &Cluster) -> anyhow::Result<()> {
-        let (name, deadline) = (&self.secret, Instant::now() + ISSUER_PATIENCE);
+        let (name, deadline) = (&self.secret, Instant::now() + ISSUER_TIMEOUT);
         let mut found = secrets(cluster).get_opt(name).await;
         while matches!(found, Ok(None)) && Instant::now() < deadline {
             sleep(Duration::from_secs(1)).await;

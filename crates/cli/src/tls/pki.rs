@@ -38,7 +38,7 @@ pub(super) struct Identity {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Terms<'a> {
+pub(super) struct IssueSettings<'a> {
     pub(super) namespace: &'a str,
     pub(super) cluster_domain: &'a str,
     pub(super) lifetime: Duration,
@@ -64,8 +64,8 @@ impl FromStr for Identity {
 }
 
 impl Identity {
-    fn hosts(&self, terms: &Terms) -> Vec<String> {
-        let (name, Terms { namespace, cluster_domain, .. }) = (&self.name, terms);
+    fn hosts(&self, settings: &IssueSettings) -> Vec<String> {
+        let (name, IssueSettings { namespace, cluster_domain, .. }) = (&self.name, settings);
         let mut hosts = vec![
             name.clone(),
             format!("{name}.{namespace}.svc"),
@@ -108,13 +108,13 @@ impl Authority {
         &self,
         held: Pair,
         service: &Identity,
-        terms: &Terms,
+        settings: &IssueSettings,
         now: Timestamp,
     ) -> anyhow::Result<Pair> {
-        let hosts = service.hosts(terms);
+        let hosts = service.hosts(settings);
         let is_current = |certificate: Certificate| {
             let subject = certificate.subject();
-            is_fresh(&certificate, terms.lifetime, now)
+            is_fresh(&certificate, settings.lifetime, now)
                 && subject.common_name == service.name
                 && subject.organizations == service.group.as_slice()
                 && verify(&held.certificate, &self.pair.certificate, &hosts, now).is_ok()
@@ -122,7 +122,7 @@ impl Authority {
         if certificate_of(&held).is_some_and(is_current) {
             return Ok(held);
         }
-        let mut params = params(&service.name, &hosts, now, terms.lifetime)?;
+        let mut params = params(&service.name, &hosts, now, settings.lifetime)?;
         if let Some(group) = &service.group {
             params.distinguished_name.push(DnType::OrganizationName, group);
         }

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::pki::{Authority, Identity, Pair, Terms, verify};
+use super::pki::{Authority, Identity, IssueSettings, Pair, verify};
 
-const TERMS: Terms = Terms {
+const TERMS: IssueSettings = IssueSettings {
     namespace: "purser",
     cluster_domain: "cluster.local",
     lifetime: Duration::from_hours(90 * 24),
@@ -18,8 +18,8 @@ fn new_ca() -> Authority {
     Authority::renewed(&Pair::default(), day(0)).unwrap()
 }
 
-fn renew(ca: &Authority, held: &Pair, service: &str, terms: Terms, today: u64) -> Pair {
-    ca.renew(held.clone(), &service.parse().unwrap(), &terms, day(today)).unwrap()
+fn renew(ca: &Authority, held: &Pair, service: &str, settings: IssueSettings, today: u64) -> Pair {
+    ca.renew(held.clone(), &service.parse().unwrap(), &settings, day(today)).unwrap()
 }
 
 #[test]
@@ -34,19 +34,20 @@ fn a_certificate_is_renewed_with_a_new_key_once_a_third_is_left() {
 fn a_certificate_is_replaced_when_anything_about_it_is_wrong() {
     let ca = new_ca();
     let held = renew(&ca, &Pair::default(), "stats,readers", TERMS, 0);
-    let replaced = |ca, held: &Pair, service, terms| renew(ca, held, service, terms, 1) != *held;
+    let replaced =
+        |ca, held: &Pair, service, settings| renew(ca, held, service, settings, 1) != *held;
     assert!(!replaced(&ca, &held, "stats,readers", TERMS));
 
     for service in ["stats", "stats,writers", "other,readers"] {
         assert!(replaced(&ca, &held, service, TERMS), "{service}");
     }
-    for terms in [
-        Terms { namespace: "other", ..TERMS },
-        Terms { namespace: "007", ..TERMS },
-        Terms { cluster_domain: "example.com", ..TERMS },
-        Terms { lifetime: Duration::from_hours(48), ..TERMS },
+    for settings in [
+        IssueSettings { namespace: "other", ..TERMS },
+        IssueSettings { namespace: "007", ..TERMS },
+        IssueSettings { cluster_domain: "example.com", ..TERMS },
+        IssueSettings { lifetime: Duration::from_hours(48), ..TERMS },
     ] {
-        assert!(replaced(&ca, &held, "stats,readers", terms));
+        assert!(replaced(&ca, &held, "stats,readers", settings));
     }
     let other_ca = new_ca();
     assert!(replaced(&other_ca, &held, "stats,readers", TERMS));

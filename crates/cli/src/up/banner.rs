@@ -4,7 +4,7 @@ use std::path::Path;
 
 use purser_dev_cluster::KUBERNETES;
 
-use super::cluster::Cluster;
+use super::control_plane::Cluster;
 use super::services::{Addresses, Listeners};
 use crate::output::table;
 

@@ -1,7 +1,7 @@
 //! `purser up`: all four services in this process, and a throwaway cluster for them.
 
 mod banner;
-mod cluster;
+mod control_plane;
 mod demo;
 mod services;
 
@@ -13,7 +13,7 @@ use anyhow::Context;
 use purser_service::Shutdown;
 use purser_service::process::{ProcessFlags, init_logs, until_signalled};
 
-use self::cluster::Target;
+use self::control_plane::Target;
 use self::services::Addresses;
 use crate::output;
 

@@ -12,7 +12,7 @@ use purser_service::Shutdown;
 use purser_service::process::note;
 use tonic::transport::{Channel, Endpoint};
 
-use super::cluster::Cluster;
+use super::control_plane::Cluster;
 
 #[derive(Clone, Copy)]
 pub struct Listeners {
@@ -60,14 +60,14 @@ impl Addresses {
         self.reserved.is_empty()
     }
 
-    /// Gives up after `patience`, since a cluster that refuses us is no reason to stay silent.
-    pub async fn wait_until_ready(&self, patience: Duration) {
+    /// Gives up after `time_limit`, since a cluster that refuses us is no reason to stay silent.
+    pub async fn wait_until_ready(&self, time_limit: Duration) {
         let ready = async {
             while self.all_ready().await != Some(true) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };
-        if tokio::time::timeout(patience, ready).await.is_err() {
+        if tokio::time::timeout(time_limit, ready).await.is_err() {
             note("Not every service is ready yet; `purser status` says why.");
         }
     }

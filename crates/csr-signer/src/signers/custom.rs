@@ -7,14 +7,19 @@ use purser_certs_core::custom::{check_signer_name, is_related};
 use purser_certs_core::{Certificate, quote};
 use purser_controller::{Cache, CacheState, ObjectKey};
 
-use super::sources::{Bundle, CLIENT_CAS, OPT_IN, SecretEntry, SignerEntry};
-use super::{CustomSigners, Health, Problem, Profile, Rules, Signing, Table};
+use super::informers::{Bundle, CLIENT_CAS, OPT_IN, SecretEntry, SignerEntry};
+use super::{CustomSigners, Problem, Rules, SignerConfig, SignerRegistry, Signing, WantedStatus};
 
 const NAME_TAKEN: &str = "NameTaken";
 
 impl CustomSigners {
     /// `own` are purser's CAs, which no Signer may use.
-    pub(super) fn add_to(&self, table: &mut Table, own: &[&Certificate], now: Timestamp) {
+    pub(super) fn add_to(
+        &self,
+        registry: &mut SignerRegistry,
+        own: &[&Certificate],
+        now: Timestamp,
+    ) {
         // Until all are listed, an older claim to a name may be yet to come.
         if !self.signers.state().synced {
             return;
@@ -27,21 +32,21 @@ impl CustomSigners {
             (entry.created, entry.ready_reason.as_deref().is_none_or(|reason| reason == NAME_TAKEN))
         });
         for (object, entry) in entries {
-            let health = match self.check_name(&entry, table) {
-                Err(problem) => Some(Health::unready(&problem)),
+            let wanted = match self.check_name(&entry, registry) {
+                Err(problem) => Some(WantedStatus::unready(&problem)),
                 Ok(()) => {
-                    let profile = self.profile(&entry, own, now);
-                    let health = Health::of(&profile);
-                    table.profiles.insert(entry.signer_name.clone(), profile);
-                    health
+                    let config = self.config(&entry, own, now);
+                    let wanted = WantedStatus::of(&config);
+                    registry.configs.insert(entry.signer_name.clone(), config);
+                    wanted
                 }
             };
-            table.health.extend(health.map(|health| (object, health.about(&entry))));
+            registry.wanted.extend(wanted.map(|wanted| (object, wanted.about(&entry))));
         }
     }
 
-    fn check_name(&self, entry: &SignerEntry, table: &Table) -> Result<(), Problem> {
-        let domain = check_signer_name(&entry.signer_name).map_err(|error| match &entry.terms {
+    fn check_name(&self, entry: &SignerEntry, registry: &SignerRegistry) -> Result<(), Problem> {
+        let domain = check_signer_name(&entry.signer_name).map_err(|error| match &entry.rules {
             Err(unreadable) if entry.signer_name.is_empty() => invalid(unreadable.clone()),
             _ => invalid(error.to_string()),
         })?;
@@ -52,7 +57,7 @@ impl CustomSigners {
                 remedy: "add it there and to csr-signer's role",
             });
         }
-        if table.profiles.contains_key(&entry.signer_name) {
+        if registry.configs.contains_key(&entry.signer_name) {
             return Err(Problem {
                 reason: NAME_TAKEN,
                 message: format!("an older Signer holds {}", entry.signer_name),
@@ -62,11 +67,11 @@ impl CustomSigners {
         Ok(())
     }
 
-    fn profile(&self, entry: &SignerEntry, own: &[&Certificate], now: Timestamp) -> Profile {
-        let (rules, longest) = match &entry.terms {
+    fn config(&self, entry: &SignerEntry, own: &[&Certificate], now: Timestamp) -> SignerConfig {
+        let (rules, longest) = match &entry.rules {
             Ok((policy, longest)) => (Rules::Custom(policy.clone()), *longest),
             Err(mistake) => {
-                return Profile::without_ca(
+                return SignerConfig::without_ca(
                     Rules::Invalid,
                     Signing::Stalled(invalid(mistake.clone())),
                 );
@@ -83,8 +88,10 @@ impl CustomSigners {
             Ok((ca, secret.problem.clone()))
         });
         match ca {
-            Ok((ca, warning)) => Profile { warning, ..Profile::with_ca(rules, ca, longest, now) },
-            Err(signing) => Profile::without_ca(rules, signing),
+            Ok((ca, warning)) => {
+                SignerConfig { warning, ..SignerConfig::with_ca(rules, ca, longest, now) }
+            }
+            Err(signing) => SignerConfig::without_ca(rules, signing),
         }
     }
 

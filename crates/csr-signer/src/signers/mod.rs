@@ -2,10 +2,10 @@
 
 mod crd;
 mod custom;
+mod file_cas;
 mod files;
-mod keyring;
+mod informers;
 mod objects;
-mod sources;
 mod status;
 
 use std::collections::BTreeMap;
@@ -17,21 +17,21 @@ use purser_certs_core::custom::Policy;
 use purser_certs_core::{Authority, BuiltinSigner, Check, Unusable};
 
 pub(crate) use self::crd::Signer;
-pub(crate) use self::keyring::Keyring;
-pub(crate) use self::sources::CustomSigners;
-pub(crate) use self::status::Health;
-use crate::ledger::OTHER_SIGNERS;
+pub(crate) use self::file_cas::FileCas;
+pub(crate) use self::informers::CustomSigners;
+pub(crate) use self::status::WantedStatus;
+use crate::audit::OTHER_SIGNERS;
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Table {
+pub(crate) struct SignerRegistry {
     /// By signer name. The four built-in ones are always there.
-    pub(crate) profiles: BTreeMap<String, Profile>,
+    pub(crate) configs: BTreeMap<String, SignerConfig>,
     /// What each Signer object's status should say, by the object's name.
-    pub(crate) health: BTreeMap<String, Health>,
+    pub(crate) wanted: BTreeMap<String, WantedStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Profile {
+pub(crate) struct SignerConfig {
     pub(crate) rules: Rules,
     pub(crate) signing: Signing,
     pub(crate) ca_not_after: Option<Timestamp>,
@@ -77,14 +77,14 @@ impl PartialEq for Ca {
     }
 }
 
-impl Table {
+impl SignerRegistry {
     /// The name under which a signer is counted.
     pub(crate) fn label<'a>(&self, signer_name: &'a str) -> &'a str {
-        if self.profiles.contains_key(signer_name) { signer_name } else { OTHER_SIGNERS }
+        if self.configs.contains_key(signer_name) { signer_name } else { OTHER_SIGNERS }
     }
 }
 
-impl Profile {
+impl SignerConfig {
     fn without_ca(rules: Rules, signing: Signing) -> Self {
         Self { rules, signing, ca_not_after: None, warning: None }
     }

@@ -9,13 +9,13 @@ use purser_controller::{EventKind, Events, ObjectKey};
 use serde_json::json;
 
 use super::crd::{Signer, SignerStatus};
+use super::informers::SignerEntry;
 use super::objects::RawSigner;
-use super::sources::SignerEntry;
-use super::{CustomSigners, Problem, Profile, Signing};
+use super::{CustomSigners, Problem, SignerConfig, Signing};
 
 /// What a Signer's status should say.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Health {
+pub(crate) struct WantedStatus {
     ready: bool,
     reason: &'static str,
     message: String,
@@ -26,16 +26,16 @@ pub(crate) struct Health {
     current: SignerStatus,
 }
 
-impl Health {
+impl WantedStatus {
     pub(super) fn unready(problem: &Problem) -> Self {
         let message = format!("{}. To fix: {}.", problem.message, problem.remedy);
         Self { reason: problem.reason, message, ..Self::default() }
     }
 
     /// `None` while it is too early to tell.
-    pub(super) fn of(profile: &Profile) -> Option<Self> {
+    pub(super) fn of(config: &SignerConfig) -> Option<Self> {
         let ready = |reason, message| Self { ready: true, reason, message, ..Self::default() };
-        let health = match (&profile.signing, &profile.warning) {
+        let wanted = match (&config.signing, &config.warning) {
             (Signing::Off | Signing::Starting, _) => return None,
             (Signing::Stalled(problem), _) => Self::unready(problem),
             (Signing::Ready { .. }, None) => {
@@ -43,7 +43,7 @@ impl Health {
             }
             (Signing::Ready { .. }, Some(warning)) => ready("UsingLastGoodCA", warning.clone()),
         };
-        Some(Self { ca_not_after: profile.ca_not_after, ..health })
+        Some(Self { ca_not_after: config.ca_not_after, ..wanted })
     }
 
     pub(super) fn about(self, entry: &SignerEntry) -> Self {
@@ -83,26 +83,26 @@ impl CustomSigners {
     pub(crate) async fn write_status(
         &self,
         name: &str,
-        health: &Health,
+        wanted: &WantedStatus,
         events: &Events,
     ) -> kube::Result<()> {
-        let status = health.status(Timestamp::now());
+        let status = wanted.status(Timestamp::now());
         let current = self.signers.get(&ObjectKey::new("", name));
-        if current.is_none_or(|current| current.uid != health.uid || current.status == status) {
+        if current.is_none_or(|current| current.uid != wanted.uid || current.status == status) {
             return Ok(());
         }
-        let patch = Patch::Merge(json!({"metadata": {"uid": health.uid}, "status": status}));
+        let patch = Patch::Merge(json!({"metadata": {"uid": wanted.uid}, "status": status}));
         let api = Api::<RawSigner>::all(self.cluster.client.clone());
         api.patch_status(name, &PatchParams::default(), &patch).await?;
-        if !health.ready {
+        if !wanted.ready {
             let signer = ObjectReference {
                 api_version: Some(Signer::api_version(&()).into()),
                 kind: Some(Signer::kind(&()).into()),
                 name: Some(name.into()),
-                uid: Some(health.uid.clone()),
+                uid: Some(wanted.uid.clone()),
                 ..ObjectReference::default()
             };
-            events.publish(signer, EventKind::Warning, health.reason, &health.message);
+            events.publish(signer, EventKind::Warning, wanted.reason, &wanted.message);
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The gateway's config file: which kinds to watch, and what counts as an operator.
 
+mod selection;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 
 use serde_saphyr::Spanned;
 
+pub use self::selection::Selection;
 use crate::{KindRule, UpRule};
 
 const MAX_ENTRIES: usize = 100;
@@ -19,14 +21,6 @@ pub struct Config {
     /// The Deployments that stand in for operators. `None` leaves the choice to the gateway.
     pub deployments: Option<Vec<Selection>>,
     pub api_services: bool,
-}
-
-/// Some objects of a kind; by default all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Selection {
-    pub namespace: Option<String>,
-    /// A label selector.
-    pub labels: Option<String>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -1,6 +1,7 @@
 //! The rows of `cluster_version`, from a ClusterVersion or from what purser has observed.
 
 mod history;
+mod release;
 #[cfg(test)]
 mod tests;
 
@@ -8,29 +9,9 @@ use serde_json::Value;
 
 use self::history::Entry;
 pub use self::history::History;
+pub use self::release::Release;
 use crate::json::{list, text, time};
 use crate::{Conditions, Status, UnixSeconds, operator};
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Release {
-    pub version: String,
-    pub image: String,
-    /// When it was built.
-    pub created: Option<UnixSeconds>,
-}
-
-impl Release {
-    /// From the API server's `/version`.
-    pub fn of_api_server(info: &Value) -> Self {
-        let (version, created) = (text(&info["gitVersion"]).into(), time(&info["buildDate"]));
-        Self { version, image: String::new(), created }
-    }
-
-    fn read(value: &Value) -> Self {
-        let (version, image) = (text(&value["version"]).into(), text(&value["image"]).into());
-        Self { version, image, created: None }
-    }
-}
 
 #[derive(Debug, PartialEq)]
 pub struct VersionRow<'a> {

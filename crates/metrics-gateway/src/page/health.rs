@@ -6,7 +6,7 @@ use purser_proto::span_text;
 use purser_proto::status::v1::GetStatusResponse;
 
 use super::parts::{ROWS, Tone, badge, count, more};
-use crate::cluster::{Failing, Summary};
+use crate::cluster_state::{Failing, Summary};
 
 pub(super) fn version(summary: Option<&Summary>) -> Markup {
     html! {
@@ -78,7 +78,7 @@ pub(super) fn conditions(summary: Option<&Summary>, now: i64) -> Markup {
 
 fn failures(summary: &Summary, now: i64) -> Markup {
     html! {
-        @for (what, why) in &summary.blind_spots {
+        @for (what, why) in &summary.unreadable {
             p.problem { strong { "Cannot read " (what) } ": " (why) }
         }
         @if !summary.failing.is_empty() {
@@ -87,7 +87,7 @@ fn failures(summary: &Summary, now: i64) -> Markup {
                 tbody { @for failing in summary.failing.iter().take(ROWS) { (row(failing, now)) } }
             }
             (more(summary.failing.len(), "conditions"))
-        } @else if summary.blind_spots.is_empty() {
+        } @else if summary.unreadable.is_empty() {
             p.empty { "Nothing is failing." }
         }
     }

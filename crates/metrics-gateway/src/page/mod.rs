@@ -22,10 +22,10 @@ use tonic::Status;
 
 use self::parts::Fetched;
 use self::policies::Period;
-use crate::sources::Kind;
-use crate::{Gateway, api, cluster, compress};
+use crate::sources::ServiceName;
+use crate::{Gateway, api, cluster_state, compress};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const STYLE: &str = include_str!("style.css");
 /// Should escaping ever fail, the browser still runs and fetches nothing.
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
@@ -52,13 +52,14 @@ async fn page(
     };
     let (services, rankings, limits, requests) = tokio::join!(
         api::list_services(&gateway),
-        ask(&gateway, Kind::Stats, |channel| policies::fetch(channel, period)),
-        ask(&gateway, Kind::Quota, quotas::fetch),
-        ask(&gateway, Kind::Certs, certificates::fetch),
+        ask(&gateway, ServiceName::Stats, |channel| policies::fetch(channel, period)),
+        ask(&gateway, ServiceName::Quota, quotas::fetch),
+        ask(&gateway, ServiceName::Certs, certificates::fetch),
     );
     let outbox = &gateway.clone().outbox;
     let body = compress::respond(outbox, &headers, "text/html; charset=utf-8", move || {
-        let (summary, now) = (gateway.cluster.as_ref().map(|it| it.summary()), cluster::now());
+        let (summary, now) =
+            (gateway.cluster.as_ref().map(|it| it.summary()), cluster_state::now());
         let content = html! {
             (health::services(&services))
             (health::conditions(summary.as_ref(), now))
@@ -75,13 +76,13 @@ async fn page(
 
 async fn ask<T, Call: Future<Output = Result<T, Status>>>(
     gateway: &Gateway,
-    kind: Kind,
+    kind: ServiceName,
     call: impl Fn(Channel) -> Call,
 ) -> Fetched<T> {
     let Some(source) = gateway.sources.iter().find(|source| source.kind == kind) else {
         return Fetched::NotConnected(kind.name());
     };
-    match source.ask(Instant::now() + PATIENCE, call).await {
+    match source.ask(Instant::now() + TIMEOUT, call).await {
         Ok(answer) => Fetched::Answer(answer),
         Err(error) => Fetched::Failed(kind.name(), purser_service::error_chain(&error)),
     }

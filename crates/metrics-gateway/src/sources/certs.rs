@@ -9,7 +9,7 @@ use crate::exposition::{Family, Labels};
 
 pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     let summary = CertsServiceClient::new(channel).get_summary(GetSummaryRequest {}).await?;
-    Ok(families(summary.get_ref(), crate::cluster::now()))
+    Ok(families(summary.get_ref(), crate::cluster_state::now()))
 }
 
 fn families(summary: &GetSummaryResponse, now: i64) -> Vec<Family> {

@@ -23,13 +23,13 @@ const LEADER_TRIES: usize = 4;
 const LEADER_SEARCH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum ServiceName {
     Stats,
     Quota,
     Certs,
 }
 
-impl Kind {
+impl ServiceName {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Stats => "stats-aggregator",
@@ -40,8 +40,8 @@ impl Kind {
 }
 
 /// One replica speaks for a service, so its figures are never multiplied by the replicas.
-pub(crate) struct Source {
-    pub(crate) kind: Kind,
+pub(crate) struct SourceService {
+    pub(crate) kind: ServiceName,
     peer: Peer,
     channel: Mutex<Channel>,
     was_down: AtomicBool,
@@ -53,8 +53,8 @@ pub(crate) struct Answer {
     pub(crate) families: Result<Vec<Family>, Status>,
 }
 
-impl Source {
-    pub(crate) fn new(kind: Kind, peer: Peer, channel: Channel) -> Self {
+impl SourceService {
+    pub(crate) fn new(kind: ServiceName, peer: Peer, channel: Channel) -> Self {
         Self { kind, channel: Mutex::new(channel), peer, was_down: AtomicBool::new(false) }
     }
 
@@ -140,13 +140,13 @@ impl Source {
 
     async fn families(&self, deadline: Instant) -> Result<Vec<Family>, Status> {
         match self.kind {
-            Kind::Stats => self.ask(deadline, stats::collect).await,
-            Kind::Quota => {
+            ServiceName::Stats => self.ask(deadline, stats::collect).await,
+            ServiceName::Quota => {
                 let mut families = self.ask(deadline, quota::collect).await?;
                 families.extend(self.ask(deadline, cluster_quota::collect).await?);
                 Ok(families)
             }
-            Kind::Certs => self.ask(deadline, certs::collect).await,
+            ServiceName::Certs => self.ask(deadline, certs::collect).await,
         }
     }
 }

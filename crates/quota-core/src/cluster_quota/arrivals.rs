@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::ledger::{Ledger, Reservation};
-use crate::account::CHARGE_LIFETIME;
 use crate::object::hash_uid;
+use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
 
 /// How long an arrival speaks for its workload and its namespace.
 const MEMORY: Duration = Duration::from_secs(30);

@@ -9,7 +9,7 @@ use super::limits::Limits;
 use super::request::Request;
 use super::view::ClusterView;
 use crate::Quantity;
-use crate::account::CHARGE_LIFETIME;
+use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
 
 /// How long an object may take to appear before its reservation is overdue.
 pub(super) const GRACE: Duration = Duration::from_millis(500);

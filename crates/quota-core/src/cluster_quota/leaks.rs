@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use crate::account::CHARGE_LIFETIME;
+use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
 
 const LONGEST_RESTRAINT: Duration = Duration::from_secs(300);
 /// A pause this long, while it was free to reserve, ends a namespace's run of expiries.

@@ -9,7 +9,7 @@ use super::limits::Amounts;
 use super::reconciler::{QuotaProgress, UsageReconciler};
 use super::view::{ClusterView, WatchedQuota};
 use super::watch_progress::{ConsistentList, Version};
-use crate::account::CHARGE_LIFETIME;
+use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
 use crate::{Kind, KindState, Measure, Now, Quantity};
 
 /// The most namespaces in one quota, which bounds its member list. Any more are refused.
@@ -313,7 +313,7 @@ fn total(view: &ClusterView, measure: &Measure, members: &BTreeSet<String>) -> O
     if view.state(measure.kind()) == Some(&KindState::NotServed) {
         return Some(Quantity::ZERO);
     }
-    let objects = view.objects.inventory.ledger(measure.kind())?;
+    let objects = view.objects.cache.index(measure.kind())?;
     Some(members.iter().map(|member| objects.total(member, measure)).sum())
 }
 

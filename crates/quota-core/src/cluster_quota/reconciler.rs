@@ -8,8 +8,8 @@ use super::leaks::Leaks;
 use super::limits::Amounts;
 use super::view::{ClusterView, WatchedQuota};
 use super::watch_progress::ConsistentList;
-use crate::ledger::Change;
-use crate::object::Footprint;
+use crate::object::ObjectUsage;
+use crate::usage_index::UsageChange;
 use crate::{Kind, KindState};
 
 #[derive(Debug, Default)]
@@ -50,12 +50,12 @@ impl QuotaProgress {
         (self.has_all_members, self.totals) = (false, None);
     }
 
-    pub(super) fn count(&mut self, quota: &WatchedQuota, kind: &Kind, change: &Change) {
+    pub(super) fn count(&mut self, quota: &WatchedQuota, kind: &Kind, change: &UsageChange) {
         let is_member = self.members.0.contains(&*change.namespace);
         for (name, total) in self.totals.iter_mut().flatten().filter(|_| is_member) {
             if let Some(measure) = quota.measures.get(name).filter(|it| it.kind() == kind) {
                 let amount =
-                    |it: &Option<Arc<Footprint>>| it.iter().map(|it| measure.amount(it)).sum();
+                    |it: &Option<Arc<ObjectUsage>>| it.iter().map(|it| measure.amount(it)).sum();
                 *total += amount(&change.after);
                 *total -= amount(&change.before);
             }

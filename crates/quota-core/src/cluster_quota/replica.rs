@@ -11,7 +11,7 @@ use super::resource_quota::ResourceQuotaStatus;
 use super::selection::{Name, Namespace};
 use super::view::{ClusterView, QuotaSpec, WatchedQuota};
 use super::watch_progress::ConsistentList;
-use crate::ledger::Change;
+use crate::usage_index::UsageChange;
 use crate::{Kind, KindState, Now, Object, ObjectKey, Subscription, Update};
 
 /// What the caller must act on after changing a [`Replica`].
@@ -76,9 +76,7 @@ impl Replica {
         let moved = view.selection.set_quota(&name, spec.as_ref().map(|it| &it.selector));
         let new = spec.map(|spec| WatchedQuota { measures: spec.limits.measures(), spec });
         // The new measures come first, so that a kind which both name is never let go.
-        new.iter()
-            .flat_map(|it| it.measures.values())
-            .for_each(|it| view.objects.inventory.retain(it));
+        new.iter().flat_map(|it| it.measures.values()).for_each(|it| view.objects.cache.retain(it));
         let old = match new {
             Some(new) => view.quotas.insert(name.clone(), new),
             None => {
@@ -89,7 +87,7 @@ impl Replica {
         };
         old.iter()
             .flat_map(|it| it.measures.values())
-            .for_each(|it| view.objects.inventory.release(it));
+            .for_each(|it| view.objects.cache.release(it));
         moved.iter().for_each(|namespace| self.moved(namespace, &name));
         self.touch(&name);
     }
@@ -219,10 +217,10 @@ impl Replica {
 
     fn relist(&mut self) {
         self.reconciler.iter_mut().for_each(|it| it.wants_relist = false);
-        self.view.objects.inventory.resubscribe();
+        self.view.objects.cache.resubscribe();
     }
 
-    fn count(&mut self, kind: &Kind, change: &Change) {
+    fn count(&mut self, kind: &Kind, change: &UsageChange) {
         // The end of a list wakes every quota.
         if self.view.state(kind) != Some(&KindState::Synced) {
             return;

@@ -9,7 +9,7 @@ use siphasher::sip::SipHasher13;
 use super::ledger::{Reservation, Slot};
 use super::limits::Amounts;
 use crate::model::pod::{Pod, PodSpec};
-use crate::object::{Footprint, MAX_NAME_BYTES};
+use crate::object::{MAX_NAME_BYTES, ObjectUsage};
 use crate::{DecodeError, Detail, Kind, Measure, Object, evaluators, is_namespace_name};
 
 /// The API server's uids have 36 characters.
@@ -69,8 +69,8 @@ pub struct Request {
     /// For a create with a controlling owner, what its reservation shares with its siblings'.
     pub(super) workload: Option<String>,
     owner: Option<Owner>,
-    before: Option<Footprint>,
-    after: Footprint,
+    before: Option<ObjectUsage>,
+    after: ObjectUsage,
     /// Each cpu or memory value that a new pod leaves out, with the containers that do.
     unspecified: BTreeMap<&'static str, Vec<String>>,
 }
@@ -131,8 +131,8 @@ impl Request {
             old_resource_version: before.as_ref().map_or(0, |it| it.version),
             dry_run,
             is_apply: metadata.managed_fields.iter().any(|it| it.operation == "Apply"),
-            before: before.map(|it| it.footprint),
-            after: after.footprint,
+            before: before.map(|it| it.object_usage),
+            after: after.object_usage,
             unspecified,
         })
     }
@@ -173,7 +173,7 @@ impl Request {
     /// Whether no quota at all could be charged for it.
     pub(super) fn adds_nothing(&self) -> bool {
         self.before.as_ref().is_some_and(|before| {
-            before.traits == self.after.traits
+            before.attributes == self.after.attributes
                 && self.after.usage.iter().all(|(key, amount)| amount <= before.usage.get(key))
         })
     }
@@ -197,7 +197,7 @@ impl Request {
 
     /// Whether the object is of a measure's kind, and within its scopes.
     pub(super) fn is_measured_by(&self, measure: &Measure) -> bool {
-        *measure.kind() == self.kind && measure.covers(&self.after.traits)
+        *measure.kind() == self.kind && measure.covers(&self.after.attributes)
     }
 
     /// What it adds to each name, if anything.
@@ -256,7 +256,7 @@ fn check_size(object: &Object) -> Result<(), DecodeError> {
     if object.name.len() > MAX_NAME_BYTES || object.name.contains(char::REPLACEMENT_CHARACTER) {
         return Err(DecodeError::Name);
     }
-    let classes = object.footprint.traits.classes.iter().map(String::as_str);
+    let classes = object.object_usage.attributes.classes.iter().map(String::as_str);
     let lengths = Vec::from_iter(object.usage().map(|(name, _)| name).chain(classes).map(str::len));
     require(
         lengths.len() <= MAX_RESOURCE_NAMES

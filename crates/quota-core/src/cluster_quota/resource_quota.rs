@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::request::Request;
 use super::verdict::{Delay, Excess, Refusal};
-use crate::{Measure, Quantity, Quota};
+use crate::{Measure, Quantity, ResourceQuota};
 
 /// The part of a ResourceQuota that the stock admission plugin goes by.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,7 @@ struct Resource {
 }
 
 impl ResourceQuotaStatus {
-    pub fn of(quota: &Quota) -> Self {
+    pub fn of(quota: &ResourceQuota) -> Self {
         let resources = quota.status.hard.iter().filter_map(|(name, hard)| {
             let (measure, used) = (Measure::of(name, &quota.scopes)?, quota.recorded(name));
             Some(Resource { name: name.clone(), measure, hard: hard.value, used })

@@ -49,11 +49,11 @@ pub struct ClusterView {
 impl ClusterView {
     /// The watches of objects that are needed. Updates from any other are ignored.
     pub fn subscriptions(&self) -> Vec<Subscription> {
-        self.objects.inventory.subscriptions().cloned().collect()
+        self.objects.cache.subscriptions().cloned().collect()
     }
 
     pub fn state(&self, kind: &Kind) -> Option<&KindState> {
-        self.objects.inventory.state(kind)
+        self.objects.cache.state(kind)
     }
 
     /// Whether the first list of namespaces has ended.
@@ -78,7 +78,7 @@ impl ClusterView {
     pub fn share(&self, quota: &str, namespace: &str) -> Amounts {
         let Some(quota) = self.quotas.get(quota) else { return Amounts::new() };
         let amount = |(name, measure): (&String, &Measure)| {
-            let amount = self.objects.inventory.counted(namespace, measure)?;
+            let amount = self.objects.cache.counted(namespace, measure)?;
             Some((name.clone(), amount.spelt_like(quota.spec.limits.hard[name])))
         };
         quota.measures.iter().filter_map(amount).collect()

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::ledger::Reservation;
-use crate::inventory::Inventory;
-use crate::ledger::Change;
 use crate::object::hash_uid;
+use crate::usage_cache::UsageCache;
+use crate::usage_index::UsageChange;
 use crate::{Kind, KindState, Now, Object, Subscription, Update};
 
 /// How long a deleted uid and the result of a consistent list are kept. Without either, another
@@ -50,7 +50,7 @@ pub(super) struct Findings {
 
 #[derive(Debug, Default)]
 pub(super) struct WatchProgress {
-    pub(super) inventory: Inventory,
+    pub(super) cache: UsageCache,
     lists_began: HashMap<Kind, Instant>,
     pub(super) departed: HashSet<u64>,
     departures: VecDeque<(Instant, u64)>,
@@ -64,16 +64,16 @@ impl WatchProgress {
         from: &Subscription,
         update: Update<Object>,
         now: Now,
-        changes: &mut Vec<Change>,
+        changes: &mut Vec<UsageChange>,
     ) -> Option<KindState> {
-        if !self.inventory.subscriptions().any(|current| current == from) {
+        if !self.cache.subscriptions().any(|current| current == from) {
             return None;
         }
         match &update {
             Update::ListBegan => drop(self.lists_began.insert(from.kind.clone(), now.instant)),
             Update::Deleted(key) => {
-                let ledger = self.inventory.ledger(&from.kind);
-                if let Some((uid, _)) = ledger.and_then(|it| it.identity(&key.namespace, &key.name))
+                let index = self.cache.index(&from.kind);
+                if let Some((uid, _)) = index.and_then(|it| it.identity(&key.namespace, &key.name))
                 {
                     self.departed.insert(uid);
                     self.departures.push_back((now.instant, uid));
@@ -81,11 +81,11 @@ impl WatchProgress {
             }
             _ => {}
         }
-        self.inventory.update(from, update, now.unix_seconds - LAPSE_DELAY_SECONDS, changes)
+        self.cache.update(from, update, now.unix_seconds - LAPSE_DELAY_SECONDS, changes)
     }
 
-    pub(super) fn lapse(&mut self, now: Now) -> Vec<(Kind, Change)> {
-        self.inventory.lapse(now.unix_seconds - LAPSE_DELAY_SECONDS)
+    pub(super) fn lapse(&mut self, now: Now) -> Vec<(Kind, UsageChange)> {
+        self.cache.lapse(now.unix_seconds - LAPSE_DELAY_SECONDS)
     }
 
     pub(super) fn record(&mut self, list: ConsistentList, began: Instant, listed: Vec<Object>) {
@@ -104,8 +104,8 @@ impl WatchProgress {
 
     /// Whether the count of a kind is at or past a version of an object.
     pub(super) fn has_shown(&self, kind: &Kind, namespace: &str, version: &Version) -> bool {
-        self.inventory.ledger(kind).is_some_and(|ledger| {
-            let held = ledger.identity(namespace, &version.name);
+        self.cache.index(kind).is_some_and(|index| {
+            let held = index.identity(namespace, &version.name);
             held.is_some_and(|(uid, number)| uid == version.uid && number >= version.number)
                 || self.departed.contains(&version.uid)
         })
@@ -118,7 +118,7 @@ impl WatchProgress {
 
     /// The uid of the object that has this name.
     pub(super) fn uid_of(&self, kind: &Kind, namespace: &str, name: &str) -> Option<u64> {
-        Some(self.inventory.ledger(kind)?.identity(namespace, name)?.0)
+        Some(self.cache.index(kind)?.identity(namespace, name)?.0)
     }
 
     /// The findings of a consistent list that began no earlier than `since`.

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::Evaluator;
 use crate::model::Meta;
-use crate::scope::Traits;
+use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
 use crate::{DecodeError, Object, Quantity};
 
@@ -91,6 +91,6 @@ impl Evaluator for DeviceClaims {
                 usage.add(format!("{class}{CLASS_DEVICES}"), Quantity::whole(devices));
             }
         }
-        Ok(Object::new(metadata, usage, Traits::default()))
+        Ok(Object::new(metadata, usage, ScopeAttributes::default()))
     }
 }

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::model::Meta;
-use crate::object::Footprint;
-use crate::scope::Traits;
+use crate::object::ObjectUsage;
+use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
 use crate::{DecodeError, Object, Quantity, Scope};
 
@@ -28,7 +28,7 @@ trait Evaluator: Sync {
     fn match_name(&self, name: &str) -> Option<Key>;
 
     /// Whether an object is within a scope. A scope that does not apply to the kind holds none.
-    fn match_scope(&self, _scope: &Scope, _traits: &Traits) -> bool {
+    fn match_scope(&self, _scope: &Scope, _traits: &ScopeAttributes) -> bool {
         false
     }
 
@@ -89,7 +89,7 @@ impl Kind {
             return evaluator.evaluate(json);
         }
         let MetadataOnly { metadata } = serde_json::from_str(json)?;
-        Ok(Object::new(metadata, self.one(), Traits::default()))
+        Ok(Object::new(metadata, self.one(), ScopeAttributes::default()))
     }
 
     /// The usage of an object that is only counted.
@@ -155,15 +155,19 @@ impl Measure {
         }
     }
 
-    pub(crate) fn covers(&self, traits: &Traits) -> bool {
+    pub(crate) fn covers(&self, attributes: &ScopeAttributes) -> bool {
         self.scopes.iter().all(|scope| {
             let evaluator = self.kind.evaluator();
-            evaluator.is_some_and(|it| it.match_scope(scope, traits))
+            evaluator.is_some_and(|it| it.match_scope(scope, attributes))
         })
     }
 
     /// What an object of the measured kind adds.
-    pub(crate) fn amount(&self, footprint: &Footprint) -> Quantity {
-        if self.covers(&footprint.traits) { footprint.usage.get(&self.key) } else { Quantity::ZERO }
+    pub(crate) fn amount(&self, object_usage: &ObjectUsage) -> Quantity {
+        if self.covers(&object_usage.attributes) {
+            object_usage.usage.get(&self.key)
+        } else {
+            Quantity::ZERO
+        }
     }
 }

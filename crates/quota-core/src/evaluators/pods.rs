@@ -3,7 +3,7 @@ use prost::Message;
 use super::Evaluator;
 use super::pod_resources::{Side, pod_total};
 use crate::model::pod::Pod;
-use crate::scope::Traits;
+use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
 use crate::{DecodeError, Object, Quantity, QuantityError, Scope};
 
@@ -33,14 +33,14 @@ impl Evaluator for Pods {
         }
     }
 
-    fn match_scope(&self, scope: &Scope, traits: &Traits) -> bool {
+    fn match_scope(&self, scope: &Scope, attributes: &ScopeAttributes) -> bool {
         match scope.name.as_str() {
-            "Terminating" => traits.terminating,
-            "NotTerminating" => !traits.terminating,
-            "BestEffort" => traits.best_effort,
-            "NotBestEffort" => !traits.best_effort,
-            "CrossNamespacePodAffinity" => traits.cross_namespace_affinity,
-            "PriorityClass" => scope.selects(&traits.classes),
+            "Terminating" => attributes.terminating,
+            "NotTerminating" => !attributes.terminating,
+            "BestEffort" => attributes.best_effort,
+            "NotBestEffort" => !attributes.best_effort,
+            "CrossNamespacePodAffinity" => attributes.cross_namespace_affinity,
+            "PriorityClass" => scope.selects(&attributes.classes),
             _ => false,
         }
     }
@@ -58,12 +58,12 @@ impl Object {
 }
 
 pub(crate) fn evaluate(pod: Pod) -> Result<Object, QuantityError> {
-    let (usage, traits) = (usage(&pod)?, traits(&pod)?);
+    let (usage, attributes) = (usage(&pod)?, attributes(&pod)?);
     let meta = pod.metadata;
     // The timestamp already includes the grace period; Kubernetes adds it again all the same.
     let lapses = (meta.deletion_timestamp.zip(meta.deletion_grace_period_seconds))
         .map(|(deleted, grace)| deleted.seconds.saturating_add(grace));
-    Ok(Object { lapses, ..Object::new(meta, usage, traits) })
+    Ok(Object { lapses, ..Object::new(meta, usage, attributes) })
 }
 
 fn usage(pod: &Pod) -> Result<Usage, QuantityError> {
@@ -87,9 +87,9 @@ fn usage(pod: &Pod) -> Result<Usage, QuantityError> {
     Ok(usage)
 }
 
-fn traits(pod: &Pod) -> Result<Traits, QuantityError> {
+fn attributes(pod: &Pod) -> Result<ScopeAttributes, QuantityError> {
     let class = &pod.spec.priority_class_name;
-    Ok(Traits {
+    Ok(ScopeAttributes {
         terminating: pod.spec.active_deadline_seconds.is_some_and(|it| it >= 0),
         best_effort: is_best_effort(pod)?,
         cross_namespace_affinity: pod.spec.affinity.crosses_namespaces(),

@@ -2,7 +2,7 @@ use serde::Deserialize;
 
 use super::Evaluator;
 use crate::model::Meta;
-use crate::scope::Traits;
+use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
 use crate::{DecodeError, Object, Quantity};
 
@@ -57,6 +57,6 @@ impl Evaluator for Services {
         if spec.r#type == "LoadBalancer" {
             usage.add(LOAD_BALANCERS, Quantity::ONE);
         }
-        Ok(Object::new(metadata, usage, Traits::default()))
+        Ok(Object::new(metadata, usage, ScopeAttributes::default()))
     }
 }

@@ -21,14 +21,14 @@ fn sidecar(request: &str) -> Value {
 }
 
 fn cpu_of(pod: Value) -> String {
-    object("pods", &pod).footprint.usage.get("requests.cpu").to_string()
+    object("pods", &pod).object_usage.usage.get("requests.cpu").to_string()
 }
 
 fn is_within(kind: &str, json: &Value, scope: &str, operator: &str, values: &[&str]) -> bool {
     let values = values.iter().map(ToString::to_string).collect();
     let scopes = Arc::from([Scope { name: scope.into(), operator: operator.into(), values }]);
     let measure = Measure::of(&format!("count/{kind}"), &scopes).unwrap();
-    measure.amount(&object(kind, json).footprint).is_positive()
+    measure.amount(&object(kind, json).object_usage).is_positive()
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn a_pod_whose_owner_is_not_utf8_is_still_charged() {
 fn an_owner_is_kept_at_the_length_of_a_real_one() {
     let owner = json!({"kind": "K".repeat(9999), "name": "n".repeat(9999), "controller": true});
     let pod = object("pods", &json!({"metadata": {"ownerReferences": [owner]}}));
-    assert_eq!(pod.footprint.owner.unwrap(), format!("{}/{}", "K".repeat(63), "n".repeat(253)));
+    assert_eq!(pod.object_usage.owner.unwrap(), format!("{}/{}", "K".repeat(63), "n".repeat(253)));
 }
 
 #[test]

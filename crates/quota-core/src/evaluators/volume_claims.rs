@@ -2,7 +2,7 @@ use serde::Deserialize;
 
 use super::Evaluator;
 use crate::model::{Meta, Requirements, ResourceList};
-use crate::scope::Traits;
+use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
 use crate::{DecodeError, Object, Quantity, QuantityError, Scope};
 
@@ -72,8 +72,8 @@ impl Evaluator for VolumeClaims {
             .then(|| name.to_owned().into())
     }
 
-    fn match_scope(&self, scope: &Scope, traits: &Traits) -> bool {
-        scope.name == "VolumeAttributesClass" && scope.selects(&traits.classes)
+    fn match_scope(&self, scope: &Scope, attributes: &ScopeAttributes) -> bool {
+        scope.name == "VolumeAttributesClass" && scope.selects(&attributes.classes)
     }
 
     fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
@@ -103,8 +103,8 @@ pub(crate) fn evaluate(json: &str, default_class: Option<&str>) -> Result<Object
         claim.status.modify_volume_status.target_volume_attributes_class_name,
     ];
     classes.retain(|class| !class.is_empty());
-    let traits = Traits { classes, ..Traits::default() };
-    Ok(Object::new(claim.metadata, usage, traits))
+    let attributes = ScopeAttributes { classes, ..ScopeAttributes::default() };
+    Ok(Object::new(claim.metadata, usage, attributes))
 }
 
 impl Claim {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::manifest::Problem;
+use super::item::Problem;
 use crate::DecodeError;
 use crate::model::pod::PodSpec;
 use crate::model::{Requirements, ResourceList};
@@ -30,7 +30,7 @@ pub struct Defaults {
 /// The union of the fields needed from all four kinds.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Source {
+struct DefaultsObject {
     metadata: Meta,
     spec: LimitRange,
     overhead: Overhead,
@@ -71,7 +71,7 @@ struct Overhead {
 impl Defaults {
     /// Takes in the JSON of a LimitRange, RuntimeClass, PriorityClass or StorageClass.
     pub fn learn(&mut self, json: &str) -> Result<(), DecodeError> {
-        let Source { metadata, spec, overhead, global_default, value } =
+        let DefaultsObject { metadata, spec, overhead, global_default, value } =
             serde_json::from_str(json)?;
         if let Some(limits) = spec.limits {
             self.set_limit_range(&metadata, &limits);
@@ -95,8 +95,8 @@ impl Defaults {
 
     /// Takes in a LimitRange of a manifest, in place of the stored one of its name.
     pub(super) fn apply_limit_range(&mut self, range: &Value) -> Result<(), Problem> {
-        let Source { metadata, spec, .. } =
-            Source::deserialize(range).map_err(DecodeError::from)?;
+        let DefaultsObject { metadata, spec, .. } =
+            DefaultsObject::deserialize(range).map_err(DecodeError::from)?;
         self.set_limit_range(&metadata, &spec.limits.unwrap_or_default());
         let sizes: Vec<usize> = (self.limit_ranges(&metadata.namespace))
             .flat_map(|it| it.requests.iter().chain(&it.limits))

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::Defaults;
 use super::existing::Existing;
-use super::manifest::{Item, Problem};
+use super::item::{Item, Problem};
 use crate::evaluators::{pods, volume_claims};
 use crate::model::pod::{Pod, PodSpec};
-use crate::object::Footprint;
+use crate::object::ObjectUsage;
 use crate::{DecodeError, Detail, Kind, Measure};
 
 /// Each container gets its own copy of the defaults.
@@ -23,7 +23,7 @@ pub(super) struct Demand {
     pub(super) source: String,
     pub(super) namespace: String,
     pub(super) kind: Kind,
-    pub(super) footprint: Footprint,
+    pub(super) object_usage: ObjectUsage,
     pub(super) count: u64,
     pub(super) existing: Existing,
     /// The cpu and memory values that some container leaves out.
@@ -32,7 +32,7 @@ pub(super) struct Demand {
 
 impl Demand {
     /// How many objects would be created, given those that [`existing`](Self::existing) finds.
-    pub(super) fn created(&self, found: &[&Footprint], measure: &Measure) -> u64 {
+    pub(super) fn created(&self, found: &[&ObjectUsage], measure: &Measure) -> u64 {
         match self.existing {
             Existing::RolledBy(_) => {
                 // A finished pod is not started again, and stays in the object count alone.
@@ -50,7 +50,7 @@ impl Demand {
     pub(super) fn omits(&self, measure: &Measure) -> bool {
         self.count > 0
             && self.unspecified.contains(measure.key())
-            && measure.covers(&self.footprint.traits)
+            && measure.covers(&self.object_usage.attributes)
     }
 }
 
@@ -84,14 +84,14 @@ impl Expansion<'_> {
             _ => {}
         }
         let object = kind.evaluate(&value.to_string(), Detail::Whole)?;
-        self.push(kind, object.footprint, 1, itself);
+        self.push(kind, object.object_usage, 1, itself);
         Ok(())
     }
 
     fn deployment(&mut self) -> Result<(), Problem> {
         let kind = Kind::new("apps", "replicasets");
-        let footprint = Footprint { usage: kind.one(), ..Footprint::default() };
-        self.push(kind, footprint, 1, Existing::KeptBy(self.item.label()));
+        let object_usage = ObjectUsage { usage: kind.one(), ..ObjectUsage::default() };
+        self.push(kind, object_usage, 1, Existing::KeptBy(self.item.label()));
         self.replicas(self.replica_count()?)
     }
 
@@ -158,7 +158,8 @@ impl Expansion<'_> {
         self.defaults.complete(&self.item.namespace, &mut spec);
         let unspecified = unspecified(&spec);
         let pod = pods::evaluate(Pod { spec, ..Pod::default() }).map_err(DecodeError::from)?;
-        self.push(Kind::new("", "pods"), pod.footprint, count, existing).unspecified = unspecified;
+        self.push(Kind::new("", "pods"), pod.object_usage, count, existing).unspecified =
+            unspecified;
         Ok(())
     }
 
@@ -167,7 +168,7 @@ impl Expansion<'_> {
             return Err(Problem::Missing("the claim's spec.resources.requests.storage"));
         }
         let claim = volume_claims::evaluate(&claim.to_string(), self.defaults.storage_class())?;
-        self.push(Kind::new("", "persistentvolumeclaims"), claim.footprint, count, existing);
+        self.push(Kind::new("", "persistentvolumeclaims"), claim.object_usage, count, existing);
         Ok(())
     }
 
@@ -187,7 +188,7 @@ impl Expansion<'_> {
     fn push(
         &mut self,
         kind: Kind,
-        footprint: Footprint,
+        object_usage: ObjectUsage,
         count: u64,
         existing: Existing,
     ) -> &mut Demand {
@@ -195,7 +196,7 @@ impl Expansion<'_> {
             source: self.item.label(),
             namespace: self.item.namespace.clone(),
             kind,
-            footprint,
+            object_usage,
             count,
             existing,
             unspecified: BTreeSet::new(),

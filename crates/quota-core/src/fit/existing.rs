@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use crate::object::Footprint;
+use crate::object::ObjectUsage;
 
 /// The characters of the hashes and random suffixes that Kubernetes puts in names.
 const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
@@ -46,27 +46,27 @@ impl Existing {
 /// The objects of one kind in one namespace.
 #[derive(Default)]
 pub(super) struct Index<'a> {
-    by_name: BTreeMap<&'a str, &'a Footprint>,
-    by_workload: HashMap<String, Vec<&'a Footprint>>,
+    by_name: BTreeMap<&'a str, &'a ObjectUsage>,
+    by_workload: HashMap<String, Vec<&'a ObjectUsage>>,
 }
 
 impl<'a> Index<'a> {
-    pub(super) fn new(objects: impl Iterator<Item = (&'a str, &'a Footprint)>) -> Self {
+    pub(super) fn new(objects: impl Iterator<Item = (&'a str, &'a ObjectUsage)>) -> Self {
         let mut index = Self::default();
-        for (name, footprint) in objects {
-            index.by_name.insert(name, footprint);
-            let owner = footprint.owner.as_deref();
+        for (name, object_usage) in objects {
+            index.by_name.insert(name, object_usage);
+            let owner = object_usage.owner.as_deref();
             let workloads = (owner.map(str::to_owned).into_iter())
                 .chain(owner.and_then(deployment_of))
                 .chain(owner.and_then(|owner| volumes_of(name, owner)).into_iter().flatten());
             for workload in workloads {
-                index.by_workload.entry(workload).or_default().push(footprint);
+                index.by_workload.entry(workload).or_default().push(object_usage);
             }
         }
         index
     }
 
-    pub(super) fn find(&self, existing: &Existing) -> Vec<&'a Footprint> {
+    pub(super) fn find(&self, existing: &Existing) -> Vec<&'a ObjectUsage> {
         match existing {
             Existing::Named(name) | Existing::Kept(name) => {
                 Vec::from_iter(self.by_name.get(name.as_str()).copied())
@@ -83,10 +83,10 @@ impl<'a> Index<'a> {
         }
     }
 
-    fn starting_with(&self, prefix: &str, accept: impl Fn(&str) -> bool) -> Vec<&'a Footprint> {
+    fn starting_with(&self, prefix: &str, accept: impl Fn(&str) -> bool) -> Vec<&'a ObjectUsage> {
         (self.by_name.range(prefix..))
-            .map_while(|(name, footprint)| Some((name.strip_prefix(prefix)?, *footprint)))
-            .filter_map(|(rest, footprint)| accept(rest).then_some(footprint))
+            .map_while(|(name, object_usage)| Some((name.strip_prefix(prefix)?, *object_usage)))
+            .filter_map(|(rest, object_usage)| accept(rest).then_some(object_usage))
             .collect()
     }
 }

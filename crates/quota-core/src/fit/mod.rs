@@ -1,9 +1,10 @@
 //! Whether the objects of a manifest would fit in the quotas of their namespaces.
 
-mod cluster;
+mod cluster_quota;
 mod defaults;
 mod demand;
 mod existing;
+mod item;
 mod manifest;
 #[cfg(test)]
 mod tests;
@@ -15,8 +16,8 @@ use demand::Demand;
 use existing::Index;
 pub use manifest::{Manifest, ManifestError, Served, is_namespace_name};
 
-use crate::book::Entry;
-use crate::{Book, Kind, KindState, Measure, ObjectKey, Quantity};
+use crate::resource_quota::TrackedQuota;
+use crate::{Kind, KindState, Measure, ObjectKey, Quantity, QuotaTracker};
 
 /// Everything that applying a manifest would create.
 #[derive(Debug)]
@@ -90,7 +91,7 @@ impl FitLine {
     }
 }
 
-impl Book {
+impl QuotaTracker {
     pub fn check(&self, demands: &Demands) -> Fit {
         let mut fit = Fit { notes: demands.notes.clone(), ..Fit::default() };
         for (namespace, demands) in &demands.by_namespace {
@@ -100,7 +101,7 @@ impl Book {
                 fit.notes.push(no_quota(namespace));
             }
             for entry in entries {
-                for (name, line) in &entry.lines {
+                for (name, line) in &entry.resources {
                     let kind = line.measure.kind();
                     let index = indexes.entry(kind).or_insert_with(|| self.index(namespace, kind));
                     refuse_unspecified(entry, name, &line.measure, demands, &mut fit);
@@ -115,21 +116,21 @@ impl Book {
     }
 
     fn index(&self, namespace: &str, kind: &Kind) -> Index<'_> {
-        let ledger = self.inventory.ledger(kind);
-        ledger.map_or_else(Index::default, |it| Index::new(it.objects(namespace)))
+        let index = self.cache.index(kind);
+        index.map_or_else(Index::default, |it| Index::new(it.objects(namespace)))
     }
 
     fn check_line(
         &self,
-        entry: &Entry,
+        entry: &TrackedQuota,
         name: &str,
         measure: &Measure,
         requested: Quantity,
         fit: &mut Fit,
     ) {
         let key = &entry.quota.key;
-        let counted = self.inventory.counted(&key.namespace, measure);
-        let state = self.inventory.state(measure.kind());
+        let counted = self.cache.counted(&key.namespace, measure);
+        let state = self.cache.state(measure.kind());
         let uncounted = counted.is_none() && state != Some(&KindState::NotServed);
         let doubt = || format!("{name} of quota {key} cannot be counted now");
         if uncounted {
@@ -155,7 +156,7 @@ impl Book {
 
 /// Templates are not watched, so whether a Deployment needs another ReplicaSet is not known.
 fn note_rollouts(
-    entry: &Entry,
+    entry: &TrackedQuota,
     name: &str,
     kind: &Kind,
     demands: &[Demand],
@@ -188,7 +189,7 @@ fn no_quota(namespace: &str) -> String {
 fn requested(measure: &Measure, demands: &[Demand], index: &Index<'_>) -> Option<Quantity> {
     let mut net = None;
     for demand in demands.iter().filter(|demand| demand.kind == *measure.kind()) {
-        let each = measure.amount(&demand.footprint);
+        let each = measure.amount(&demand.object_usage);
         let existing = index.find(&demand.existing);
         let replaced = existing.iter().filter(|_| demand.existing.is_replaced());
         let freed: Quantity = replaced.map(|it| measure.amount(it)).sum();
@@ -203,7 +204,7 @@ fn requested(measure: &Measure, demands: &[Demand], index: &Index<'_>) -> Option
 }
 
 fn refuse_unspecified(
-    entry: &Entry,
+    entry: &TrackedQuota,
     name: &str,
     measure: &Measure,
     demands: &[Demand],

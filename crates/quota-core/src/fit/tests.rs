@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{Defaults, Demands, Fit, Manifest, ManifestError, Served};
 use crate::testing::{NAMESPACE, Stored, amounts, at, book_with, list, object, q};
-use crate::{Book, Kind};
+use crate::{Kind, QuotaTracker};
 
 fn discover(group: &str, kind: &str) -> Served {
     match kind {
@@ -13,18 +13,22 @@ fn discover(group: &str, kind: &str) -> Served {
 }
 
 /// A quota, with the given objects of the one kind that it names.
-fn book(hard: &[(&str, &str)], kind: &str, objects: &[Value]) -> Book {
-    let mut book = book_with(&Stored::new(hard), false, at(0));
-    list(&mut book, kind, objects.iter().map(|it| object(kind, it)), at(0));
-    book
+fn tracker(hard: &[(&str, &str)], kind: &str, objects: &[Value]) -> QuotaTracker {
+    let mut tracker = book_with(&Stored::new(hard), false, at(0));
+    list(&mut tracker, kind, objects.iter().map(|it| object(kind, it)), at(0));
+    tracker
 }
 
-fn check_with(book: &Book, defaults: &[Value], objects: &[Value]) -> Result<Fit, ManifestError> {
+fn check_with(
+    tracker: &QuotaTracker,
+    defaults: &[Value],
+    objects: &[Value],
+) -> Result<Fit, ManifestError> {
     let mut known = Defaults::default();
     defaults.iter().for_each(|it| known.learn(&it.to_string()).unwrap());
     let texts: Vec<_> = objects.iter().map(Value::to_string).collect();
     let manifest = Manifest::parse(texts.iter().map(String::as_str), NAMESPACE)?;
-    Ok(book.check(&Demands::of(&manifest, known, discover)?))
+    Ok(tracker.check(&Demands::of(&manifest, known, discover)?))
 }
 
 /// Each line as `resource +requested excess`.
@@ -35,8 +39,8 @@ fn summary(fit: &Fit) -> Vec<String> {
         .collect()
 }
 
-fn check(book: &Book, objects: &[Value]) -> Vec<String> {
-    summary(&check_with(book, &[], objects).unwrap())
+fn check(tracker: &QuotaTracker, objects: &[Value]) -> Vec<String> {
+    summary(&check_with(tracker, &[], objects).unwrap())
 }
 
 fn pod_spec(cpu: Value) -> Value {
@@ -58,35 +62,35 @@ fn running(name: &str, owner: &str) -> Value {
 
 #[test]
 fn workloads_add_up_and_the_excess_is_exact() {
-    let book = book(&[("cpu", "4"), ("pods", "9")], "pods", &[running("x", "other-1")]);
+    let tracker = tracker(&[("cpu", "4"), ("pods", "9")], "pods", &[running("x", "other-1")]);
     let objects = [
         workload("Deployment", "web", json!({"replicas": 3.0})),
         workload("StatefulSet", "db", json!({})),
         workload("Job", "wide", json!({"parallelism": 10, "completions": 4})),
         workload("Job", "held", json!({"suspend": true})),
     ];
-    assert_eq!(check(&book, &objects), ["cpu +4 500m", "pods +8 0"]);
-    assert!(!check_with(&book, &[], &objects).unwrap().fits());
+    assert_eq!(check(&tracker, &objects), ["cpu +4 500m", "pods +8 0"]);
+    assert!(!check_with(&tracker, &[], &objects).unwrap().fits());
 }
 
 #[test]
 fn a_running_deployment_is_charged_only_the_difference() {
     let pods = [running("a", "web-5d4f"), running("b", "web-77c9"), running("c", "web-api-5d4f")];
-    let book = book(&[("pods", "2")], "pods", &pods);
+    let tracker = tracker(&[("pods", "2")], "pods", &pods);
     let web = |replicas| workload("Deployment", "web", json!({"replicas": replicas}));
-    assert_eq!(check(&book, &[web(2)]), ["pods +0 0"]);
-    assert_eq!(check(&book, &[web(1)]), ["pods +-1 0"]);
-    assert_eq!(check(&book, &[web(50), web(3)]), ["pods +1 2"]);
+    assert_eq!(check(&tracker, &[web(2)]), ["pods +0 0"]);
+    assert_eq!(check(&tracker, &[web(1)]), ["pods +-1 0"]);
+    assert_eq!(check(&tracker, &[web(50), web(3)]), ["pods +1 2"]);
 }
 
 #[test]
 fn a_workload_without_replicas_keeps_its_running_pods() {
     let mut pods = ["a", "b", "c", "evicted"].map(|name| running(name, "web-5d4f"));
     pods[3]["status"] = json!({"phase": "Failed"});
-    let book = book(&[("count/pods", "4"), ("cpu", "2")], "pods", &pods);
+    let tracker = tracker(&[("count/pods", "4"), ("cpu", "2")], "pods", &pods);
     let web = |cpu| workload("Deployment", "web", json!({"template": {"spec": pod_spec(cpu)}}));
-    assert_eq!(check(&book, &[web(json!(0.5))]), ["count/pods +0 0", "cpu +0 0"]);
-    assert_eq!(check(&book, &[web(json!(1))]), ["count/pods +0 0", "cpu +1500m 1"]);
+    assert_eq!(check(&tracker, &[web(json!(0.5))]), ["count/pods +0 0", "cpu +0 0"]);
+    assert_eq!(check(&tracker, &[web(json!(1))]), ["count/pods +0 0", "cpu +1500m 1"]);
 }
 
 #[test]
@@ -94,8 +98,11 @@ fn a_stateful_set_needs_only_the_claims_that_it_lacks_in_the_default_class() {
     let spec = json!({"resources": {"requests": {"storage": "1Gi"}}});
     let claim = |name| json!({"metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec});
     let gold = "gold.storageclass.storage.k8s.io/requests.storage";
-    let book =
-        book(&[(gold, "1Gi")], "persistentvolumeclaims", &[claim("data-db-0"), claim("data-db-7")]);
+    let tracker = tracker(
+        &[(gold, "1Gi")],
+        "persistentvolumeclaims",
+        &[claim("data-db-0"), claim("data-db-7")],
+    );
     let set = workload(
         "StatefulSet",
         "db",
@@ -103,16 +110,16 @@ fn a_stateful_set_needs_only_the_claims_that_it_lacks_in_the_default_class() {
     );
     let class = json!({"metadata": {"name": "gold", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}});
     assert_eq!(
-        summary(&check_with(&book, &[class], &[set]).unwrap()),
+        summary(&check_with(&tracker, &[class], &[set]).unwrap()),
         [format!("{gold} +2Gi 1Gi")]
     );
 }
 
 #[test]
 fn a_missing_value_is_refused_unless_a_limit_range_gives_it() {
-    let book = book(&[("limits.memory", "1Gi")], "pods", &[]);
+    let tracker = tracker(&[("limits.memory", "1Gi")], "pods", &[]);
     let web = [workload("Deployment", "web", json!({"replicas": 2}))];
-    let fit = check_with(&book, &[], &web).unwrap();
+    let fit = check_with(&tracker, &[], &web).unwrap();
     assert_eq!(
         fit.refusals,
         [
@@ -122,7 +129,7 @@ fn a_missing_value_is_refused_unless_a_limit_range_gives_it() {
     assert!(!fit.fits());
 
     let range = json!({"metadata": {"namespace": NAMESPACE}, "spec": {"limits": [{"type": "Container", "default": {"memory": "512Mi"}}]}});
-    let fit = check_with(&book, &[range], &web).unwrap();
+    let fit = check_with(&tracker, &[range], &web).unwrap();
     assert!(fit.fits());
     assert_eq!(summary(&fit), ["limits.memory +1Gi 0"]);
 }
@@ -132,7 +139,7 @@ fn what_is_left_out_is_said() {
     let other =
         |kind| json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "x"}});
     let objects = [workload("DaemonSet", "agent", json!({})), other("Unheard"), other("Namespace")];
-    let fit = check_with(&book(&[("pods", "1")], "pods", &[]), &[], &objects).unwrap();
+    let fit = check_with(&tracker(&[("pods", "1")], "pods", &[]), &[], &objects).unwrap();
     let expected = [
         "the pods of DaemonSet/agent are not counted: their number depends on the nodes",
         "Unheard/x is not counted: the cluster does not serve this kind",
@@ -142,7 +149,7 @@ fn what_is_left_out_is_said() {
 
 #[test]
 fn a_mistake_names_its_object_and_cause() {
-    let book = book(&[("pods", "1")], "pods", &[]);
+    let tracker = tracker(&[("pods", "1")], "pods", &[]);
     let web = |spec| workload("Deployment", "web", spec);
     let with_cpu = |cpu| web(json!({"template": {"spec": pod_spec(json!(cpu))}}));
     for (object, expected) in [
@@ -160,7 +167,7 @@ fn a_mistake_names_its_object_and_cause() {
         (with_cpu("1 core"), "Deployment/web: \"1 core\" is not a quantity"),
         (with_cpu("-1"), "cpu: -1 is negative"),
     ] {
-        let error = check_with(&book, &[], &[object]).unwrap_err().to_string();
+        let error = check_with(&tracker, &[], &[object]).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
 }
@@ -182,7 +189,7 @@ fn with_pods(kind: &str, name: &str, spec: Value) -> Value {
 
 #[test]
 fn what_would_be_copied_many_times_is_limited() {
-    let book = book(&[("pods", "1")], "pods", &[]);
+    let tracker = tracker(&[("pods", "1")], "pods", &[]);
     let named = |bytes: usize| workload("Job", &"n".repeat(bytes), json!({}));
     let wide = |count: usize| with_pods("Job", "j", json!({"containers": vec![json!({}); count]}));
     let many = |count: usize| {
@@ -196,8 +203,8 @@ fn what_would_be_copied_many_times_is_limited() {
         (many(64), many(65), "more than 64 default requests and limits"),
         (long(4096), long(4097), "more than 4096 bytes of defaults"),
     ] {
-        check_with(&book, &[], &[most]).unwrap();
-        let error = check_with(&book, &[], &[over]).unwrap_err().to_string();
+        check_with(&tracker, &[], &[most]).unwrap();
+        let error = check_with(&tracker, &[], &[over]).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
 }
@@ -207,7 +214,7 @@ fn ephemeral_claims_are_replaced_and_only_by_their_own_workload() {
     let size = |size: &str| json!({"resources": {"requests": {"storage": size}}});
     let claims = ["web-api-5d4f-x7k2p", "web-migrate-x7k2p", "db-0"]
         .map(|pod| owned(&format!("{pod}-scratch"), ("Pod", pod), size("1Gi")));
-    let book = book(&[("requests.storage", "9Gi")], "persistentvolumeclaims", &claims);
+    let tracker = tracker(&[("requests.storage", "9Gi")], "persistentvolumeclaims", &claims);
     for (kind, name, storage, expected) in [
         ("Deployment", "web", "1Gi", "1Gi"),
         ("Deployment", "web-api", "1Gi", "0"),
@@ -219,7 +226,7 @@ fn ephemeral_claims_are_replaced_and_only_by_their_own_workload() {
         let ephemeral = json!({"volumeClaimTemplate": {"spec": size(storage)}});
         let spec =
             json!({"containers": [{}], "volumes": [{"name": "scratch", "ephemeral": ephemeral}]});
-        let fit = check_with(&book, &[], &[with_pods(kind, name, spec)]).unwrap();
+        let fit = check_with(&tracker, &[], &[with_pods(kind, name, spec)]).unwrap();
         assert_eq!(fit.lines[0].requested, q(expected), "{kind}/{name}");
     }
 }
@@ -228,47 +235,47 @@ fn ephemeral_claims_are_replaced_and_only_by_their_own_workload() {
 fn a_finished_job_or_pod_is_not_charged_again() {
     let mut done = owned("migrate-x7k2p", ("Job", "migrate"), pod_spec(json!(1)));
     done["status"] = json!({"phase": "Succeeded"});
-    let book = book(&[("pods", "0")], "pods", &[done]);
+    let tracker = tracker(&[("pods", "0")], "pods", &[done]);
     let job = |name| workload("Job", name, json!({}));
     let pod = |name: &str| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod_spec(json!(1))});
-    assert_eq!(check(&book, &[job("migrate"), pod("migrate-x7k2p")]), ["pods +0 0"]);
-    assert_eq!(check(&book, &[job("other"), pod("other")]), ["pods +2 2"]);
+    assert_eq!(check(&tracker, &[job("migrate"), pod("migrate-x7k2p")]), ["pods +0 0"]);
+    assert_eq!(check(&tracker, &[job("other"), pod("other")]), ["pods +2 2"]);
 }
 
 #[test]
 fn an_excess_is_in_doubt_while_its_kind_is_being_listed() {
     let mut quota = Stored::new(&[("pods", "2"), ("secrets", "0")]);
     quota.status.used = amounts(&[("pods", "1")]);
-    let mut book = book_with(&quota, false, at(0));
-    list(&mut book, "secrets", [], at(0));
+    let mut tracker = book_with(&quota, false, at(0));
+    list(&mut tracker, "secrets", [], at(0));
     let web = |replicas: u32| workload("Deployment", "web", json!({"replicas": replicas}));
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}});
-    let doubt = |book: &Book, objects: &[Value]| {
-        check_with(book, &[], objects).unwrap().doubt().map(str::to_owned)
+    let doubt = |tracker: &QuotaTracker, objects: &[Value]| {
+        check_with(tracker, &[], objects).unwrap().doubt().map(str::to_owned)
     };
-    assert_eq!(doubt(&book, &[web(2)]).unwrap(), "pods of quota team/q cannot be counted now");
-    assert_eq!(doubt(&book, &[web(1)]), None, "it fits even if charged twice");
-    assert_eq!(doubt(&book, &[web(2), secret]), None, "the secret is refused for sure");
-    list(&mut book, "pods", [], at(0));
-    assert_eq!(doubt(&book, &[web(2)]), None);
+    assert_eq!(doubt(&tracker, &[web(2)]).unwrap(), "pods of quota team/q cannot be counted now");
+    assert_eq!(doubt(&tracker, &[web(1)]), None, "it fits even if charged twice");
+    assert_eq!(doubt(&tracker, &[web(2), secret]), None, "the secret is refused for sure");
+    list(&mut tracker, "pods", [], at(0));
+    assert_eq!(doubt(&tracker, &[web(2)]), None);
 }
 
 #[test]
 fn an_unknown_kind_is_a_mistake_in_any_built_in_group() {
-    let book = book(&[("pods", "1")], "pods", &[]);
+    let tracker = tracker(&[("pods", "1")], "pods", &[]);
     for (version, mistake) in [
         ("networking.k8s.io/v1", true),
         ("resource.k8s.io/v1", true),
         ("gateway.networking.k8s.io/v1", false),
     ] {
         let object = json!({"apiVersion": version, "kind": "Unheard"});
-        assert_eq!(check_with(&book, &[], &[object]).is_err(), mistake, "{version}");
+        assert_eq!(check_with(&tracker, &[], &[object]).is_err(), mistake, "{version}");
     }
 }
 
 #[test]
 fn a_limit_range_of_the_manifest_replaces_the_stored_one_and_has_its_gaps_filled() {
-    let book = book(&[("cpu", "9")], "pods", &[]);
+    let tracker = tracker(&[("cpu", "9")], "pods", &[]);
     let stored = [limit_range("defaults", json!({"default": {"cpu": "100m"}}))];
     for (limit, expected) in [
         (json!({"default": {"cpu": "2"}, "max": {"cpu": "3"}}), "cpu +2 0"),
@@ -276,7 +283,7 @@ fn a_limit_range_of_the_manifest_replaces_the_stored_one_and_has_its_gaps_filled
         (json!({"min": {"cpu": "1"}}), "cpu +1 0"),
     ] {
         let web = with_pods("Deployment", "web", json!({"containers": [{}]}));
-        let fit = check_with(&book, &stored, &[limit_range("defaults", limit), web]).unwrap();
+        let fit = check_with(&tracker, &stored, &[limit_range("defaults", limit), web]).unwrap();
         assert_eq!(summary(&fit), [expected]);
         assert!(fit.fits());
     }
@@ -284,10 +291,10 @@ fn a_limit_range_of_the_manifest_replaces_the_stored_one_and_has_its_gaps_filled
 
 #[test]
 fn device_claims_from_templates_get_a_note() {
-    let book = book(&[("pods", "1")], "pods", &[]);
+    let tracker = tracker(&[("pods", "1")], "pods", &[]);
     for (field, notes) in [("resourceClaimTemplateName", 1), ("resourceClaimName", 0)] {
         let spec = json!({"containers": [{}], "resourceClaims": [{field: "gpu"}]});
-        let fit = check_with(&book, &[], &[with_pods("Job", "train", spec)]).unwrap();
+        let fit = check_with(&tracker, &[], &[with_pods("Job", "train", spec)]).unwrap();
         let noted = fit.notes.iter().filter(|it| it.contains("ResourceClaims that Job/train"));
         assert_eq!(noted.count(), notes);
     }
@@ -297,8 +304,8 @@ fn device_claims_from_templates_get_a_note() {
 fn a_rollout_with_no_room_for_its_replica_set_gets_a_note() {
     let sets = [owned("web-5d4f", ("Deployment", "web"), json!({}))];
     for (hard, name, notes) in [("1", "web", 1), ("2", "web", 0), ("2", "new", 0)] {
-        let book = book(&[("count/replicasets.apps", hard)], "replicasets.apps", &sets);
-        let fit = check_with(&book, &[], &[workload("Deployment", name, json!({}))]).unwrap();
+        let tracker = tracker(&[("count/replicasets.apps", hard)], "replicasets.apps", &sets);
+        let fit = check_with(&tracker, &[], &[workload("Deployment", name, json!({}))]).unwrap();
         assert!(fit.fits());
         assert_eq!(fit.notes.iter().filter(|it| it.contains("one more ReplicaSet")).count(), notes);
     }

@@ -10,7 +10,7 @@ use tonic::Status;
 use crate::discovery::resource;
 use crate::json::Json;
 use crate::reader::collect;
-use crate::state::State;
+use crate::resource_quota::state::State;
 
 const MAX_OBJECTS: usize = 10_000;
 const MAX_NAMESPACES: usize = 100;

@@ -12,13 +12,13 @@ use purser_proto::quota::v1::{
     self, CheckFitRequest, CheckFitResponse, GetQuotaRequest, GetQuotaResponse, GetStatusRequest,
     GetStatusResponse, ListQuotasRequest, ListQuotasResponse,
 };
-use purser_quota_core::{Book, Fit, KindState, ObjectKey};
+use purser_quota_core::{Fit, KindState, ObjectKey, QuotaTracker};
 use tonic::{Request, Response, Status};
 
 pub(crate) use self::convert::quantity;
 use crate::Mode;
 use crate::cluster_quota::ClusterQuotas;
-use crate::state::State;
+use crate::resource_quota::state::State;
 
 const DEFAULT_PAGE: usize = 500;
 const MAX_PAGE: usize = 1000;
@@ -30,13 +30,13 @@ pub(crate) struct Api(pub(crate) Arc<State>, pub(crate) Option<Arc<ClusterQuotas
 
 impl Api {
     /// The book, if what it says about quotas can be believed.
-    fn book(&self) -> Result<MutexGuard<'_, Book>, Status> {
+    fn tracker(&self) -> Result<MutexGuard<'_, QuotaTracker>, Status> {
         if self.0.mode == Mode::Off {
             return Err(Status::failed_precondition("quota-sync runs with --resource-quotas=off"));
         }
-        let book = self.0.book();
-        match book.quotas_state() {
-            KindState::Synced => Ok(book),
+        let tracker = self.0.tracker();
+        match tracker.quotas_state() {
+            KindState::Synced => Ok(tracker),
             KindState::Stalled(fault) => {
                 Err(Status::unavailable(format!("cannot read quotas: {}", fault.message)))
             }
@@ -53,20 +53,20 @@ impl QuotaService for Api {
         &self,
         _: Request<GetStatusRequest>,
     ) -> Result<Response<GetStatusResponse>, Status> {
-        let book = self.0.book();
+        let tracker = self.0.tracker();
         let (mode, (state, reason)) = match self.0.mode {
             Mode::Off => (v1::Mode::Off, convert::state(None)),
-            Mode::Observe => (v1::Mode::Observe, convert::state(Some(book.quotas_state()))),
-            Mode::Manage => (v1::Mode::Manage, convert::state(Some(book.quotas_state()))),
+            Mode::Observe => (v1::Mode::Observe, convert::state(Some(tracker.quotas_state()))),
+            Mode::Manage => (v1::Mode::Manage, convert::state(Some(tracker.quotas_state()))),
         };
         Ok(Response::new(GetStatusResponse {
             mode: mode.into(),
             strict: self.0.strict,
-            writing: book.is_writing(),
+            writing: tracker.is_writing(),
             state: state.into(),
             reason,
-            quotas: book.quota_keys(None, None).count() as u64,
-            kinds: convert::kinds(book.kinds()),
+            quotas: tracker.quota_keys(None, None).count() as u64,
+            kinds: convert::kinds(tracker.kinds()),
         }))
     }
 
@@ -79,7 +79,7 @@ impl QuotaService for Api {
             return Err(Status::invalid_argument("namespace and name are both required"));
         }
         let (key, top) = (ObjectKey::new(&namespace, &name), consumers(top_consumers)?);
-        match self.book()?.report(&key, top) {
+        match self.tracker()?.report(&key, top) {
             Some(report) => {
                 Ok(Response::new(GetQuotaResponse { quota: Some(convert::quota(report)) }))
             }
@@ -98,11 +98,11 @@ impl QuotaService for Api {
             0 => DEFAULT_PAGE,
             size => size.min(MAX_PAGE),
         };
-        let book = self.book()?;
-        let mut keys = book.quota_keys(namespace, after.as_ref()).peekable();
+        let tracker = self.tracker()?;
+        let mut keys = tracker.quota_keys(namespace, after.as_ref()).peekable();
         let (mut page, mut bytes) = (ListQuotasResponse::default(), 0);
         while let Some(key) = keys.next() {
-            page.quotas.extend(book.report(key, top).map(convert::quota));
+            page.quotas.extend(tracker.report(key, top).map(convert::quota));
             bytes += page.quotas.last().map_or(0, Message::encoded_len);
             if (page.quotas.len() >= size || bytes > PAGE_BYTES) && keys.peek().is_some() {
                 page.next_page_token = key.to_string();
@@ -118,11 +118,11 @@ impl QuotaService for Api {
     ) -> Result<Response<CheckFitResponse>, Status> {
         let cluster_only = self.0.mode == Mode::Off && self.1.is_some();
         if !cluster_only {
-            drop(self.book()?);
+            drop(self.tracker()?);
         }
         let (demands, notes) = check::demands(&self.0, request.into_inner()).await?;
         let mut fit =
-            if cluster_only { Fit::unlimited(&demands) } else { self.book()?.check(&demands) };
+            if cluster_only { Fit::unlimited(&demands) } else { self.tracker()?.check(&demands) };
         if cluster_only {
             fit.notes.push("ResourceQuotas are left out: --resource-quotas is off".into());
         }

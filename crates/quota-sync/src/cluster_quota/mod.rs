@@ -41,7 +41,7 @@ pub use self::resources::cluster_quota_crds;
 pub(crate) use self::state::ClusterQuotas;
 use self::webhook_config::{Pair, SECRET_NAME, Settings};
 use crate::Error;
-use crate::state::State;
+use crate::resource_quota::state::State;
 
 /// How long a stopping pod waits for another call, while the Service stops sending them to it.
 const ENDPOINT_DRAIN: Duration = Duration::from_secs(5);

@@ -10,7 +10,7 @@ use super::ledgers::Ledgers;
 use super::metrics::WebhookMetrics;
 use super::replica::SharedReplica;
 use super::resources::ClusterQuota;
-use crate::state::State;
+use crate::resource_quota::state::State;
 
 pub(crate) struct ClusterQuotas {
     pub(super) state: Arc<State>,

@@ -12,7 +12,7 @@ use kube::Api;
 use kube::api::{ListParams, PartialObjectMeta};
 use purser_controller::{Cache, Change, Mirror, Tolerant};
 use purser_quota_core::cluster_quota::{Effects, Ledger, Namespace, ResourceQuotaStatus};
-use purser_quota_core::{Object, ObjectKey, Quota, Subscription, Update};
+use purser_quota_core::{Object, ObjectKey, ResourceQuota, Subscription, Update};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -21,7 +21,7 @@ use super::resources::{self, ClusterQuota};
 use super::state::ClusterQuotas;
 use crate::protobuf::ProtobufSource;
 use crate::reader::{Read, follow_as};
-use crate::watches::{log_state, supervise_kinds};
+use crate::resource_quota::watches::{log_state, supervise_kinds};
 
 /// Lets a burst of changes to the watches that are needed cost one list.
 const SUBSCRIPTION_DELAY: Duration = Duration::from_millis(30);
@@ -118,7 +118,7 @@ async fn watch_namespaces(quotas: &ClusterQuotas) -> Infallible {
 async fn watch_resource_quotas(quotas: &ClusterQuotas) -> Infallible {
     let set =
         |key: &ObjectKey, status| quotas.replica.update(|it, _| it.set_resource_quota(key, status));
-    let keyed = |Read { key, value }: Read<Quota>| Read {
+    let keyed = |Read { key, value }: Read<ResourceQuota>| Read {
         value: value.map(|it| (key.clone(), ResourceQuotaStatus::of(&it))),
         key,
     };

@@ -5,7 +5,7 @@ use kube::api::{ListParams, WatchParams};
 use kube::client::Body;
 use kube::core::{ListMeta, Request};
 use purser_controller::{Source, WatchEvent, Watched};
-use purser_quota_core::{DecodeError, Object, ObjectKey, Quota};
+use purser_quota_core::{DecodeError, Object, ObjectKey, ResourceQuota};
 
 use super::framing::{Frame, ListDecoder, WatchDecoder};
 use super::{AnyObject, Identity, WireStatus, decode, send};
@@ -26,7 +26,7 @@ impl ProtobufSource<Object> {
     }
 }
 
-impl ProtobufSource<Quota> {
+impl ProtobufSource<ResourceQuota> {
     /// One quota, or all. The stock controller's role may list, but not get.
     pub(crate) fn quotas(client: &Client, only: Option<&ObjectKey>) -> Self {
         let namespace = only.map(|key| key.namespace.as_ref());
@@ -38,7 +38,7 @@ impl ProtobufSource<Quota> {
 
     /// The quotas of one namespace, or of all.
     pub(crate) fn quotas_in(client: &Client, namespace: Option<&str>) -> Self {
-        Self::new(client, "resourcequotas", namespace, Quota::from_protobuf)
+        Self::new(client, "resourcequotas", namespace, ResourceQuota::from_protobuf)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Who a caller is, and whether it has the right that a call needs.
 
+mod denied;
 mod identity;
 mod kubernetes;
 pub(crate) mod layers;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use prometheus::IntCounterVec;
 use purser_transport::files::Reloading;
 
+use self::denied::Denied;
 pub use self::identity::Caller;
 pub(crate) use self::identity::Identity;
 use self::kubernetes::Reviewer;
@@ -20,19 +22,6 @@ use crate::metrics::Metrics;
 use crate::security::SecurityFlags;
 use crate::tls::Transport;
 use crate::{Cluster, Error};
-
-#[derive(Clone, Debug, thiserror::Error)]
-enum Denied {
-    #[error("a token or a client certificate is needed")]
-    NoCredentials,
-    #[error("the token is not valid")]
-    InvalidToken,
-    #[error("{user:?} lacks the right to {right} at {service}")]
-    Forbidden { user: String, right: &'static str, service: &'static str },
-    /// The cause is logged, and not told to a caller who is still unknown.
-    #[error("the API server could not be asked about this caller; retry later")]
-    Unavailable,
-}
 
 pub(crate) struct Guard {
     service: &'static str,

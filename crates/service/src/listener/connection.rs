@@ -1,5 +1,6 @@
 //! An accepted socket, which the listener can close and a client cannot stall for ever.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::Open;
+pub(super) type Open = Arc<Mutex<HashMap<u64, Arc<Activity>>>>;
 
 /// How long a client may leave a response unread.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);

@@ -2,15 +2,13 @@
 
 mod connection;
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::net::TcpListener;
 
+use self::connection::Open;
 pub(crate) use self::connection::{Activity, Connection};
 use crate::Error;
 
@@ -19,8 +17,6 @@ const MAX_CONNECTIONS: usize = 1024;
 /// Past that they go first, so that strangers cannot push out the callers that are let in.
 const SPARED_NEWCOMERS: usize = 64;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
-
-type Open = Arc<Mutex<HashMap<u64, Arc<Activity>>>>;
 
 pub(crate) struct Listener {
     socket: TcpListener,

@@ -4,15 +4,16 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
 use tonic::transport::server::Connected;
 
-use super::HANDSHAKE_TIMEOUT;
 use crate::auth::Identity;
 use crate::listener::{Activity, Connection};
 
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HTTP2_PREFACE_BYTES: usize = 24;
 
 /// Attached to every request of a connection.

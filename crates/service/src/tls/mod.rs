@@ -6,7 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use parking_lot::RwLock;
 use purser_transport::files::{FileError, Reloading, TextFile};
@@ -22,10 +22,10 @@ use tokio_rustls::TlsAcceptor;
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
+use self::accepted::HANDSHAKE_TIMEOUT;
 pub(crate) use self::accepted::{Accepted, Transport};
 use crate::listener::Connection;
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The type of a TLS handshake record. No HTTP method begins with it.
 const TLS_FIRST_BYTE: u8 = 0x16;
 

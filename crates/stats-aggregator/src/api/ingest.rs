@@ -8,7 +8,7 @@ use prometheus::{IntCounter, IntCounterVec};
 use purser_proto::stats::v1::{PolicyStat, ReportRequest, ReportResponse};
 use purser_service::metrics::Metrics;
 use purser_service::{Caller, Shutdown};
-use purser_stats_core::{Admission, Batch, Refusal};
+use purser_stats_core::{Batch, Receipt, Refusal};
 use tonic::{Status, Streaming};
 
 use super::error::ApiError;
@@ -58,9 +58,9 @@ impl Ingest {
         }
         let (committed, ingest) = (self.store.report(batch), self.clone());
         Ok(async move {
-            let admission = committed.await;
-            ingest.batches.with_label_values(&[outcome_label(&admission)]).inc();
-            let duplicate = admission? == Admission::Duplicate;
+            let receipt = committed.await;
+            ingest.batches.with_label_values(&[outcome_label(&receipt)]).inc();
+            let duplicate = receipt? == Receipt::Duplicate;
             let counted = if duplicate { 0 } else { count };
             ingest.stats.inc_by(counted.into());
             Ok(ReportResponse { sequence, duplicate, counted })
@@ -93,10 +93,10 @@ impl Ingest {
     }
 }
 
-fn outcome_label(admission: &Result<Admission, StoreError>) -> &'static str {
-    match admission {
-        Ok(Admission::New) => "stored",
-        Ok(Admission::Duplicate) => "duplicate",
+fn outcome_label(receipt: &Result<Receipt, StoreError>) -> &'static str {
+    match receipt {
+        Ok(Receipt::New) => "stored",
+        Ok(Receipt::Duplicate) => "duplicate",
         Err(StoreError::Refused(Refusal::TooOld { .. })) => "too_old",
         Err(StoreError::Refused(Refusal::TooManySenders)) => "too_many_senders",
         Err(StoreError::Overloaded) => "overloaded",

@@ -219,8 +219,8 @@ mod tests {
         let policies = Default::default();
         let mut collector = Collector::new(Source::KyvernoPush, "", Duration::ZERO, &policies);
         collect(request, "", &mut collector)?;
-        let (reading, rejections) = collector.finish();
-        Ok((reading.points(), rejections.points))
+        let (samples, rejections) = collector.finish();
+        Ok((samples.points(), rejections.points))
     }
 
     fn request() -> Vec<u8> {

@@ -26,7 +26,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 use tonic::body::Body;
 
-use crate::sources::{Feed, MAX_INPUT_BYTES, gunzip};
+use crate::sources::{MAX_INPUT_BYTES, SourceSink, gunzip};
 
 const MAX_BUFFERED_BYTES: usize = 2 * MAX_INPUT_BYTES;
 /// Each may decompress to the limit. The rest wait their turn.
@@ -35,7 +35,7 @@ const PREFIX_BYTES: usize = 5;
 
 #[derive(Clone)]
 pub(crate) struct OtlpApi {
-    feed: Feed,
+    sink: SourceSink,
     buffered_bytes: Arc<Semaphore>,
     decodes: Arc<Semaphore>,
     exports: IntCounterVec,
@@ -62,9 +62,9 @@ enum Refusal {
 }
 
 impl OtlpApi {
-    pub(crate) fn new(feed: Feed, metrics: &Metrics) -> prometheus::Result<Self> {
+    pub(crate) fn new(sink: SourceSink, metrics: &Metrics) -> prometheus::Result<Self> {
         Ok(Self {
-            feed,
+            sink,
             buffered_bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
             decodes: Arc::new(Semaphore::new(MAX_DECODES)),
             exports: metrics.counters(
@@ -89,15 +89,15 @@ impl OtlpApi {
         let received = self.receive(request.into_body()).await?;
         // It moves with the work, which goes on even if the caller leaves.
         let turn = self.decodes.clone().acquire_owned().await;
-        let cluster = self.feed.cluster().clone();
+        let cluster = self.sink.cluster().clone();
         let collect = move |collector: &mut Collector<'_>| {
             received.collect(&cluster, collector).map(|is_ours| (is_ours, turn))
         };
-        let committed = self.feed.commit(collect).await;
+        let committed = self.sink.commit(collect).await;
         let ((is_ours, _), rejections) =
             committed.map_err(|error| Refusal::Failed(error.to_string()))??;
         if is_ours {
-            self.feed.note_push().await;
+            self.sink.note_push().await;
         }
         let partial_success = (rejections.points > 0).then_some(ExportMetricsPartialSuccess {
             rejected_data_points: rejections.points as i64,

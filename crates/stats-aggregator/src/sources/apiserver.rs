@@ -15,8 +15,9 @@ use purser_service::{Cluster, error_chain};
 use purser_stats_core::Collector;
 use tokio::time::{Duration, Instant};
 
+use super::SourceSink;
 use super::page::Page;
-use super::{Feed, Round, host_and_port};
+use super::round::{SourceRound, host_and_port};
 
 const MAX_SERVERS: usize = 16;
 /// Where the servers are hidden, each attempt would hold up the round until its timeout.
@@ -47,17 +48,17 @@ impl ApiServers {
         Ok(Self { usual, cluster, direct: BTreeMap::new(), listed: 0, recent: VecDeque::new() })
     }
 
-    pub(super) async fn read(&mut self, feed: &Feed) -> Round {
+    pub(super) async fn read(&mut self, sink: &SourceSink) -> SourceRound {
         self.find_servers().await;
         let expected = self.direct.len().max(1);
-        let direct = self.direct.iter_mut().map(|(address, server)| server.scrape(address, feed));
+        let direct = self.direct.iter_mut().map(|(address, server)| server.scrape(address, sink));
         let direct: Vec<_> = join_all(direct).await.into_iter().flatten().collect();
         let all_answered = direct.len() == expected;
         let (mut processes, mut problem) = (BTreeSet::from_iter(direct), None);
 
         // A load balancer chooses at random, so a server that is missed now is read in a later round.
         for _ in (0..2 * expected - 1).filter(|_| !all_answered) {
-            match scrape(&self.usual, feed).await {
+            match scrape(&self.usual, sink).await {
                 Ok(process) => _ = processes.insert(process),
                 Err(error) => problem = Some(error),
             }
@@ -75,7 +76,7 @@ impl ApiServers {
         } else if self.recent.len() == RECENT_ROUNDS && lately < expected {
             problem.get_or_insert(format!("only {lately} of {expected} API servers are reached"));
         }
-        Round { expected: expected.max(self.listed), reached, problem }
+        SourceRound { expected: expected.max(self.listed), reached, problem }
     }
 
     /// Keeps the last list if the new one cannot be had.
@@ -104,12 +105,12 @@ impl ApiServers {
 }
 
 impl Server {
-    async fn scrape(&mut self, address: &str, feed: &Feed) -> Option<u64> {
+    async fn scrape(&mut self, address: &str, sink: &SourceSink) -> Option<u64> {
         if Instant::now() < self.skip_until {
             return None;
         }
         let began = Instant::now();
-        let outcome = scrape(&self.client, feed).await;
+        let outcome = scrape(&self.client, sink).await;
         self.ever_reached |= outcome.is_ok();
         if let Err(error) = &outcome {
             tracing::debug!(address, error, "cannot scrape an API server at its own address");
@@ -122,14 +123,14 @@ impl Server {
 }
 
 /// Returns which process answered.
-async fn scrape(client: &Client, feed: &Feed) -> Result<u64, String> {
+async fn scrape(client: &Client, sink: &SourceSink) -> Result<u64, String> {
     let send = |request: http::Request<()>| client.send(request.map(|()| Body::empty()));
     let page = Page::fetch("/metrics", send).await?;
     let started = page.headers.get(START_HEADER).and_then(|time| time.to_str().ok()?.parse().ok());
     let collect = move |collector: &mut Collector<'_>| {
         collector.add_api_server(&page.into_text()?, started).map_err(|error| error.to_string())
     };
-    Ok(feed.commit(collect).await.map_err(|error| error.to_string())??.0)
+    Ok(sink.commit(collect).await.map_err(|error| error.to_string())??.0)
 }
 
 fn addresses(slice: &EndpointSlice) -> impl Iterator<Item = String> {

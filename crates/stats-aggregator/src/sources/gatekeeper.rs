@@ -8,8 +8,9 @@ use kube::api::ListParams;
 use purser_controller::Tolerant;
 use purser_stats_core::{Collector, GATEKEEPER_REASONS, Violation};
 
+use super::SourceSink;
 use super::follower::Follower;
-use super::{Feed, Round};
+use super::round::SourceRound;
 
 pub(super) struct GatekeeperEvents(Vec<Follower<Violation>>);
 
@@ -24,21 +25,21 @@ impl GatekeeperEvents {
     }
 
     /// Every Event is read each time; the baselines tell which have risen.
-    pub(super) async fn read(&self, feed: &Feed) -> Round {
+    pub(super) async fn read(&self, sink: &SourceSink) -> SourceRound {
         let mut violations = Vec::new();
         for follower in &self.0 {
             match follower.current().await {
                 Ok(current) => violations.extend(current),
-                Err(problem) => return Round::failed(problem),
+                Err(problem) => return SourceRound::failed(problem),
             }
         }
         let collect = move |collector: &mut Collector<'_>| {
             violations.iter().for_each(|violation| collector.add_violation(violation));
             Ok::<_, Infallible>(())
         };
-        match feed.commit(collect).await {
-            Ok(_) => Round::WHOLE,
-            Err(error) => Round::failed(error.to_string()),
+        match sink.commit(collect).await {
+            Ok(_) => SourceRound::WHOLE,
+            Err(error) => SourceRound::failed(error.to_string()),
         }
     }
 }

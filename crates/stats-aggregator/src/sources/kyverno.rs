@@ -15,8 +15,9 @@ use purser_controller::Tolerant;
 use purser_service::error_chain;
 use purser_stats_core::Collector;
 
+use super::SourceSink;
 use super::page::Page;
-use super::{Feed, Round, host_and_port};
+use super::round::{SourceRound, host_and_port};
 
 /// What Kyverno's chart calls the port, in one controller or another.
 const PORT_NAMES: [&str; 2] = ["metrics", "metrics-port"];
@@ -34,36 +35,36 @@ impl KyvernoPods {
         Self { pods, selector, http: Client::builder(TokioExecutor::new()).build_http() }
     }
 
-    pub(super) async fn read(&self, feed: &Feed) -> Round {
+    pub(super) async fn read(&self, sink: &SourceSink) -> SourceRound {
         let addresses: BTreeSet<_> = match self.pods.list(&self.selector).await {
             Ok(pods) => pods.iter().filter_map(address).collect(),
-            Err(error) => return Round::failed(error_chain(&error)),
+            Err(error) => return SourceRound::failed(error_chain(&error)),
         };
         if addresses.is_empty() {
-            return Round::failed(
+            return SourceRound::failed(
                 "no running pod with a port named metrics fits --kyverno-namespace and --kyverno-selector".into(),
             );
         }
         let expected = addresses.len();
         let scrapes = stream::iter(addresses).map(|address| async move {
-            self.scrape(address.clone(), feed)
+            self.scrape(address.clone(), sink)
                 .await
                 .err()
                 .map(|error| format!("{address}: {error}"))
         });
         let problems: Vec<_> = scrapes.buffered(SCRAPES_AT_ONCE).collect().await;
         let reached = problems.iter().filter(|problem| problem.is_none()).count();
-        Round { expected, reached, problem: problems.into_iter().flatten().next() }
+        SourceRound { expected, reached, problem: problems.into_iter().flatten().next() }
     }
 
     /// Baselines go by address, so a process counts once even while two Pods claim its address.
-    async fn scrape(&self, address: String, feed: &Feed) -> Result<(), String> {
+    async fn scrape(&self, address: String, sink: &SourceSink) -> Result<(), String> {
         let send = |request: http::Request<()>| self.http.request(request.map(|()| Empty::new()));
         let page = Page::fetch(&format!("http://{address}/metrics"), send).await?;
         let collect = move |collector: &mut Collector<'_>| {
             page.into_text().map(|text| collector.add_pod(&address, &text))
         };
-        feed.commit(collect).await.map_err(|error| error.to_string())?.map(drop)
+        sink.commit(collect).await.map_err(|error| error.to_string())?.map(drop)
     }
 }
 

@@ -1,32 +1,33 @@
 //! Reads engines that do not report to us. What their figures mean is in the core.
 
 mod apiserver;
-mod feed;
 mod flags;
 mod follower;
 mod gatekeeper;
-mod inventory;
 mod kyverno;
+mod lister;
 mod page;
-mod roster;
+mod pruner;
+mod round;
+mod sink;
 mod task;
 
 use std::time::Duration;
 
 use kube::Api;
 use purser_service::{Cluster, Service, Shutdown};
-use purser_stats_core::{Lease, Source};
+use purser_stats_core::{Source, SourceLease};
 use tokio::task::JoinSet;
 
 use self::apiserver::ApiServers;
-pub(crate) use self::feed::Feed;
-use self::feed::Meters;
 pub(crate) use self::flags::SourceFlags;
 use self::gatekeeper::GatekeeperEvents;
-use self::inventory::Inventory;
 use self::kyverno::KyvernoPods;
+use self::lister::PolicyLister;
 pub(crate) use self::page::{MAX_INPUT_BYTES, gunzip};
-use self::roster::Roster;
+use self::pruner::PolicyPruner;
+use self::sink::SourceMetrics;
+pub(crate) use self::sink::SourceSink;
 use self::task::{Reader, Task};
 use crate::Error;
 use crate::store::Store;
@@ -37,42 +38,27 @@ const PUSH_TERM: Duration = Duration::from_secs(90);
 const FORGET_EVERY: Duration = Duration::from_secs(600);
 
 pub(crate) struct Sources {
-    pushes: Feed,
+    pushes: SourceSink,
     tasks: Vec<Task>,
     interval: Duration,
     shutdown: Shutdown,
 }
 
-/// How one reading of all of a source's processes went.
-struct Round {
-    expected: usize,
-    reached: usize,
-    problem: Option<String>,
-}
-
-impl Round {
-    const WHOLE: Self = Self { expected: 1, reached: 1, problem: None };
-
-    fn failed(problem: String) -> Self {
-        Self { expected: 1, reached: 0, problem: Some(problem) }
-    }
-}
-
 impl Sources {
     pub(crate) fn new(flags: SourceFlags, store: Store, service: &Service) -> Result<Self, Error> {
-        let pushes = Feed {
+        let pushes = SourceSink {
             source: Source::KyvernoPush,
             store,
             cluster: flags.cluster.as_str().into(),
             term: PUSH_TERM,
             lease: None,
             policies: Default::default(),
-            census_tried: Shutdown::new(),
+            policies_listed: Shutdown::new(),
             push_noted: Default::default(),
-            meters: Meters::new(&service.metrics)?,
+            metrics: SourceMetrics::new(&service.metrics)?,
         };
         if !(flags.scrape_kyverno || flags.watch_kyverno_policies) {
-            pushes.census_tried.cancel();
+            pushes.policies_listed.cancel();
         }
         let wanted = [
             (flags.scrape_apiserver, "--scrape-apiserver", Source::ApiServer),
@@ -101,14 +87,14 @@ impl Sources {
         self.pushes.cluster()
     }
 
-    pub(crate) fn pushes(&self) -> Feed {
+    pub(crate) fn pushes(&self) -> SourceSink {
         self.pushes.clone()
     }
 
     /// Returns after shutdown.
     pub(crate) async fn run(self) {
         let Self { pushes, tasks, interval, shutdown } = self;
-        let mut read = Vec::from_iter(tasks.iter().map(|task| task.feed.source));
+        let mut read = Vec::from_iter(tasks.iter().map(|task| task.sink.source));
         if !read.contains(&Source::KyvernoScrape) {
             // Pushes need no flag.
             read.push(Source::KyvernoPush);
@@ -134,20 +120,20 @@ fn task(
     source: Source,
     flags: &SourceFlags,
     cluster: &Cluster,
-    pushes: &Feed,
+    pushes: &SourceSink,
 ) -> Result<Task, purser_service::Error> {
     let term = 3 * flags.scrape_interval + page::TIMEOUT;
-    let lease = Lease::new(&flags.cluster, source, rand::random(), term);
-    let mut feed = Feed { source, term, lease: Some(lease), ..pushes.clone() };
+    let lease = SourceLease::new(&flags.cluster, source, rand::random(), term);
+    let mut sink = SourceSink { source, term, lease: Some(lease), ..pushes.clone() };
     if matches!(source, Source::ApiServer | Source::GatekeeperEvents) {
         // Only Kyverno's policies are of use to pushes.
-        (feed.policies, feed.census_tried) = Default::default();
+        (sink.policies, sink.policies_listed) = Default::default();
     }
     Ok(Task {
         reader: reader(source, flags, cluster)?,
-        inventory: Inventory::new(cluster.client.clone(), feed.cluster.clone(), source),
-        roster: Roster::new(flags.retire_after),
-        feed,
+        lister: PolicyLister::new(cluster.client.clone(), sink.cluster.clone(), source),
+        pruner: PolicyPruner::new(flags.retire_after),
+        sink,
         lease,
         problem: None,
     })
@@ -173,8 +159,4 @@ fn reader(
             }))
         }
     })
-}
-
-fn host_and_port(host: &str, port: i32) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use purser_service::Shutdown;
-use purser_stats_core::{KyvernoPolicies, Lease, Source, Statuses};
+use purser_stats_core::{KnownPolicies, Source, SourceLease, Statuses};
 use tokio::time::MissedTickBehavior;
 
+use super::SourceSink;
 use super::apiserver::ApiServers;
 use super::gatekeeper::GatekeeperEvents;
-use super::inventory::Inventory;
 use super::kyverno::KyvernoPods;
-use super::roster::Roster;
-use super::{Feed, Round};
+use super::lister::PolicyLister;
+use super::pruner::PolicyPruner;
+use super::round::SourceRound;
 
 const TARGET_STATES: [&str; 2] = ["expected", "reached"];
 
@@ -25,11 +26,11 @@ pub(super) enum Reader {
 }
 
 pub(super) struct Task {
-    pub(super) feed: Feed,
-    pub(super) lease: Lease,
+    pub(super) sink: SourceSink,
+    pub(super) lease: SourceLease,
     pub(super) reader: Reader,
-    pub(super) inventory: Inventory,
-    pub(super) roster: Roster,
+    pub(super) lister: PolicyLister,
+    pub(super) pruner: PolicyPruner,
     /// The last round's, so that it is logged once.
     pub(super) problem: Option<String>,
 }
@@ -49,53 +50,53 @@ impl Task {
         };
         shutdown.run_until_cancelled(rounds).await;
         // Spares the next replica the wait. If this fails, the lease runs out by itself.
-        let _ = self.feed.store.take_lease(self.lease.released()).await;
+        let _ = self.sink.store.take_lease(self.lease.released()).await;
     }
 
     /// `None` while another replica reads the source.
-    async fn round(&mut self) -> Option<Round> {
+    async fn round(&mut self) -> Option<SourceRound> {
         // Every replica takes pushes, and needs the policies' settings for them.
-        let census = self.inventory.census().await.map(Arc::new);
-        if let Ok(census) = &census {
-            self.feed.policies.send_replace(census.clone());
+        let known = self.lister.list_policies().await.map(Arc::new);
+        if let Ok(known) = &known {
+            self.sink.policies.send_replace(known.clone());
         }
-        self.feed.census_tried.cancel();
-        match self.feed.store.take_lease(self.lease).await {
+        self.sink.policies_listed.cancel();
+        match self.sink.store.take_lease(self.lease).await {
             Ok(true) => {}
             Ok(false) => return None,
-            Err(error) => return Some(Round::failed(error.to_string())),
+            Err(error) => return Some(SourceRound::failed(error.to_string())),
         }
         let mut round = match &mut self.reader {
-            Reader::ApiServers(servers) => servers.read(&self.feed).await,
-            Reader::KyvernoPods(pods) => pods.read(&self.feed).await,
-            Reader::KyvernoPushes => listen(&self.feed).await,
-            Reader::GatekeeperEvents(events) => events.read(&self.feed).await,
+            Reader::ApiServers(servers) => servers.read(&self.sink).await,
+            Reader::KyvernoPods(pods) => pods.read(&self.sink).await,
+            Reader::KyvernoPushes => listen(&self.sink).await,
+            Reader::GatekeeperEvents(events) => events.read(&self.sink).await,
         };
         if !matches!(self.reader, Reader::KyvernoPushes) {
-            self.feed.record(round.problem.clone()).await;
+            self.sink.record(round.problem.clone()).await;
         }
-        let tended = self.tend(census, round.reached > 0).await;
-        round.problem = round.problem.or(tended.err());
+        let reconciled = self.reconcile(known, round.reached > 0).await;
+        round.problem = round.problem.or(reconciled.err());
         Some(round)
     }
 
-    async fn tend(
+    async fn reconcile(
         &mut self,
-        census: Result<Arc<KyvernoPolicies>, String>,
+        known: Result<Arc<KnownPolicies>, String>,
         is_heard: bool,
     ) -> Result<(), String> {
-        let census = census.map_err(|error| format!("cannot list its policies: {error}"))?;
-        self.roster.tend(&self.feed, &census, is_heard).await.map_err(|error| error.to_string())
+        let known = known.map_err(|error| format!("cannot list its policies: {error}"))?;
+        self.pruner.reconcile(&self.sink, &known, is_heard).await.map_err(|error| error.to_string())
     }
 
-    fn show(&mut self, Round { expected, reached, problem }: Round) {
-        let (source, meters) = (self.feed.source.name(), &self.feed.meters);
+    fn show(&mut self, SourceRound { expected, reached, problem }: SourceRound) {
+        let (source, metrics) = (self.sink.source.name(), &self.sink.metrics);
         let outcome = if problem.is_none() { "success" } else { "failure" };
-        meters.up.with_label_values(&[source]).set(problem.is_none().into());
+        metrics.up.with_label_values(&[source]).set(problem.is_none().into());
         for (state, count) in TARGET_STATES.into_iter().zip([expected, reached]) {
-            meters.targets.with_label_values(&[source, state]).set(count as i64);
+            metrics.targets.with_label_values(&[source, state]).set(count as i64);
         }
-        meters.rounds.with_label_values(&[source, outcome]).inc();
+        metrics.rounds.with_label_values(&[source, outcome]).inc();
         match &problem {
             _ if problem == self.problem => {}
             Some(error) => tracing::warn!(source, error, "a source cannot be read in full"),
@@ -105,22 +106,22 @@ impl Task {
     }
 
     fn stand_by(&mut self) {
-        let (source, meters) = (self.feed.source.name(), &self.feed.meters);
+        let (source, metrics) = (self.sink.source.name(), &self.sink.metrics);
         // These fail only if the series is gone already.
-        let _ = meters.up.remove_label_values(&[source]);
+        let _ = metrics.up.remove_label_values(&[source]);
         for state in TARGET_STATES {
-            let _ = meters.targets.remove_label_values(&[source, state]);
+            let _ = metrics.targets.remove_label_values(&[source, state]);
         }
-        meters.rounds.with_label_values(&[source, "standby"]).inc();
-        self.roster.forget();
+        metrics.rounds.with_label_values(&[source, "standby"]).inc();
+        self.pruner.forget();
     }
 }
 
 /// Pushes record their own arrival, on whichever replica. This records only their silence.
-async fn listen(feed: &Feed) -> Round {
+async fn listen(sink: &SourceSink) -> SourceRound {
     const SILENCE: &str = "no push has come lately; check Kyverno's collector, port and token";
-    let (cluster, term) = (feed.cluster.clone(), feed.term);
-    let is_heard = feed.store.change_statuses(move |statuses: &mut Statuses, now| {
+    let (cluster, term) = (sink.cluster.clone(), sink.term);
+    let is_heard = sink.store.change_statuses(move |statuses: &mut Statuses, now| {
         let is_heard = statuses.is_up(&cluster, Source::KyvernoPush, now);
         if !is_heard {
             statuses.record(&cluster, Source::KyvernoPush, Some(SILENCE), term, now);
@@ -128,8 +129,8 @@ async fn listen(feed: &Feed) -> Round {
         is_heard
     });
     match is_heard.await {
-        Ok(true) => Round::WHOLE,
-        Ok(false) => Round::failed(SILENCE.into()),
-        Err(error) => Round::failed(error.to_string()),
+        Ok(true) => SourceRound::WHOLE,
+        Ok(false) => SourceRound::failed(SILENCE.into()),
+        Err(error) => SourceRound::failed(error.to_string()),
     }
 }

@@ -1,6 +1,6 @@
 //! What the ledger needs from a database, whichever it is. Every call blocks.
 
-use purser_stats_core::{Corrupt, Micros, NoteKey, Place, PolicyId, Row};
+use purser_stats_core::{Corrupt, KvKey, Micros, Place, PolicyId, Row};
 
 /// Of the tables, the stored values and backups alike.
 pub(super) const FORMAT: u32 = 1;
@@ -8,32 +8,32 @@ pub(super) const FORMAT: u32 = 1;
 pub(super) trait Database {
     /// Everything else happens between this and [`commit`](Self::commit). Writers take turns, and
     /// a reader sees one moment.
-    fn begin(&mut self, access: Access) -> Result<Begun, Fault>;
+    fn begin(&mut self, access: Access) -> Result<Begun, DbError>;
 
     /// Returns once the changes are on disk.
-    fn commit(&mut self) -> Result<(), Fault>;
+    fn commit(&mut self) -> Result<(), DbError>;
 
     /// Gives up the transaction, if there is one.
     fn abandon(&mut self);
 
     /// The journal comes in the order in which it was written.
-    fn scan(&mut self, table: Table, rows: Rows, visit: Visit<'_>) -> Result<(), Fault>;
+    fn scan(&mut self, table: Table, rows: Rows, visit: Visit<'_>) -> Result<(), DbError>;
 
     /// In order; `None` also where the slot was written for another period.
-    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, Fault>;
+    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, DbError>;
 
     /// In order.
-    fn notes(&mut self, keys: &[NoteKey]) -> Result<Vec<Option<Vec<u8>>>, Fault>;
+    fn kv_entries(&mut self, keys: &[KvKey]) -> Result<Vec<Option<Vec<u8>>>, DbError>;
 
-    fn count_notes(&mut self) -> Result<usize, Fault>;
+    fn count_kv_entries(&mut self) -> Result<usize, DbError>;
 
     /// Inserts or replaces. No key may come twice.
-    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), Fault>;
+    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), DbError>;
 
-    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), Fault>;
+    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), DbError>;
 }
 
-pub(super) type Visit<'a> = &'a mut dyn FnMut(Row<'_>) -> Result<(), Fault>;
+pub(super) type Visit<'a> = &'a mut dyn FnMut(Row<'_>) -> Result<(), DbError>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Access {
@@ -60,14 +60,14 @@ pub(super) enum Table {
     Policies,
     Senders,
     Slots,
-    Notes,
+    KvEntries,
     Journal,
 }
 
 impl Table {
     /// Policies come first, since other rows name them.
     pub(super) const ALL: [Self; 5] =
-        [Self::Policies, Self::Senders, Self::Slots, Self::Notes, Self::Journal];
+        [Self::Policies, Self::Senders, Self::Slots, Self::KvEntries, Self::Journal];
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,12 +76,12 @@ pub(super) enum Deletion<'a> {
     /// With its slots.
     Policy(PolicyId),
     Journal,
-    NotesExpiredBy(Micros),
+    KvEntriesExpiredBy(Micros),
     Everything,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum DbError {
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]

@@ -7,14 +7,15 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use purser_stats_core::{
-    Admission, Batch, Lease, Micros, Policy, PolicyKey, Reading, SourceStatus, Statuses,
+    Batch, Micros, Policy, PolicyKey, Receipt, Samples, SourceLease, SourceStatus, Statuses,
 };
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::database::{Access, Fault};
-use super::ledger::Ledger;
+use super::database::{Access, DbError};
+use super::location::Location;
+use super::state::StoreState;
 use super::writer::{Command, Report, Writer};
-use super::{Backup, Location, Meters, OpenError, Part, Record, StoreError};
+use super::{Backup, OpenError, Part, Record, StoreError, StoreMetrics};
 
 pub(super) const MAX_WAITING_BYTES: usize = 16 << 20;
 /// Jobs share the writer's thread, so only a few may stand between two commits.
@@ -33,18 +34,18 @@ impl Store {
     pub(crate) async fn open(
         url: &str,
         max_policies: usize,
-        meters: Meters,
+        metrics: StoreMetrics,
     ) -> Result<Self, OpenError> {
         let location = Location::parse(url)?;
         let is_shared = matches!(location, Location::Postgres(_));
         let (commands, inbox) = mpsc::unbounded_channel();
         let (opened, outcome) = oneshot::channel();
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || match location
-            .open(max_policies, meters.clone())
+            .open(max_policies, metrics.clone())
         {
-            Ok(ledger) => {
+            Ok(state) => {
                 let _ = opened.send(Ok(()));
-                Writer::new(ledger, meters).run(inbox);
+                Writer::new(state, metrics).run(inbox);
             }
             Err(error) => _ = opened.send(Err(error)),
         });
@@ -64,7 +65,7 @@ impl Store {
     }
 
     /// Takes the batch at once, so that calls keep their order, and resolves after its commit.
-    pub(crate) fn report(&self, batch: Batch) -> BoxFuture<'static, Result<Admission, StoreError>> {
+    pub(crate) fn report(&self, batch: Batch) -> BoxFuture<'static, Result<Receipt, StoreError>> {
         let Ok(room) = self.waiting_bytes.clone().try_acquire_many_owned(batch.bytes() as u32)
         else {
             return std::future::ready(Err(StoreError::Overloaded)).boxed();
@@ -78,35 +79,35 @@ impl Store {
     /// Returns how many rises were left out because another source speaks for their policy.
     pub(crate) async fn observe(
         &self,
-        reading: Reading,
-        lease: Option<Lease>,
+        samples: Samples,
+        lease: Option<SourceLease>,
     ) -> Result<u64, StoreError> {
         let lease = lease.filter(|_| self.is_shared);
-        self.run(Access::Write, move |ledger, now| ledger.observe(&reading, lease, now)).await?
+        self.run(Access::Write, move |state, now| state.observe(&samples, lease, now)).await?
     }
 
     /// Takes or renews it; false while another replica holds it.
-    pub(crate) async fn take_lease(&self, lease: Lease) -> Result<bool, StoreError> {
+    pub(crate) async fn take_lease(&self, lease: SourceLease) -> Result<bool, StoreError> {
         if !self.is_shared {
             return Ok(true);
         }
-        self.run(Access::Write, move |ledger, now| ledger.take_lease(lease, now)).await
+        self.run(Access::Write, move |state, now| state.take_lease(lease, now)).await
     }
 
     pub(crate) async fn statuses(&self) -> Result<Vec<SourceStatus>, StoreError> {
-        self.run(Access::Read, |ledger, now| Ok(ledger.statuses()?.list(now))).await
+        self.run(Access::Read, |state, now| Ok(state.statuses()?.list(now))).await
     }
 
     pub(crate) async fn change_statuses<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut Statuses, Micros) -> T + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.run(Access::Write, |ledger, now| ledger.change_statuses(|it| change(it, now))).await
+        self.run(Access::Write, |state, now| state.change_statuses(|it| change(it, now))).await
     }
 
     /// Every policy, in no particular order.
     pub(crate) async fn policies(&self) -> Result<Vec<Policy>, StoreError> {
-        self.run(Access::Read, |ledger, _| Ok(ledger.policies())).await
+        self.run(Access::Read, |state, _| Ok(state.policies())).await
     }
 
     /// The policies that still exist, in the order given. They are read at one moment, and hold
@@ -116,12 +117,12 @@ impl Store {
         keys: Vec<Arc<PolicyKey>>,
         parts: Vec<Part>,
     ) -> Result<Vec<Record>, StoreError> {
-        self.run(Access::Read, move |ledger, now| ledger.read(&keys, &parts, now)).await
+        self.run(Access::Read, move |state, now| state.read(&keys, &parts, now)).await
     }
 
     /// False if there was no such policy.
     pub(crate) async fn remove(&self, key: Arc<PolicyKey>) -> Result<bool, StoreError> {
-        self.run(Access::Write, move |ledger, _| ledger.remove(&key, Micros::MAX)).await
+        self.run(Access::Write, move |state, _| state.remove(&key, Micros::MAX)).await
     }
 
     /// Removes a policy unless it was reported within `grace`.
@@ -131,12 +132,12 @@ impl Store {
         grace: Duration,
     ) -> Result<bool, StoreError> {
         let grace = Micros::try_from(grace.as_micros()).unwrap_or(Micros::MAX);
-        self.run(Access::Write, move |ledger, now| ledger.remove(&key, now - grace)).await
+        self.run(Access::Write, move |state, now| state.remove(&key, now - grace)).await
     }
 
     /// Deletes the baselines and leases that have expired.
     pub(crate) async fn forget_expired(&self) -> Result<(), StoreError> {
-        self.run(Access::Write, Ledger::forget_expired).await
+        self.run(Access::Write, StoreState::forget_expired).await
     }
 
     /// Reads what other replicas wrote, which also shows whether the database answers.
@@ -146,13 +147,13 @@ impl Store {
 
     pub(crate) async fn export(&self) -> Result<Backup, StoreError> {
         // Slots are far smaller than the journal that they sum up.
-        self.run(Access::Write, |ledger, _| ledger.fold()).await?;
-        self.run(Access::Read, |ledger, _| ledger.export()).await
+        self.run(Access::Write, |state, _| state.fold()).await?;
+        self.run(Access::Read, |state, _| state.export()).await
     }
 
     /// Returns how many policies the store then holds.
     pub(crate) async fn import(&self, file: Vec<u8>, replace: bool) -> Result<usize, StoreError> {
-        self.run(Access::Write, move |ledger, _| ledger.import(&file, replace)).await
+        self.run(Access::Write, move |state, _| state.import(&file, replace)).await
     }
 
     /// Resolves once the loop that takes reports has had a turn. Liveness rests on this, so it does
@@ -180,7 +181,7 @@ impl Store {
     async fn run<T: Send + 'static>(
         &self,
         access: Access,
-        job: impl FnOnce(&mut Ledger, Micros) -> Result<T, Fault> + Send + 'static,
+        job: impl FnOnce(&mut StoreState, Micros) -> Result<T, DbError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let turn = self.waiting_jobs.clone().acquire_owned().await;
         let (reply, answer) = oneshot::channel();

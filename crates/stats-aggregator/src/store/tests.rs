@@ -3,15 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use purser_service::metrics::Metrics;
 use purser_stats_core::{
-    Admission, Batch, Collector, Count, Engine, Lease, PolicyKey, Reading, Source, Stat, Summary,
-    Violation,
+    Batch, Cause, Collector, Count, Engine, Micros, Policy, PolicyKey, Receipt, Samples, Source,
+    SourceLease, Stat, Summary, Tally, Violation, Window,
 };
 use purser_tests::Postgres;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
+use super::database::{Access, DbError};
 use super::handle::MAX_WAITING_BYTES;
+use super::location::Location;
+use super::state::StoreState;
 use super::writer::{Command, Writer};
 use super::*;
 
@@ -68,7 +72,7 @@ impl Place {
     }
 
     fn try_open(&self) -> Result<Replica, OpenError> {
-        Ok(Replica(Writer::new(Location::parse(&self.url())?.open(100, meters())?, meters())))
+        Ok(Replica(Writer::new(Location::parse(&self.url())?.open(100, metrics())?, metrics())))
     }
 
     fn open(&self) -> Replica {
@@ -85,27 +89,27 @@ impl Place {
 impl Replica {
     fn write<T>(
         &mut self,
-        job: impl FnOnce(&mut Ledger) -> Result<T, Fault>,
+        job: impl FnOnce(&mut StoreState) -> Result<T, DbError>,
     ) -> Result<T, StoreError> {
-        self.0.attempt(Access::Write, |ledger, _| job(ledger))
+        self.0.attempt(Access::Write, |state, _| job(state))
     }
 
-    pub(super) fn report(&mut self, batch: &Batch, now: Micros) -> Result<Admission, StoreError> {
-        Ok(self.write(|ledger| ledger.report([batch].into_iter(), now))?[0]?)
+    pub(super) fn report(&mut self, batch: &Batch, now: Micros) -> Result<Receipt, StoreError> {
+        Ok(self.write(|state| state.report([batch].into_iter(), now))?[0]?)
     }
 
-    fn observe(&mut self, denials: u32, lease: Option<Lease>) -> Result<u64, StoreError> {
-        self.write(|ledger| ledger.observe(&reading(denials), lease, NOON))?
+    fn observe(&mut self, denials: u32, lease: Option<SourceLease>) -> Result<u64, StoreError> {
+        self.write(|state| state.observe(&samples(denials), lease, NOON))?
     }
 
     pub(super) fn policies(&mut self) -> Vec<Policy> {
-        self.0.attempt(Access::Read, |ledger, _| Ok(ledger.policies())).unwrap()
+        self.0.attempt(Access::Read, |state, _| Ok(state.policies())).unwrap()
     }
 
     /// In total, in the last five minutes and in the last hour.
     fn counts(&mut self, key: Arc<PolicyKey>, count: Count, now: Micros) -> [u64; 3] {
         let (keys, parts) = ([key], Window::ALL.map(|window| (Cause::Admission, window)));
-        let records = self.0.attempt(Access::Read, |ledger, _| ledger.read(&keys, &parts, now));
+        let records = self.0.attempt(Access::Read, |state, _| state.read(&keys, &parts, now));
         let record = records.unwrap().remove(0);
         let of =
             |tally: &Tally| Summary::new(&keys[0], &tally.figures, &tally.figures).count(count);
@@ -121,12 +125,12 @@ impl Replica {
     }
 
     fn export(&mut self) -> Vec<u8> {
-        self.0.attempt(Access::Read, |ledger, _| ledger.export()).unwrap().file
+        self.0.attempt(Access::Read, |state, _| state.export()).unwrap().file
     }
 }
 
-pub(super) fn meters() -> Meters {
-    Meters::new(&Metrics::default()).unwrap()
+pub(super) fn metrics() -> StoreMetrics {
+    StoreMetrics::new(&Metrics::default()).unwrap()
 }
 
 fn key(name: &str) -> Arc<PolicyKey> {
@@ -143,7 +147,7 @@ pub(super) fn batch(policy: &str, sequence: u64, stats: usize) -> Batch {
     batch.unwrap().in_cluster("east").unwrap()
 }
 
-fn reading(denials: u32) -> Reading {
+fn samples(denials: u32) -> Samples {
     let policies = Default::default();
     let mut collector = Collector::new(Source::GatekeeperEvents, "", Duration::ZERO, &policies);
     collector.add_violation(&Violation {
@@ -177,18 +181,18 @@ fn windows_slide_and_totals_stay_through_restarts(place: &Place) {
 
 fn a_resend_is_recognised_after_a_restart(place: &Place) {
     let (mut replica, name) = (place.open(), "'); \0 é --");
-    assert_eq!(replica.report(&batch(name, 2, 3), NOON), Ok(Admission::New));
+    assert_eq!(replica.report(&batch(name, 2, 3), NOON), Ok(Receipt::New));
     replica = place.restart(replica);
-    assert_eq!(replica.report(&batch(name, 2, 3), NOON), Ok(Admission::Duplicate));
-    assert_eq!(replica.report(&batch(name, 1, 4), NOON), Ok(Admission::New));
+    assert_eq!(replica.report(&batch(name, 2, 3), NOON), Ok(Receipt::Duplicate));
+    assert_eq!(replica.report(&batch(name, 1, 4), NOON), Ok(Receipt::New));
     assert_eq!(replica.evaluations(name, NOON), [7, 7, 7]);
 }
 
 fn a_removed_policy_leaves_nothing_to_the_one_that_takes_its_number(place: &Place) {
     let mut replica = place.open();
     replica.report(&batch("old", 1, 5), NOON).unwrap();
-    assert_eq!(replica.write(|ledger| ledger.remove(&key("old"), NOON)), Ok(true));
-    assert_eq!(replica.write(|ledger| ledger.remove(&key("old"), NOON)), Ok(false));
+    assert_eq!(replica.write(|state| state.remove(&key("old"), NOON)), Ok(true));
+    assert_eq!(replica.write(|state| state.remove(&key("old"), NOON)), Ok(false));
     replica.report(&batch("new", 2, 1), NOON).unwrap();
 
     replica = place.restart(replica);
@@ -200,17 +204,17 @@ fn a_policy_retires_only_once_it_is_idle(place: &Place) {
     let mut replica = place.open();
     replica.report(&batch("p", 1, 1), NOON).unwrap();
     replica.report(&batch("p", 2, 1), NOON + MINUTE).unwrap();
-    replica.write(Ledger::fold).unwrap();
+    replica.write(StoreState::fold).unwrap();
     replica = place.restart(replica);
-    assert_eq!(replica.write(|ledger| ledger.remove(&key("p"), NOON)), Ok(false));
-    assert_eq!(replica.write(|ledger| ledger.remove(&key("p"), NOON + MINUTE)), Ok(true));
+    assert_eq!(replica.write(|state| state.remove(&key("p"), NOON)), Ok(false));
+    assert_eq!(replica.write(|state| state.remove(&key("p"), NOON + MINUTE)), Ok(true));
 }
 
 fn a_failed_transaction_leaves_neither_totals_nor_baselines(place: &Place) {
     let mut replica = place.open();
-    let failed = replica.write(|ledger| {
-        ledger.observe(&reading(5), None, NOON)??;
-        Err::<(), _>(Fault::Timeout)
+    let failed = replica.write(|state| {
+        state.observe(&samples(5), None, NOON)??;
+        Err::<(), _>(DbError::Timeout)
     });
     assert!(matches!(failed, Err(StoreError::Failed(_))));
     assert_eq!(replica.policies(), []);
@@ -225,21 +229,21 @@ fn baselines_outlive_restarts_and_removals_until_they_expire(place: &Place) {
     replica.observe(7, None).unwrap();
     assert_eq!(replica.denials(), 7);
 
-    replica.write(|ledger| ledger.remove(&constraint(), NOON)).unwrap();
+    replica.write(|state| state.remove(&constraint(), NOON)).unwrap();
     let days = |days: Micros| NOON + days * 24 * 60 * MINUTE;
-    replica.write(|ledger| ledger.forget_expired(days(34))).unwrap();
+    replica.write(|state| state.forget_expired(days(34))).unwrap();
     replica.observe(7, None).unwrap();
     assert_eq!(replica.policies(), []);
 
-    replica.write(|ledger| ledger.forget_expired(days(35))).unwrap();
+    replica.write(|state| state.forget_expired(days(35))).unwrap();
     replica.observe(7, None).unwrap();
     assert_eq!(replica.denials(), 7);
 }
 
 fn a_reading_is_refused_once_its_lease_has_passed_on(place: &Place) {
     let mut replica = place.open();
-    let [first, second] =
-        [1, 2].map(|id| Lease::new("", Source::GatekeeperEvents, id, Duration::from_secs(60)));
+    let [first, second] = [1, 2]
+        .map(|id| SourceLease::new("", Source::GatekeeperEvents, id, Duration::from_secs(60)));
     let take = |replica: &mut Replica, lease, now| replica.write(|it| it.take_lease(lease, now));
     assert_eq!(take(&mut replica, first, NOON), Ok(true));
     assert_eq!(take(&mut replica, second, NOON + MINUTE - 1), Ok(false));
@@ -262,12 +266,12 @@ fn a_backup_moves_everything_to_the_other_engine(place: &Place) {
     let other = if matches!(place, Place::Sqlite(_)) { Place::postgres() } else { Place::sqlite() };
     let mut to = other.open();
     to.report(&batch("in the way", 3, 1), NOON).unwrap();
-    assert_eq!(to.write(|ledger| ledger.import(&file, false)), Err(StoreError::NotEmpty(1)));
-    assert_eq!(to.write(|ledger| ledger.import(&file, true)), Ok(2));
+    assert_eq!(to.write(|state| state.import(&file, false)), Err(StoreError::NotEmpty(1)));
+    assert_eq!(to.write(|state| state.import(&file, true)), Ok(2));
 
     to = other.restart(to);
     assert_eq!(to.policies(), from.policies());
-    assert_eq!(to.report(&batch("p", 2, 3), NOON), Ok(Admission::Duplicate));
+    assert_eq!(to.report(&batch("p", 2, 3), NOON), Ok(Receipt::Duplicate));
     assert_eq!(to.evaluations("p", NOON), [5, 3, 5]);
     to.observe(6, None).unwrap();
     assert_eq!(to.denials(), 6);
@@ -289,7 +293,7 @@ fn a_bad_backup_changes_nothing(place: &Place) {
         (&flipped, "damaged"),
     ];
     for (bad, expected) in cases {
-        let error = replica.write(|ledger| ledger.import(bad, true)).unwrap_err().to_string();
+        let error = replica.write(|state| state.import(bad, true)).unwrap_err().to_string();
         assert!(error.starts_with("the backup") && error.contains(expected), "{error}");
         assert_eq!(replica.evaluations("p", NOON)[0], 3);
     }
@@ -297,7 +301,7 @@ fn a_bad_backup_changes_nothing(place: &Place) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn reports_past_the_queues_size_are_refused_and_the_rest_are_kept(place: &Place) {
-    let store = Store::open(&place.url(), 100, meters()).await.unwrap();
+    let store = Store::open(&place.url(), 100, metrics()).await.unwrap();
     let (resume, paused) = std::sync::mpsc::channel::<()>();
     let (entered, is_paused) = oneshot::channel();
     let pause = move |_: &mut Writer| _ = (entered.send(()), paused.recv());
@@ -308,12 +312,12 @@ async fn reports_past_the_queues_size_are_refused_and_the_rest_are_kept(place: &
         (1..=30).map(|sequence| store.report(batch("p", sequence, 10_000))).collect();
     drop(resume);
     let replies = futures::future::join_all(replies).await;
-    let stored = replies.iter().take_while(|reply| **reply == Ok(Admission::New)).count();
+    let stored = replies.iter().take_while(|reply| **reply == Ok(Receipt::New)).count();
     assert_eq!(stored, MAX_WAITING_BYTES / batch("p", 1, 10_000).bytes());
     assert!(
         stored < 30 && replies[stored..].iter().all(|reply| *reply == Err(StoreError::Overloaded))
     );
-    assert_eq!(store.report(batch("p", 30, 1)).await, Ok(Admission::New));
+    assert_eq!(store.report(batch("p", 30, 1)).await, Ok(Receipt::New));
     store.close().await;
 }
 
@@ -326,13 +330,13 @@ fn replicas_agree_after_every_step_whichever_takes_it() {
         let (now, policy) = (NOON + step as Micros * MINUTE / 7, step * 5 % 7 % 3);
         let (name, at) = (format!("p{policy}"), step * step % 11 % 3);
         if step % 13 == 12 {
-            replicas[at].write(|ledger| ledger.remove(&key(&name), now)).unwrap();
+            replicas[at].write(|state| state.remove(&key(&name), now)).unwrap();
             expected[policy] = 0;
         }
         sequence += 1;
         let batch = batch(&name, sequence, step + 1);
-        assert_eq!(replicas[(at + 1) % 3].report(&batch, now), Ok(Admission::New));
-        assert_eq!(replicas[at].report(&batch, now), Ok(Admission::Duplicate));
+        assert_eq!(replicas[(at + 1) % 3].report(&batch, now), Ok(Receipt::New));
+        assert_eq!(replicas[at].report(&batch, now), Ok(Receipt::Duplicate));
         expected[policy] += step as u64 + 1;
 
         // The third often misses several steps.

@@ -1,12 +1,12 @@
 //! The loop of the one thread that talks to the database.
 
 use purser_service::error_chain;
-use purser_stats_core::{Admission, Batch, Micros};
+use purser_stats_core::{Batch, Micros, Receipt};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::database::{Access, Fault};
-use super::ledger::Ledger;
-use super::{Meters, StoreError};
+use super::database::{Access, DbError};
+use super::state::StoreState;
+use super::{StoreError, StoreMetrics};
 
 pub(super) enum Command {
     Report(Report),
@@ -16,20 +16,20 @@ pub(super) enum Command {
 
 pub(super) struct Report {
     pub(super) batch: Batch,
-    pub(super) reply: oneshot::Sender<Result<Admission, StoreError>>,
+    pub(super) reply: oneshot::Sender<Result<Receipt, StoreError>>,
     pub(super) _room: OwnedSemaphorePermit,
 }
 
 pub(super) struct Writer {
-    ledger: Ledger,
-    meters: Meters,
+    state: StoreState,
+    metrics: StoreMetrics,
     /// The last transaction's, so that an outage is logged once.
     failure: Option<String>,
 }
 
 impl Writer {
-    pub(super) fn new(ledger: Ledger, meters: Meters) -> Self {
-        Self { ledger, meters, failure: None }
+    pub(super) fn new(state: StoreState, metrics: StoreMetrics) -> Self {
+        Self { state, metrics, failure: None }
     }
 
     pub(super) fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Command>) {
@@ -49,39 +49,39 @@ impl Writer {
             jobs.into_iter().for_each(|job| job(&mut self));
         }
         // Spares the next start a replay. Nothing is lost if it fails.
-        let _ = self.attempt(Access::Write, |ledger, _| ledger.fold());
+        let _ = self.attempt(Access::Write, |state, _| state.fold());
         // The database is closed before the inbox, which is what `close` waits for.
         drop(self);
     }
 
     fn commit(&mut self, reports: Vec<Report>) {
-        let timer = self.meters.commit_seconds.start_timer();
-        let outcome = self.attempt(Access::Write, |ledger, now| {
-            ledger.report(reports.iter().map(|report| &report.batch), now)
+        let timer = self.metrics.commit_seconds.start_timer();
+        let outcome = self.attempt(Access::Write, |state, now| {
+            state.report(reports.iter().map(|report| &report.batch), now)
         });
         timer.observe_duration();
         for (index, report) in reports.into_iter().enumerate() {
             let _ = report.reply.send(match &outcome {
-                Ok(admissions) => admissions[index].map_err(StoreError::from),
+                Ok(receipts) => receipts[index].map_err(StoreError::from),
                 Err(error) => Err(error.clone()),
             });
         }
         // After the replies, so that senders prepare their next batches meanwhile.
-        self.ledger.add_up();
+        self.state.add_up();
     }
 
     pub(super) fn attempt<T>(
         &mut self,
         access: Access,
-        job: impl FnOnce(&mut Ledger, Micros) -> Result<T, Fault>,
+        job: impl FnOnce(&mut StoreState, Micros) -> Result<T, DbError>,
     ) -> Result<T, StoreError> {
         let previous = self.failure.take();
-        self.ledger.transact(access, job).map_err(|fault| {
-            let error = match fault {
-                Fault::Request(refusal) => return refusal,
-                fault => error_chain(&fault),
+        self.state.transact(access, job).map_err(|error| {
+            let error = match error {
+                DbError::Request(refusal) => return refusal,
+                error => error_chain(&error),
             };
-            self.meters.failures.inc();
+            self.metrics.failures.inc();
             if previous.as_ref() != Some(&error) {
                 tracing::error!(error, "the store failed");
             }

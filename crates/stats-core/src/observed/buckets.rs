@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::add_each;
-
 /// In nanoseconds. The count and the sum are exact, and the buckets are never made finer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "(u128, Vec<u64>, Vec<u64>)")]
@@ -83,6 +81,10 @@ fn regroup(bounds: &[u64], counts: &[u64], fewer: &[u64]) -> Vec<u64> {
         grouped[place] = grouped[place].saturating_add(*count);
     }
     grouped
+}
+
+pub(crate) fn add_each(sums: &mut [u64], more: &[u64]) {
+    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod summary;
 use serde::{Deserialize, Serialize};
 
 pub use self::buckets::Buckets;
+pub(crate) use self::buckets::add_each;
 pub use self::precision::Precision;
 pub use self::summary::{Summary, Times};
 use crate::{BlockedNamespaces, Micros, PHASES, Rules};
@@ -46,7 +47,7 @@ impl Counts {
 /// Engines count the same evaluation in a histogram and in a counter, and either can be turned off
 /// or overflow. Each is added up by itself, and the higher is believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Witness {
+pub(crate) enum InstrumentKind {
     Histogram,
     Counter,
 }
@@ -64,8 +65,8 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
-    pub(crate) fn add(&mut self, witness: Witness, counts: Counts, amount: u64) {
-        for (index, sum) in self.by_witness[witness as usize].iter_mut().enumerate() {
+    pub(crate) fn add(&mut self, instrument_kind: InstrumentKind, counts: Counts, amount: u64) {
+        for (index, sum) in self.by_witness[instrument_kind as usize].iter_mut().enumerate() {
             if counts.0 >> index & 1 == 1 {
                 *sum = sum.saturating_add(amount);
             }
@@ -105,8 +106,4 @@ impl ObservedTotals {
         self.namespaces.merge(&other.namespaces);
         self.backlog.merge(&other.backlog);
     }
-}
-
-pub(crate) fn add_each(sums: &mut [u64], more: &[u64]) {
-    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
 }

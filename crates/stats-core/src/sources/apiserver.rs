@@ -1,7 +1,7 @@
 //! What the API server's admission metrics mean.
 
 use super::Engine;
-use super::point::{Malformed, Meaning, Phase, Point, Shape};
+use super::point::{Malformed, Phase, Point, SeriesMapping, Shape};
 use crate::observed::Counts;
 use crate::{Count, PolicyKey};
 
@@ -38,11 +38,11 @@ fn is_validating(policy: &PolicyKey) -> bool {
     *policy.engine == *Engine::ValidatingWebhook.name()
 }
 
-pub(super) fn meaning(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
+pub(super) fn mapping(cluster: &str, point: &Point<'_>) -> Result<SeriesMapping, Malformed> {
     if point.metric == POLICY_CHECKS { policy(cluster, point) } else { webhook(cluster, point) }
 }
 
-fn policy(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
+fn policy(cluster: &str, point: &Point<'_>) -> Result<SeriesMapping, Malformed> {
     let count = match point.required("enforcement_action")? {
         "deny" => Count::Blocked,
         "warn" => Count::Warned,
@@ -52,10 +52,10 @@ fn policy(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
         _ => return Err(Malformed::Unknown("enforcement_action")),
     };
     let policy = Engine::ApiServer.key(cluster, "", point.required("policy")?);
-    Ok(Meaning::new(Engine::ApiServer, policy, Counts::default().with(count, true)))
+    Ok(SeriesMapping::new(Engine::ApiServer, policy, Counts::default().with(count, true)))
 }
 
-fn webhook(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
+fn webhook(cluster: &str, point: &Point<'_>) -> Result<SeriesMapping, Malformed> {
     let (engine, phase) = match point.required("type")? {
         "validating" => (Engine::ValidatingWebhook, Phase::Validation),
         "admit" => (Engine::MutatingWebhook, Phase::Mutation),
@@ -76,5 +76,5 @@ fn webhook(cluster: &str, point: &Point<'_>) -> Result<Meaning, Malformed> {
         WEBHOOK_REJECTIONS => none.with(Count::Errors, true),
         _ => none.with(Count::Errors, true).with(Count::FailedOpen, true),
     };
-    Ok(Meaning { phase, ..Meaning::new(engine, policy, counts) })
+    Ok(SeriesMapping { phase, ..SeriesMapping::new(engine, policy, counts) })
 }

@@ -5,8 +5,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::window::MINUTE;
 use crate::{Micros, Stored};
 
+/// A process that is silent for longer, and then heard again, is counted again.
+pub(super) const KEPT: Micros = 35 * 24 * 60 * MINUTE;
 /// Go derives a process's start from the boot time, which moves when the clock is adjusted.
 const START_JITTER: u64 = 2_000_000;
 
@@ -34,7 +37,7 @@ pub(super) struct Series {
     /// When it was zero.
     pub(super) start: Option<Micros>,
     /// Places in the reading's lists.
-    pub(super) meaning: u32,
+    pub(super) mapping: u32,
     pub(super) values: Range<u32>,
     /// Of the resources that it counts as blocked, or empty.
     pub(super) namespace: Box<str>,

@@ -6,16 +6,14 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::baseline::{Resets, Series, Stream};
-use super::note::{NoteKey, id_of, note_key};
-use super::point::{Label, Malformed, Meaning, Period, Point, Shape, Value};
-use super::{KyvernoPolicies, Reading, Source, Violation, apiserver, exposition, kyverno};
-use crate::observed::Witness;
+use super::baseline::{KEPT, Resets, Series, Stream};
+use super::kv_entry::{KvKey, id_of, kv_key};
+use super::point::{Label, Malformed, Period, Point, SeriesMapping, Shape, Value};
+use super::{KnownPolicies, Samples, Source, Violation, apiserver, exposition, kyverno};
+use crate::observed::InstrumentKind;
 use crate::window::MINUTE;
 use crate::{Count, Micros, PolicyKey, Stat};
 
-/// A process that is silent for longer, and then heard again, is counted again.
-pub(super) const KEPT: Micros = 35 * 24 * 60 * MINUTE;
 /// Exporters give up resending after five minutes at most.
 const DELTAS_KEPT: Micros = 15 * MINUTE;
 /// Some SDKs give each series a start of its own; those that are this close are stored together.
@@ -23,7 +21,7 @@ const STARTS_TOGETHER_NANOS: u64 = 600_000_000_000;
 /// What names a process. A collector on the way may add and change any other attribute.
 const IDENTITY: [&str; 3] = ["service.name", "service.namespace", "service.instance.id"];
 const MAX_POINTS: u64 = 500_000;
-const MAX_MEANINGS: usize = 100_000;
+const MAX_MAPPINGS: usize = 100_000;
 const TOO_MANY: Malformed =
     Malformed::Other("at most 500000 points, of 100000 rules and results, are taken at once");
 
@@ -37,14 +35,14 @@ pub struct Rejections {
 pub struct Collector<'a> {
     source: Source,
     term: Micros,
-    policies: &'a KyvernoPolicies,
+    policies: &'a KnownPolicies,
     cluster: Box<str>,
     producer: u64,
     process_start: Option<Micros>,
-    meanings: HashMap<Meaning, u32>,
+    mappings: HashMap<SeriesMapping, u32>,
     /// By cluster, producer and period.
-    streams: BTreeMap<NoteKey, Stream>,
-    last_stream: Option<([u64; 2], NoteKey)>,
+    streams: BTreeMap<KvKey, Stream>,
+    last_stream: Option<([u64; 2], KvKey)>,
     values: Vec<u64>,
     declared: BTreeSet<PolicyKey>,
     accepted: u64,
@@ -53,12 +51,7 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     /// After `term` of silence about a policy, another source may speak for it.
-    pub fn new(
-        source: Source,
-        cluster: &str,
-        term: Duration,
-        policies: &'a KyvernoPolicies,
-    ) -> Self {
+    pub fn new(source: Source, cluster: &str, term: Duration, policies: &'a KnownPolicies) -> Self {
         Self {
             source,
             term: micros(term),
@@ -66,7 +59,7 @@ impl<'a> Collector<'a> {
             cluster: cluster.into(),
             producer: 0,
             process_start: None,
-            meanings: HashMap::new(),
+            mappings: HashMap::new(),
             streams: BTreeMap::new(),
             last_stream: None,
             values: Vec::new(),
@@ -129,9 +122,9 @@ impl<'a> Collector<'a> {
             (Period::Since(violation.created), Value::Number(violation.count.into()));
         let point = Point { metric: "Event", labels: &labels, period, value };
         let outcome = self.may_take().and_then(|()| {
-            let meaning = violation.meaning(&self.cluster)?;
-            check_names(&meaning.policy, "")?;
-            self.push(&point, meaning)
+            let mapping = violation.mapping(&self.cluster)?;
+            check_names(&mapping.policy, "")?;
+            self.push(&point, mapping)
         });
         self.tally(point.metric, outcome);
     }
@@ -143,24 +136,24 @@ impl<'a> Collector<'a> {
         }
     }
 
-    pub fn finish(mut self) -> (Reading, Rejections) {
+    pub fn finish(mut self) -> (Samples, Rejections) {
         for stream in self.streams.values_mut() {
             let values = |series: &Series| Reverse(series.values_in(&self.values));
             stream.series.sort_unstable_by_key(|series| (series.id, values(series)));
             stream.series.dedup_by_key(|series| series.id);
         }
-        let mut meanings: Vec<_> = self.meanings.into_iter().collect();
-        meanings.sort_unstable_by_key(|(_, place)| *place);
-        let reading = Reading {
+        let mut mappings: Vec<_> = self.mappings.into_iter().collect();
+        mappings.sort_unstable_by_key(|(_, place)| *place);
+        let samples = Samples {
             source: self.source,
             term: self.term,
-            meanings: meanings.into_iter().map(|(meaning, _)| meaning).collect(),
+            mappings: mappings.into_iter().map(|(mapping, _)| mapping).collect(),
             streams: self.streams,
             values: self.values,
             declared: self.declared,
             points: self.accepted,
         };
-        (reading, self.rejections)
+        (samples, self.rejections)
     }
 
     fn add_page(&mut self, producer: u64, process_start: Option<Micros>, page: &str) {
@@ -190,8 +183,8 @@ impl<'a> Collector<'a> {
         if (shape == Shape::Histogram) != matches!(point.value, Value::Histogram { .. }) {
             return Err(Malformed::Other("has the wrong type of data"));
         }
-        let meaning = match kyverno::instrument(point.metric) {
-            None => apiserver::meaning(&self.cluster, point)?,
+        let mapping = match kyverno::instrument(point.metric) {
+            None => apiserver::mapping(&self.cluster, point)?,
             Some((engine, Shape::Gauge)) => {
                 let policy = kyverno::policy(&self.cluster, engine, point).ok();
                 let exists = point.value == Value::Number(1.0);
@@ -200,17 +193,17 @@ impl<'a> Collector<'a> {
             }
             Some((engine, _)) => match kyverno::overflow(&self.cluster, engine, point) {
                 Some(overflow) => return self.push(point, overflow),
-                None => kyverno::meaning(&self.cluster, engine, point, self.policies)?,
+                None => kyverno::mapping(&self.cluster, engine, point, self.policies)?,
             },
         };
-        if apiserver::is_own_probe(&meaning.policy) {
+        if apiserver::is_own_probe(&mapping.policy) {
             return Ok(());
         }
-        check_names(&meaning.policy, &meaning.rule)?;
-        self.push(point, meaning)
+        check_names(&mapping.policy, &mapping.rule)?;
+        self.push(point, mapping)
     }
 
-    fn push(&mut self, point: &Point<'_>, mut meaning: Meaning) -> Result<(), Malformed> {
+    fn push(&mut self, point: &Point<'_>, mut mapping: SeriesMapping) -> Result<(), Malformed> {
         let start = match point.period {
             Period::Process => self.process_start,
             Period::Since(0) => {
@@ -224,22 +217,23 @@ impl<'a> Collector<'a> {
             }
         };
         let is_histogram = matches!(point.value, Value::Histogram { .. });
-        let blocks = !is_histogram && meaning.counts.contains(Count::Blocked);
+        let blocks = !is_histogram && mapping.counts.contains(Count::Blocked);
         let namespace = if blocks { point.label("resource_namespace") } else { "" };
         Stat { policy: "-", namespace, ..Stat::default() }.check_names()?;
 
         let first = self.values.len() as u32;
-        meaning.bounds = point.value.append_to(&mut self.values)?;
-        meaning.witness = if is_histogram { Witness::Histogram } else { Witness::Counter };
-        let (id, next) = (id_of_series(point, &meaning.bounds), self.meanings.len() as u32);
-        if next as usize >= MAX_MEANINGS && !self.meanings.contains_key(&meaning) {
+        mapping.bounds = point.value.append_to(&mut self.values)?;
+        mapping.instrument_kind =
+            if is_histogram { InstrumentKind::Histogram } else { InstrumentKind::Counter };
+        let (id, next) = (id_of_series(point, &mapping.bounds), self.mappings.len() as u32);
+        if next as usize >= MAX_MAPPINGS && !self.mappings.contains_key(&mapping) {
             self.values.truncate(first as usize);
             return Err(TOO_MANY);
         }
         let series = Series {
             id,
             start,
-            meaning: *self.meanings.entry(meaning).or_insert(next),
+            mapping: *self.mappings.entry(mapping).or_insert(next),
             values: first..self.values.len() as u32,
             namespace: namespace.into(),
         };
@@ -258,7 +252,7 @@ impl<'a> Collector<'a> {
             _ => {
                 let numbers = [self.producer, times[0], times[1]].map(u64::to_le_bytes);
                 let source = self.source.name().as_bytes();
-                note_key(&[source, self.cluster.as_bytes(), numbers.as_flattened()])
+                kv_key(&[source, self.cluster.as_bytes(), numbers.as_flattened()])
             }
         };
         self.last_stream = Some((times, key));

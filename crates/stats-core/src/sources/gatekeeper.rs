@@ -1,7 +1,7 @@
 //! What Gatekeeper's admission Events mean. Its metrics name no constraint.
 
 use super::Engine;
-use super::point::{Malformed, Meaning};
+use super::point::{Malformed, SeriesMapping};
 use crate::Count;
 use crate::observed::Counts;
 
@@ -25,11 +25,11 @@ pub struct Violation {
 }
 
 impl Violation {
-    pub(super) fn meaning(&self, cluster: &str) -> Result<Meaning, Malformed> {
+    pub(super) fn mapping(&self, cluster: &str) -> Result<SeriesMapping, Malformed> {
         let reason = GATEKEEPER_REASONS.iter().position(|reason| *reason == self.reason);
         let count = [Count::Blocked, Count::Warned, Count::Audited]
             [reason.ok_or(Malformed::Unknown("reason"))?];
         let policy = Engine::Gatekeeper.key(cluster, &self.constraint_kind, &self.constraint_name);
-        Ok(Meaning::new(Engine::Gatekeeper, policy, Counts::default().with(count, true)))
+        Ok(SeriesMapping::new(Engine::Gatekeeper, policy, Counts::default().with(count, true)))
     }
 }

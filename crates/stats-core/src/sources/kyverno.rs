@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Engine;
-use super::point::{Malformed, Meaning, Phase, Point, Shape};
+use super::point::{Malformed, Phase, Point, SeriesMapping, Shape};
 use crate::observed::Counts;
 use crate::{Cause, Count, OVERFLOW_NAME, PolicyKey};
 
@@ -17,7 +17,7 @@ pub struct KyvernoSettings {
 }
 
 /// A policy that is not here has Kyverno's defaults.
-pub type KyvernoPolicies = HashMap<PolicyKey, KyvernoSettings>;
+pub type KnownPolicies = HashMap<PolicyKey, KyvernoSettings>;
 
 /// Reads a name as it is pushed or as it is scraped.
 pub(super) fn instrument(metric: &str) -> Option<(Engine, Shape)> {
@@ -48,20 +48,20 @@ pub(super) fn policy(
 }
 
 /// The one point into which the SDK folds every attribute set past its cap.
-pub(super) fn overflow(cluster: &str, engine: Engine, point: &Point<'_>) -> Option<Meaning> {
+pub(super) fn overflow(cluster: &str, engine: Engine, point: &Point<'_>) -> Option<SeriesMapping> {
     let flags = ["otel.metric.overflow", "otel_metric_overflow"];
     flags.iter().any(|flag| point.label(flag) == "true").then(|| {
         let counts = Counts::default().with(Count::Evaluations, true);
-        Meaning::new(engine, engine.key(cluster, "", OVERFLOW_NAME), counts)
+        SeriesMapping::new(engine, engine.key(cluster, "", OVERFLOW_NAME), counts)
     })
 }
 
-pub(super) fn meaning(
+pub(super) fn mapping(
     cluster: &str,
     engine: Engine,
     point: &Point<'_>,
-    policies: &KyvernoPolicies,
-) -> Result<Meaning, Malformed> {
+    policies: &KnownPolicies,
+) -> Result<SeriesMapping, Malformed> {
     let (policy, cause) = (policy(cluster, engine, point)?, cause(point)?);
     let (result, phase) = (result(engine, point)?, phase(engine, point));
     let settings = policies.get(&policy).copied().unwrap_or_default();
@@ -85,7 +85,7 @@ pub(super) fn meaning(
         .with(Count::Blocked, at_admission && blocks)
         .with(Count::Audited, at_admission && violates && !enforces);
     let rule = point.label("rule_name").into();
-    Ok(Meaning { cause, phase, rule, ..Meaning::new(engine, policy, counts) })
+    Ok(SeriesMapping { cause, phase, rule, ..SeriesMapping::new(engine, policy, counts) })
 }
 
 fn cause(point: &Point<'_>) -> Result<Cause, Malformed> {

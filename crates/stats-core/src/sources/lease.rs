@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::note::{Note, NoteKey, note_key};
+use super::kv_entry::{KvEntry, KvKey, kv_key};
 use super::{Source, collector};
 use crate::{Corrupt, Micros, Stored};
 
 /// One replica's wish to read one source of one cluster. All times are the store's.
 #[derive(Clone, Copy, Debug)]
-pub struct Lease {
-    key: NoteKey,
+pub struct SourceLease {
+    key: KvKey,
     replica: u64,
     term: Micros,
 }
@@ -24,9 +24,9 @@ struct Holder {
 
 impl Stored for Holder {}
 
-impl Lease {
+impl SourceLease {
     pub fn new(cluster: &str, source: Source, replica: u64, term: Duration) -> Self {
-        let key = note_key(&[b"lease", cluster.as_bytes(), source.name().as_bytes()]);
+        let key = kv_key(&[b"lease", cluster.as_bytes(), source.name().as_bytes()]);
         Self { key, replica, term: collector::micros(term) }
     }
 
@@ -36,19 +36,19 @@ impl Lease {
         Self { term: 0, ..self }
     }
 
-    pub fn key(self) -> NoteKey {
+    pub fn key(self) -> KvKey {
         self.key
     }
 
     /// What to store to take or renew the lease; `None` while another replica holds it.
-    pub fn take(self, stored: Option<&[u8]>, now: Micros) -> Result<Option<Note>, Corrupt> {
+    pub fn take(self, stored: Option<&[u8]>, now: Micros) -> Result<Option<KvEntry>, Corrupt> {
         let holder = stored.map(Holder::from_bytes).transpose()?;
         if holder.is_some_and(|holder| holder.replica != self.replica && holder.until > now) {
             return Ok(None);
         }
         let until = now.saturating_add(self.term);
         let value = Holder { replica: self.replica, until }.to_bytes();
-        Ok(Some(Note { key: self.key, expires: until, value }))
+        Ok(Some(KvEntry { key: self.key, expires: until, value }))
     }
 
     /// Whether nobody else has taken it since. Otherwise a reading may be older than the baselines,

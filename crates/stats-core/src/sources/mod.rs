@@ -1,34 +1,34 @@
 //! Turns what unmodified engines emit into increases of policies' figures.
 //!
 //! A [`Collector`] takes [`Point`]s and asks the engine's adapter what each one means. The
-//! [`Reading`] that it gives is compared with stored baselines inside the store's transaction, and
-//! the [`Account`] of that holds both the increases and the new baselines.
+//! [`Samples`] that it gives is compared with stored baselines inside the store's transaction, and
+//! the [`Deltas`] of that holds both the increases and the new baselines.
 
-mod account;
 mod apiserver;
 mod baseline;
-mod claims;
 mod collector;
+mod deltas;
 mod engine;
 mod exposition;
 mod gatekeeper;
+mod kv_entry;
 mod kyverno;
 mod lease;
-mod note;
+mod owners;
 mod point;
 mod source;
 mod status;
 #[cfg(test)]
 mod tests;
 
-pub use self::account::{Account, Reading};
 pub(crate) use self::apiserver::is_own_webhook;
 pub use self::collector::{Collector, Rejections};
+pub use self::deltas::{Deltas, Samples};
 pub use self::engine::Engine;
 pub use self::gatekeeper::{GATEKEEPER_REASONS, Violation};
-pub use self::kyverno::{KyvernoPolicies, KyvernoSettings};
-pub use self::lease::Lease;
-pub use self::note::{Note, NoteKey};
+pub use self::kv_entry::{KvEntry, KvKey};
+pub use self::kyverno::{KnownPolicies, KyvernoSettings};
+pub use self::lease::SourceLease;
 pub use self::point::{Label, Malformed, Period, Point, Value};
 pub use self::source::Source;
 pub use self::status::{SourceStatus, Statuses};

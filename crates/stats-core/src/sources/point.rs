@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Engine;
-use crate::observed::{Counts, Witness};
+use crate::observed::{Counts, InstrumentKind};
 use crate::{Cause, InvalidField, PolicyKey};
 
 const MAX_BUCKETS: usize = 200;
@@ -71,19 +71,19 @@ pub(super) enum Phase {
 
 /// What a rise of one in a series says about a policy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Meaning {
+pub(super) struct SeriesMapping {
     pub(super) policy: PolicyKey,
     pub(super) engine: Engine,
     pub(super) cause: Cause,
     pub(super) phase: Phase,
     pub(super) rule: Box<str>,
     pub(super) counts: Counts,
-    pub(super) witness: Witness,
+    pub(super) instrument_kind: InstrumentKind,
     /// A histogram's, in nanoseconds.
     pub(super) bounds: Vec<u64>,
 }
 
-impl Meaning {
+impl SeriesMapping {
     /// A counter of validations at admission.
     pub(super) fn new(engine: Engine, policy: PolicyKey, counts: Counts) -> Self {
         Self {
@@ -93,7 +93,7 @@ impl Meaning {
             phase: Phase::Validation,
             rule: Box::default(),
             counts,
-            witness: Witness::Counter,
+            instrument_kind: InstrumentKind::Counter,
             bounds: Vec::new(),
         }
     }

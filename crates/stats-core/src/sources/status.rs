@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::collector::micros;
-use super::note::{Note, NoteKey, note_key};
+use super::kv_entry::{KvEntry, KvKey, kv_key};
 use super::{Engine, Source};
 use crate::window::MINUTE;
 use crate::{Micros, PolicyKey, Stored};
@@ -38,8 +38,8 @@ pub struct SourceStatus {
 }
 
 impl Statuses {
-    pub fn key() -> NoteKey {
-        note_key(&[b"statuses"])
+    pub fn key() -> KvKey {
+        kv_key(&[b"statuses"])
     }
 
     /// The outcome of one reading, which holds for `term`.
@@ -90,10 +90,10 @@ impl Statuses {
         shown.map(describe).collect()
     }
 
-    pub fn to_note(&self) -> Note {
+    pub fn to_kv_entry(&self) -> KvEntry {
         let last = self.0.values().map(|status| status.until).max().unwrap_or(0);
         let expires = last.saturating_add(SHOWN_AFTER_LAPSE);
-        Note { key: Self::key(), expires, value: self.to_bytes() }
+        KvEntry { key: Self::key(), expires, value: self.to_bytes() }
     }
 }
 

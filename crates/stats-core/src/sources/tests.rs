@@ -9,7 +9,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::window::MINUTE;
 use crate::{
-    Cause, Count, Directory, Micros, OpenMinute, PolicyKey, Precision, Stat, Summary, Tally, Times,
+    Cause, Count, Micros, OpenMinute, PolicyKey, PolicyRegistry, Precision, Stat, Summary, Tally,
+    Times,
 };
 
 const API_SERVER: &str = include_str!("../../../../tests/cases/stats/apiserver-admission.prom");
@@ -22,28 +23,30 @@ const ENFORCED: &str = "policy_name=p rule_name=r rule_type=validate rule_result
 
 /// A store in memory.
 struct Books {
-    notes: BTreeMap<NoteKey, Vec<u8>>,
-    directory: Directory,
+    kv_entries: BTreeMap<KvKey, Vec<u8>>,
+    registry: PolicyRegistry,
     open: OpenMinute,
-    policies: KyvernoPolicies,
+    policies: KnownPolicies,
     now: Micros,
 }
 
 impl Books {
     fn new() -> Self {
-        let (notes, open, policies) = Default::default();
-        Self { notes, directory: Directory::new(100), open, policies, now: NOW }
+        let (kv_entries, open, policies) = Default::default();
+        Self { kv_entries, registry: PolicyRegistry::new(100), open, policies, now: NOW }
     }
 
     fn read(&mut self, source: Source, collect: impl FnOnce(&mut Collector<'_>)) -> Rejections {
         let mut collector = Collector::new(source, "", Duration::from_secs(60), &self.policies);
         collect(&mut collector);
-        let (reading, rejections) = collector.finish();
-        let stored = reading.note_keys().iter().map(|key| self.notes.get(key).cloned()).collect();
-        let mut account = reading.account(stored, self.now).unwrap();
-        self.notes.extend(account.notes.drain(..).map(|note| (note.key, note.value)));
-        let journal = reading.journal(account, &mut self.directory, self.now);
-        self.open.add_increases(&journal, self.now, &mut self.directory).unwrap();
+        let (samples, rejections) = collector.finish();
+        let stored =
+            samples.kv_keys().iter().map(|key| self.kv_entries.get(key).cloned()).collect();
+        let mut deltas = samples.deltas(stored, self.now).unwrap();
+        self.kv_entries
+            .extend(deltas.kv_entries.drain(..).map(|kv_entry| (kv_entry.key, kv_entry.value)));
+        let journal = samples.journal(deltas, &mut self.registry, self.now);
+        self.open.add_increases(&journal, self.now, &mut self.registry).unwrap();
         rejections
     }
 
@@ -79,7 +82,7 @@ impl Books {
     }
 
     fn recent(&self, key: &PolicyKey, cause: Cause) -> Tally {
-        self.open.get(self.directory.id_of(key).unwrap(), cause).cloned().unwrap_or_default()
+        self.open.get(self.registry.id_of(key).unwrap(), cause).cloned().unwrap_or_default()
     }
 
     fn total(&self, key: &PolicyKey) -> Tally {
@@ -120,7 +123,7 @@ fn our_own_webhook_keeps_its_failures_but_not_its_refusals_and_our_probe_is_left
     let counts = [Count::Evaluations, Count::Blocked, Count::Failed, Count::Errors];
     assert_eq!(counts.map(|it| books.count(Engine::ValidatingWebhook, ours, it).0), [8, 0, 0, 1]);
     let probe = Engine::ValidatingWebhook.key("", "", "probe.purser.dev");
-    assert!(books.directory.declare(&probe, NOW).is_some(), "it is known already");
+    assert!(books.registry.declare(&probe, NOW).is_some(), "it is known already");
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod restarts;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use purser_tests::site::Site;
+use purser_tests::quota_cluster::QuotaCluster;
 
 use self::levels::Levels;
 use self::restarts::Restarts;
@@ -34,20 +34,20 @@ impl Checker {
         Self { restarts: Restarts::watch(replicas), levels: Levels::of(replicas) }
     }
 
-    /// What is wrong, once the load has stopped. Controllers have `patience` to catch up; an
+    /// What is wrong, once the load has stopped. Controllers have `time_limit` to catch up; an
     /// acknowledged stat gets none.
     pub async fn findings(
         &self,
-        site: &Site,
+        cluster: &QuotaCluster,
         load: &Load,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Vec<(Check, String)> {
         let stats = [load.postgres.miscounts().await, load.sqlite.miscounts().await].concat();
         let (quotas, requests) = tokio::join!(
-            lasting(patience, async || load.pods.miscounts(site).await),
-            lasting(patience, async || load.certificates.unissued().await),
+            lasting(time_limit, async || load.pods.miscounts(cluster).await),
+            lasting(time_limit, async || load.certificates.unissued().await),
         );
-        let peak = Some(load.pods.peak.until_now(site).await).filter(|peak| *peak > LIMIT);
+        let peak = Some(load.pods.peak.until_now(cluster).await).filter(|peak| *peak > LIMIT);
         let passed =
             peak.map(|peak| format!("{peak} pods existed at once, under a limit of {LIMIT}"));
         let all = [
@@ -64,8 +64,8 @@ impl Checker {
     }
 }
 
-async fn lasting(patience: Duration, find: impl AsyncFn() -> Vec<String>) -> Vec<String> {
-    let deadline = Instant::now() + patience;
+async fn lasting(time_limit: Duration, find: impl AsyncFn() -> Vec<String>) -> Vec<String> {
+    let deadline = Instant::now() + time_limit;
     loop {
         let found = find().await;
         if found.is_empty() || Instant::now() >= deadline {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use purser_tests::site::Site;
+use purser_tests::quota_cluster::QuotaCluster;
 use purser_tests::{Signal, eventually_within};
 use tokio::time::sleep;
 
@@ -12,7 +12,7 @@ use crate::fleet::{OUTAGE, Replicas, Two};
 use crate::load::Load;
 use crate::proxy::{Link, Tally, Watches};
 use crate::replica::Replica;
-use crate::{PATIENCE, grows_by, until};
+use crate::{TIMEOUT, grows_by, until};
 
 const SPELL: Duration = Duration::from_secs(4);
 
@@ -42,14 +42,14 @@ impl Fault {
         Self::Answer500,
     ];
 
-    pub async fn inject(self, replicas: &Replicas, site: &mut Site, load: &Load) {
+    pub async fn inject(self, replicas: &Replicas, cluster: &mut QuotaCluster, load: &Load) {
         let pairs = replicas.controllers();
         match self {
             Self::KillLeaders => _ = join_all(pairs.map(|two| end(two, Signal::KILL))).await,
             Self::TerminateLeaders => _ = join_all(pairs.map(|two| end(two, Signal::TERM))).await,
             Self::PauseLeaders => _ = join_all(pairs.map(pause)).await,
             Self::PartitionLeaders => partition(replicas).await,
-            Self::RestartApiServer => restart_apiserver(site, load).await,
+            Self::RestartApiServer => restart_apiserver(cluster, load).await,
             Self::ExpireWatches => expire_watches(replicas).await,
             Self::SilenceWatches => _ = join_all(pairs.map(silence_watches)).await,
             Self::Answer429 => spoil(replicas, Link::Throttling, |it| it.throttled).await,
@@ -62,7 +62,7 @@ impl Fault {
 
 /// The leader and the standby, once there is one of each.
 pub async fn roles([first, second]: &Two) -> (&Arc<Replica>, &Arc<Replica>) {
-    eventually_within(PATIENCE, "one leader", async || {
+    eventually_within(TIMEOUT, "one leader", async || {
         match (first.leads().await, second.leads().await) {
             (true, false) => Ok((first, second)),
             (false, true) => Ok((second, first)),
@@ -114,10 +114,10 @@ async fn partition(replicas: &Replicas) {
     tokio::join!(join_all(leaders), join_all(others.map(|replica| cut_off(replica, None))));
 }
 
-async fn restart_apiserver(site: &mut Site, load: &Load) {
-    site.plane.apiserver().kill();
+async fn restart_apiserver(cluster: &mut QuotaCluster, load: &Load) {
+    cluster.plane.apiserver().kill();
     tokio::join!(sleep(SPELL), grows_by(3, "creates to fail", || load.pods.failed_calls.get()));
-    site.plane.restart_apiserver().await.unwrap();
+    cluster.plane.restart_apiserver().await.unwrap();
 }
 
 /// The watches miss some changes first, which only a new list can make up for.

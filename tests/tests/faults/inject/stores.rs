@@ -12,7 +12,7 @@ use tonic_health::pb::health_client::HealthClient;
 use crate::fleet::{OUTAGE, Replicas, SIGNING_CA, caller};
 use crate::load::Load;
 use crate::load::stats::Store;
-use crate::{PATIENCE, grows_by, until};
+use crate::{TIMEOUT, grows_by, until};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -100,7 +100,7 @@ async fn rotate_tls(replicas: &Replicas, pki: &mut Pki) {
     let [_, reader] = ["report", "read"].map(|right| caller(pki, right));
     for replica in replicas.all() {
         let what = format!("{} to show and to accept the new CA's certificates", replica.name);
-        eventually_within(PATIENCE, &what, async || {
+        eventually_within(TIMEOUT, &what, async || {
             let mut health = HealthClient::new(replica.channel(&reader));
             let answer = timeout(OUTAGE, health.check(HealthCheckRequest::default())).await;
             answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("no answer")))

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use purser_tests::certs::ca::Ca;
 use purser_tests::certs::requests::{Draft, certificate};
 use purser_tests::certs::x509::{Certificate, read_request};
-use purser_tests::site::Site;
+use purser_tests::quota_cluster::QuotaCluster;
 use rand::RngExt;
 use serde_json::json;
 use tokio::time::sleep;
@@ -33,8 +33,8 @@ pub struct Certificates {
 }
 
 impl Certificates {
-    pub fn new(site: &Site, ca: &Ca) -> Self {
-        let (requests, cas) = (Api::all(site.client.clone()), vec![ca.clone()].into());
+    pub fn new(cluster: &QuotaCluster, ca: &Ca) -> Self {
+        let (requests, cas) = (Api::all(cluster.client.clone()), vec![ca.clone()].into());
         let (owed, asked, issued, last_issuer) = Default::default();
         Self { requests, cas, owed, asked, issued, last_issuer }
     }

@@ -21,7 +21,7 @@ use self::pods::Pods;
 use self::scrapes::Scrapes;
 use self::stats::Store;
 use crate::fleet::Fleet;
-use crate::{PATIENCE, grows_by};
+use crate::{TIMEOUT, grows_by};
 
 #[derive(Default)]
 pub struct Count(AtomicU64);
@@ -59,12 +59,12 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn prepare(Fleet { replicas, site, pki, signing_ca, .. }: &Fleet) -> Self {
+    pub async fn prepare(Fleet { replicas, cluster, pki, signing_ca, .. }: &Fleet) -> Self {
         Self {
             postgres: Store::new(&replicas.aggregators, 3, pki).into(),
             sqlite: Store::new(std::slice::from_ref(&replicas.on_sqlite), 1, pki).into(),
-            pods: Pods::prepare(site).await.into(),
-            certificates: Certificates::new(site, signing_ca).into(),
+            pods: Pods::prepare(cluster).await.into(),
+            certificates: Certificates::new(cluster, signing_ca).into(),
             scrapes: Scrapes::new(&replicas.gateways).into(),
         }
     }
@@ -89,7 +89,7 @@ impl Load {
             () = faults => stop.cancel(),
             ended = clients.join_next() => panic!("a client ended early: {ended:?}"),
         }
-        timeout(PATIENCE, clients.join_all()).await.expect("every client to get its answer");
+        timeout(TIMEOUT, clients.join_all()).await.expect("every client to get its answer");
     }
 
     /// Waits for work that needs the API server and both controllers.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams, PartialObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
-use purser_tests::site::{Peak, QUOTAS, Site, path, pod};
+use purser_tests::quota_cluster::{Peak, QUOTAS, QuotaCluster, path, pod};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::{Value, json};
@@ -56,20 +56,20 @@ fn millicores(quantity: &Value) -> Option<u64> {
 }
 
 /// A ResourceQuota that only counts.
-pub async fn add_roomy_quota(site: &Site, namespace: &str) {
+pub async fn add_roomy_quota(cluster: &QuotaCluster, namespace: &str) {
     let hard = json!({"pods": "9000", "requests.cpu": "9000"});
     let quota = json!({"metadata": {"name": "own"}, "spec": {"hard": hard}});
-    site.create(namespace, "resourcequotas", quota).await.unwrap();
+    cluster.create(namespace, "resourcequotas", quota).await.unwrap();
 }
 
 impl Pods {
-    pub async fn prepare(site: &Site) -> Self {
+    pub async fn prepare(cluster: &QuotaCluster) -> Self {
         let hard = json!({"hard": {"pods": LIMIT, "requests.cpu": "100"}});
-        let namespaces = site.team(TEAM, 3, hard).await;
+        let namespaces = cluster.team(TEAM, 3, hard).await;
         for namespace in &namespaces {
-            add_roomy_quota(site, namespace).await;
+            add_roomy_quota(cluster, namespace).await;
         }
-        let (client, peak) = (site.client.clone(), Peak::watch(site, TEAM).await);
+        let (client, peak) = (cluster.client.clone(), Peak::watch(cluster, TEAM).await);
         let (created, refused_at_the_limit, failed_calls) = Default::default();
         Self { client, namespaces, peak, created, refused_at_the_limit, failed_calls }
     }
@@ -112,15 +112,15 @@ impl Pods {
     }
 
     /// Where a status or the ledger differs from a recount.
-    pub async fn miscounts(&self, site: &Site) -> Vec<String> {
-        let mut listed = site.get("/api/v1/pods").await.unwrap();
+    pub async fn miscounts(&self, cluster: &QuotaCluster) -> Vec<String> {
+        let mut listed = cluster.get("/api/v1/pods").await.unwrap();
         let mut pods = std::mem::take(listed["items"].as_array_mut().unwrap());
         pods.retain(|pod| self.namespaces.iter().any(|it| pod["metadata"]["namespace"] == **it));
         // An API server that dies in mid-delete leaves these behind.
         pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-        let status = async |path: &str| site.get(path).await.unwrap()["status"].take();
+        let status = async |path: &str| cluster.get(path).await.unwrap()["status"].take();
 
-        let (ledger, all) = (site.ledger(TEAM).await, Used::count(pods.iter()));
+        let (ledger, all) = (cluster.ledger(TEAM).await, Used::count(pods.iter()));
         let mut books = vec![
             ("the ClusterQuota".to_owned(), status(&format!("{QUOTAS}/{TEAM}")).await, all),
             ("the ledger".to_owned(), ledger.clone(), all),

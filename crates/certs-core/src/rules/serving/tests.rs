@@ -21,7 +21,7 @@ fn lists(hosts: &[&str], host: &Host) -> bool {
     hosts.contains(&host.to_string().as_str())
 }
 
-impl Inventory for Cluster {
+impl ClusterHosts for Cluster {
     fn node_exists(&self, node: &str) -> bool {
         NODES.iter().any(|(name, _)| *name == node)
     }

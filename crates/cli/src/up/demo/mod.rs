@@ -11,7 +11,7 @@ use purser_service::process::note;
 use purser_stats_client::StatsClient;
 
 use self::objects::Objects;
-use super::cluster::Cluster;
+use super::control_plane::Cluster;
 use super::services::Addresses;
 
 const TICK: Duration = Duration::from_millis(200);

@@ -1,4 +1,6 @@
-use purser_proto::stats::v1::{self, Buckets, Precision, Precisions, ResultCount};
+use purser_proto::stats::v1::{
+    self, Buckets, Histogram, Latency, Precision, Precisions, ResultCount,
+};
 
 use super::*;
 

@@ -2,7 +2,7 @@
 
 use purser_proto::stats::v1::Figures;
 
-use super::add_times;
+use super::times::add_times;
 use crate::exposition::{Family, Labels};
 
 pub(super) struct Webhooks(pub(super) [Family; 5]);

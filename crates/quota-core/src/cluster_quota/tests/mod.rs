@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::testing::at;
-use crate::{Detail, Kind, Now, Object, Quota, Update};
+use crate::{Detail, Kind, Now, Object, ResourceQuota, Update};
 
 pub(super) const CPU: &str = "requests.cpu";
 
@@ -91,7 +91,7 @@ pub(super) fn resource_quota(hard: u64, used: u64) -> ResourceQuotaStatus {
     let mut stored = crate::testing::Stored::new(&[(CPU, &hard.to_string())]);
     stored.status.hard = stored.hard.clone();
     stored.set_used(CPU, crate::Quantity::whole(used as i64), None);
-    let quota: Quota = stored.read();
+    let quota: ResourceQuota = stored.read();
     ResourceQuotaStatus::of(&quota)
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::shared_reads::SharedReads;
 use crate::cluster_quota::state::ClusterQuotas;
 use crate::protobuf::{self, ProtobufSource};
-use crate::reader::{Reader, collect};
+use crate::reader::{KindReader, collect};
 
 /// Within the time that the webhook configuration gives a call.
 const DEADLINE: Duration = Duration::from_secs(13);
@@ -99,7 +99,7 @@ impl CallRunner {
     async fn find(&self, request: &Request, name: &str) -> kube::Result<Option<Object>> {
         let (state, kind) = (&*self.quotas.state, request.kind());
         let Some(resource) = state.discovery.locate(kind).await? else { return Ok(None) };
-        Reader { state, kind, detail: Detail::Metadata, resource }
+        KindReader { state, kind, detail: Detail::Metadata, resource }
             .find(request.namespace(), name)
             .await
     }

@@ -24,13 +24,13 @@ impl<K, V> Default for SharedReads<K, V> {
     }
 }
 
-struct Reader<'a, K: Eq + Hash, V> {
+struct KindReader<'a, K: Eq + Hash, V> {
     reads: &'a SharedReads<K, V>,
     key: K,
     latest: Latest<V>,
 }
 
-impl<K: Eq + Hash, V> Drop for Reader<'_, K, V> {
+impl<K: Eq + Hash, V> Drop for KindReader<'_, K, V> {
     fn drop(&mut self) {
         let mut all = self.reads.by_key.lock();
         // Ours is released under the lock, so the last of several readers sees that it is the last.
@@ -48,7 +48,7 @@ impl<K: Clone + Eq + Hash, V: Clone> SharedReads<K, V> {
             let mut by_key = self.by_key.lock();
             (by_key.is_empty(), by_key.entry(key.clone()).or_default().clone())
         };
-        let reader = Reader { reads: self, key, latest };
+        let reader = KindReader { reads: self, key, latest };
         let mut latest = reader.latest.lock().await;
         if let Some((_, value)) = latest.as_ref().filter(|(began, _)| *began > asked) {
             return value.clone();

@@ -17,7 +17,7 @@ use tonic::{Request, Response, Status};
 
 use super::state::ClusterQuotas;
 use crate::api::PAGE_BYTES;
-use crate::reader::Reader;
+use crate::reader::KindReader;
 
 const MAX_SHARES: u32 = 100;
 
@@ -115,7 +115,7 @@ impl ClusterQuotas {
             let Some(resource) = state.discovery.locate(&kind).await.map_err(unavailable)? else {
                 continue;
             };
-            let listed = Reader { state, kind: &kind, detail: Detail::Whole, resource }
+            let listed = KindReader { state, kind: &kind, detail: Detail::Whole, resource }
                 .list(&namespace)
                 .await;
             stored.insert((kind, namespace), listed.map_err(unavailable)?);

@@ -22,7 +22,7 @@ pub(super) use self::status::mark_stopped;
 use super::queues::Queues;
 use super::state::ClusterQuotas;
 use super::webhook_config::{self, Settings, WebhookStatus};
-use crate::reader::Reader;
+use crate::reader::KindReader;
 
 /// Shares are many and nobody waits for one, so they leave the API server to others.
 const SHARE_WORKERS: usize = 2;
@@ -77,7 +77,7 @@ impl Leader {
     async fn list(&self, list: ConsistentList) -> Result<(), Failure> {
         let (state, kind, began) = (&*self.quotas.state, &list.kind, Instant::now());
         let Some(resource) = state.discovery.locate(kind).await? else { return Ok(()) };
-        let reader = Reader { state, kind, detail: Detail::Metadata, resource };
+        let reader = KindReader { state, kind, detail: Detail::Metadata, resource };
         let objects = reader.list(&list.namespace).await?;
         self.quotas.replica.update(|replica, _| replica.listed(list, began, objects));
         Ok(())

@@ -6,7 +6,7 @@ use purser_quota_core::cluster_quota::{Job, Ledger, MemberList, Verdict};
 use purser_service::Shutdown;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use super::store::Stored;
+use super::config_maps::Stored;
 
 pub(super) const MAX_WAITING: usize = 4096;
 

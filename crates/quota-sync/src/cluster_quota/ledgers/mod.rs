@@ -1,7 +1,7 @@
 //! The ledgers of all quotas: a copy and one writer for each, and the watch that they share.
 
+mod config_maps;
 mod handle;
-mod store;
 mod writer;
 
 use std::collections::HashMap;
@@ -18,8 +18,8 @@ use purser_service::{Cluster, Shutdown};
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
+use self::config_maps::{ConfigMaps, Document, LedgerConfigMap, Stored};
 use self::handle::{LedgerHandle, MAX_WAITING, Snapshot};
-use self::store::{Document, Store, Stored, Watched};
 use self::writer::{Backend, LedgerWriter};
 use super::metrics::WebhookMetrics;
 use super::replica::SharedReplica;
@@ -29,7 +29,7 @@ use super::resources::QUOTA_LABEL;
 const MAX_BACKGROUND_ROUNDS: usize = 16;
 
 pub(super) struct Ledgers {
-    pub(super) watched: Cache<Watched>,
+    pub(super) watched: Cache<LedgerConfigMap>,
     /// Cancelled once the last call has been answered, which is later than shutdown.
     pub(super) stopped: Shutdown,
     backend: Arc<Backend>,
@@ -42,12 +42,13 @@ impl Ledgers {
         replica: Arc<SharedReplica>,
         metrics: WebhookMetrics,
     ) -> Self {
-        let store = Store { client: cluster.client.clone(), namespace: cluster.namespace.clone() };
+        let config_maps =
+            ConfigMaps { client: cluster.client.clone(), namespace: cluster.namespace.clone() };
         let background_rounds = Semaphore::new(MAX_BACKGROUND_ROUNDS);
         Self {
             watched: Cache::default(),
             stopped: Shutdown::new(),
-            backend: Arc::new(Backend { store, replica, metrics, background_rounds }),
+            backend: Arc::new(Backend { config_maps, replica, metrics, background_rounds }),
             handles: Mutex::default(),
         }
     }
@@ -68,7 +69,8 @@ impl Ledgers {
         });
         self.handles.lock().insert(handle.quota.clone(), handle.clone());
         for prefix in [MemberList::PREFIX, Ledger::PREFIX] {
-            let key = ObjectKey::new(&self.backend.store.namespace, format!("{prefix}{quota}"));
+            let key =
+                ObjectKey::new(&self.backend.config_maps.namespace, format!("{prefix}{quota}"));
             self.watched.get(&key).into_iter().for_each(|it| self.keep(quota, &it, None));
         }
         self.wake(quota);
@@ -108,42 +110,49 @@ impl Ledgers {
 
     /// Keeps the copies up to date, and reports each quota's ledger before and after a change.
     pub(super) async fn watch(&self, on_change: impl Fn(&str, &Ledger, &Ledger)) -> Infallible {
-        let on_change = |Change { key, old, new }: Change<ObjectKey, Arc<Watched>>| {
+        let on_change = |Change { key, old, new }: Change<ObjectKey, Arc<LedgerConfigMap>>| {
             let mut prefixes = [Ledger::PREFIX, MemberList::PREFIX].into_iter();
             let Some(quota) = prefixes.find_map(|it| key.name.strip_prefix(it)) else { return };
             match (old.as_deref(), new.as_deref()) {
                 (_, Some(new)) => self.keep(quota, new, None),
-                (Some(Watched::Ledger(_)), None) => {
+                (Some(LedgerConfigMap::Ledger(_)), None) => {
                     self.keep(
                         quota,
-                        &Watched::Ledger(Stored::default()),
+                        &LedgerConfigMap::Ledger(Stored::default()),
                         Some(&self.latest(quota).version),
                     );
                 }
                 (_, None) => {
                     let held = self.latest(quota).member_list.version;
-                    self.keep(quota, &Watched::MemberList(Stored::default()), Some(&held));
+                    self.keep(quota, &LedgerConfigMap::MemberList(Stored::default()), Some(&held));
                 }
             }
             self.wake(quota);
-            let ledger = |it: Option<Arc<Watched>>| match it.as_deref() {
-                Some(Watched::Ledger(stored)) => stored.value.clone(),
+            let ledger = |it: Option<Arc<LedgerConfigMap>>| match it.as_deref() {
+                Some(LedgerConfigMap::Ledger(stored)) => stored.value.clone(),
                 _ => Arc::default(),
             };
             on_change(quota, &ledger(old), &ledger(new));
         };
-        let Store { client, namespace } = &self.backend.store;
+        let ConfigMaps { client, namespace } = &self.backend.config_maps;
         let ours = ListParams::default().labels(QUOTA_LABEL);
         self.watched
-            .follow(Api::namespaced(client.clone(), namespace), ours, Watched::of, on_change)
+            .follow(
+                Api::namespaced(client.clone(), namespace),
+                ours,
+                LedgerConfigMap::of,
+                on_change,
+            )
             .await
     }
 
-    fn keep(&self, quota: &str, watched: &Watched, outdated: Option<&str>) {
+    fn keep(&self, quota: &str, watched: &LedgerConfigMap, outdated: Option<&str>) {
         let Some(handle) = self.handle(quota) else { return };
         match watched {
-            Watched::Ledger(stored) => handle.keep_ledger(stored.clone(), outdated),
-            Watched::MemberList(stored) => handle.keep_member_list(stored.clone(), outdated),
+            LedgerConfigMap::Ledger(stored) => handle.keep_ledger(stored.clone(), outdated),
+            LedgerConfigMap::MemberList(stored) => {
+                handle.keep_member_list(stored.clone(), outdated)
+            }
         }
         let latest = handle.latest.borrow().ledger.clone();
         self.backend.replica.update(|replica, now| replica.observe(quota, &latest, now.instant));

@@ -8,8 +8,8 @@ use purser_service::error_chain;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::config_maps::{ConfigMaps, Stored};
 use super::handle::{LedgerHandle, Reply, Snapshot};
-use super::store::{Store, Stored};
 use crate::cluster_quota::linger::linger;
 use crate::cluster_quota::metrics::WebhookMetrics;
 use crate::cluster_quota::replica::SharedReplica;
@@ -21,7 +21,7 @@ const MAX_YIELD: Duration = Duration::from_millis(50);
 
 /// What the writers of all ledgers share.
 pub(super) struct Backend {
-    pub(super) store: Store,
+    pub(super) config_maps: ConfigMaps,
     pub(super) replica: Arc<SharedReplica>,
     pub(super) metrics: WebhookMetrics,
     pub(super) background_rounds: Semaphore,
@@ -127,12 +127,12 @@ impl LedgerWriter {
     }
 
     async fn read(&self, base: &mut Snapshot, member_list: bool) -> kube::Result<RoundInput> {
-        let (store, handle) = (&self.backend.store, &self.handle);
+        let (config_maps, handle) = (&self.backend.config_maps, &self.handle);
         let before = handle.latest.borrow().clone();
-        let ledger = store.read::<Ledger>(&handle.quota).await?;
+        let ledger = config_maps.read::<Ledger>(&handle.quota).await?;
         *base = handle.latest.borrow().with_ledger(ledger.clone());
         if member_list || base.ledger.lacks_member_list() {
-            let list = store.read::<MemberList>(&handle.quota).await?;
+            let list = config_maps.read::<MemberList>(&handle.quota).await?;
             *base = base.with_member_list(list.clone());
             handle.keep_member_list(list, Some(&before.member_list.version));
         }
@@ -145,7 +145,7 @@ impl LedgerWriter {
         let is_leading = self.backend.replica.read(|replica| replica.is_leading());
         let owner = if is_leading { Some(self.handle.uid.clone()) } else { base.owner.clone() };
         let next = Stored { value: ledger.into(), owner, version: base.version.clone() };
-        let written = self.backend.store.write(&self.handle.quota, next).await?;
+        let written = self.backend.config_maps.write(&self.handle.quota, next).await?;
         self.backend.metrics.ledger_write(if written.is_some() { "written" } else { "conflict" });
         let Some(written) = written else { return Ok(RoundInput::Conflict) };
         self.handle.keep_ledger(written, Some(&base.version));
@@ -159,7 +159,7 @@ impl LedgerWriter {
     ) -> kube::Result<RoundInput> {
         let (owner, version) = (Some(self.handle.uid.clone()), base.member_list.version.clone());
         let next = Stored { value: list, owner, version: version.clone() };
-        let written = self.backend.store.write(&self.handle.quota, next).await?;
+        let written = self.backend.config_maps.write(&self.handle.quota, next).await?;
         let Some(written) = written else { return Ok(RoundInput::Conflict) };
         *base = base.with_member_list(written.clone());
         self.handle.keep_member_list(written, Some(&version));

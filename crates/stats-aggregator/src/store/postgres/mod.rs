@@ -14,12 +14,12 @@ use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 use purser_service::error_chain;
-use purser_stats_core::{NoteKey, Place, Row};
+use purser_stats_core::{KvKey, Place, Row};
 
 use self::session::Session;
 pub(super) use self::settings::Settings;
 use self::statements::{Columns, column};
-use super::database::{Access, Begun, Database, Deletion, FORMAT, Fault, Rows, Table, Visit};
+use super::database::{Access, Begun, Database, DbError, Deletion, FORMAT, Rows, Table, Visit};
 
 /// Calls that queued behind a failed attempt to connect do not each wait for another.
 const RECONNECT_AFTER: Duration = Duration::from_millis(250);
@@ -45,29 +45,29 @@ impl Postgres {
         Self { settings, session: None, away: None, seen: None, current: Head::default() }
     }
 
-    fn connect(&mut self) -> Result<(), Fault> {
+    fn connect(&mut self) -> Result<(), DbError> {
         if let Some((since, cause)) = &self.away
             && since.elapsed() < RECONNECT_AFTER
         {
-            return Err(Fault::Away(cause.clone()));
+            return Err(DbError::Away(cause.clone()));
         }
-        self.session = Some(Session::connect(&self.settings).map_err(|fault| {
-            let cause = error_chain(&fault);
+        self.session = Some(Session::connect(&self.settings).map_err(|error| {
+            let cause = error_chain(&error);
             self.away = Some((Instant::now(), cause.clone()));
-            if session::may_pass(&fault) { Fault::Away(cause) } else { fault }
+            if session::may_pass(&error) { DbError::Away(cause) } else { error }
         })?);
         Ok(())
     }
 
-    fn session(&mut self) -> Result<&mut Session, Fault> {
-        self.session.as_mut().ok_or_else(|| Fault::Away("no connection".into()))
+    fn session(&mut self) -> Result<&mut Session, DbError> {
+        self.session.as_mut().ok_or_else(|| DbError::Away("no connection".into()))
     }
 
-    fn begin_in_session(&mut self, access: Access) -> Result<Begun, Fault> {
+    fn begin_in_session(&mut self, access: Access) -> Result<Begun, DbError> {
         let head = self.session()?.begin(access)?;
         let format: i32 = head.try_get(0)?;
         if format as u32 != FORMAT {
-            return Err(Fault::Newer(format as u32));
+            return Err(DbError::Newer(format as u32));
         }
         self.current = Head { version: head.try_get(1)?, generation: head.try_get(2)? };
         let before_us = self.current.version - i64::from(access == Access::Write);
@@ -81,11 +81,11 @@ impl Postgres {
 }
 
 impl Database for Postgres {
-    fn begin(&mut self, access: Access) -> Result<Begun, Fault> {
+    fn begin(&mut self, access: Access) -> Result<Begun, DbError> {
         if self.session.is_some() {
             match self.begin_in_session(access) {
                 // The server may have restarted while we were idle.
-                Err(Fault::Postgres(_)) => self.abandon(),
+                Err(DbError::Postgres(_)) => self.abandon(),
                 outcome => return outcome,
             }
         }
@@ -93,7 +93,7 @@ impl Database for Postgres {
         self.begin_in_session(access)
     }
 
-    fn commit(&mut self) -> Result<(), Fault> {
+    fn commit(&mut self) -> Result<(), DbError> {
         self.session()?.execute(&[("COMMIT", &[])])?;
         self.seen = Some(self.current);
         Ok(())
@@ -104,7 +104,7 @@ impl Database for Postgres {
         (self.session, self.seen) = (None, None);
     }
 
-    fn scan(&mut self, table: Table, rows: Rows, visit: Visit<'_>) -> Result<(), Fault> {
+    fn scan(&mut self, table: Table, rows: Rows, visit: Visit<'_>) -> Result<(), DbError> {
         let above = self.seen.filter(|_| rows == Rows::New).map_or(-1, |seen| seen.version);
         let session = self.session()?;
         let mut found = pin!(session.stream(statements::scan(table), &[&above])?);
@@ -114,7 +114,7 @@ impl Database for Postgres {
         Ok(())
     }
 
-    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
         let positions = column(places, |place| i16::from(place.position));
         let policies = column(places, |place| i64::from(place.policy));
         let causes = column(places, |place| i16::from(place.cause));
@@ -122,21 +122,21 @@ impl Database for Postgres {
         self.session()?.values(statements::SLOTS, &[&positions, &policies, &causes, &starts])
     }
 
-    fn notes(&mut self, keys: &[NoteKey]) -> Result<Vec<Option<Vec<u8>>>, Fault> {
-        self.session()?.values(statements::NOTES, &[&column(keys, |key| key.as_slice())])
+    fn kv_entries(&mut self, keys: &[KvKey]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
+        self.session()?.values(statements::KV_ENTRIES, &[&column(keys, |key| key.as_slice())])
     }
 
-    fn count_notes(&mut self) -> Result<usize, Fault> {
+    fn count_kv_entries(&mut self) -> Result<usize, DbError> {
         let counts: Vec<i64> = self.session()?.values("SELECT count(*) FROM purser_notes", &[])?;
         Ok(counts.into_iter().sum::<i64>() as usize)
     }
 
-    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), Fault> {
+    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), DbError> {
         let version = self.current.version;
         Columns::of(rows).insert(self.session()?, version)
     }
 
-    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), Fault> {
+    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), DbError> {
         let session = self.session()?;
         let tell_replicas = ("UPDATE purser_head SET generation = generation + 1", &[][..]);
         match deletion {
@@ -145,7 +145,7 @@ impl Database for Postgres {
                 let sql = "DELETE FROM purser_senders WHERE sender = $1";
                 return session.execute(&[(sql, &[&name.as_bytes()])]);
             }
-            Deletion::NotesExpiredBy(time) => {
+            Deletion::KvEntriesExpiredBy(time) => {
                 let sql = "DELETE FROM purser_notes WHERE expires <= $1";
                 return session.execute(&[(sql, &[&time])]);
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use purser_stats_core::{Corrupt, Place, Policy, PolicyKey, Row};
 
 use super::session::{Session, Values};
-use crate::store::database::{Access, Fault, Table};
+use crate::store::database::{DbError, Table};
 
 pub(super) const SLOTS: &str = "
     SELECT (SELECT figures FROM purser_slots s
@@ -13,7 +13,7 @@ pub(super) const SLOTS: &str = "
     FROM unnest($1::int2[], $2::int8[], $3::int2[], $4::int8[])
         WITH ORDINALITY w (position, policy, cause, start, place)
     ORDER BY place";
-pub(super) const NOTES: &str = "
+pub(super) const KV_ENTRIES: &str = "
     SELECT (SELECT value FROM purser_notes n WHERE n.key = w.key)
     FROM unnest($1::bytea[]) WITH ORDINALITY w (key, place) ORDER BY place";
 
@@ -28,27 +28,11 @@ const PUT_SLOTS: &str = "
     INSERT INTO purser_slots
     SELECT * FROM unnest($1::int2[], $2::int8[], $3::int2[], $4::int8[], $5::bytea[])
     ON CONFLICT (policy, cause, position) DO UPDATE SET start = excluded.start, figures = excluded.figures";
-const PUT_NOTES: &str = "
+const PUT_KV_ENTRIES: &str = "
     INSERT INTO purser_notes SELECT * FROM unnest($1::bytea[], $2::int8[], $3::bytea[])
     ON CONFLICT (key) DO UPDATE SET expires = excluded.expires, value = excluded.value";
 const PUT_JOURNAL: &str = "
     INSERT INTO purser_journal (time, increases, stats, version) VALUES ($1, $2, $3, $4)";
-
-/// How a transaction starts, and how it then reads the format, version, generation and time.
-pub(super) fn begin(access: Access) -> (&'static str, &'static str) {
-    match access {
-        Access::Read => (
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-            "SELECT format, version, generation, (extract(epoch FROM clock_timestamp()) * 1000000)::int8
-             FROM purser_head",
-        ),
-        Access::Write => (
-            "BEGIN ISOLATION LEVEL READ COMMITTED",
-            "UPDATE purser_head SET version = version + 1
-             RETURNING format, version, generation, (extract(epoch FROM clock_timestamp()) * 1000000)::int8",
-        ),
-    }
-}
 
 /// The rows above a version. Slots and notes have none, and count as version 0.
 pub(super) fn scan(table: Table) -> &'static str {
@@ -56,14 +40,14 @@ pub(super) fn scan(table: Table) -> &'static str {
         Table::Policies => "SELECT * FROM purser_policies WHERE version > $1",
         Table::Senders => "SELECT * FROM purser_senders WHERE version > $1",
         Table::Slots => "SELECT * FROM purser_slots WHERE 0 > $1::int8",
-        Table::Notes => "SELECT * FROM purser_notes WHERE 0 > $1::int8",
+        Table::KvEntries => "SELECT * FROM purser_notes WHERE 0 > $1::int8",
         Table::Journal => "SELECT * FROM purser_journal WHERE version > $1 ORDER BY version, id",
     }
 }
 
-pub(super) fn read(table: Table, row: &tokio_postgres::Row) -> Result<Row<'_>, Fault> {
+pub(super) fn read(table: Table, row: &tokio_postgres::Row) -> Result<Row<'_>, DbError> {
     let bytes = |column: usize| row.try_get::<_, &[u8]>(column);
-    let text = |column| Ok::<_, Fault>(str::from_utf8(bytes(column)?).map_err(|_| Corrupt::Row)?);
+    let text = |column| Ok::<_, DbError>(str::from_utf8(bytes(column)?).map_err(|_| Corrupt::Row)?);
     let small = |column: usize| row.try_get::<_, i16>(column).map(|number| number as u8);
     let id = |column: usize| row.try_get::<_, i64>(column).map(|id| id as u32);
     Ok(match table {
@@ -80,9 +64,9 @@ pub(super) fn read(table: Table, row: &tokio_postgres::Row) -> Result<Row<'_>, F
             let place = Place { position, policy, cause, start: row.try_get(3)? };
             Row::Slot { place, figures: bytes(4)? }
         }
-        Table::Notes => {
+        Table::KvEntries => {
             let key = bytes(0)?.try_into().map_err(|_| Corrupt::Row)?;
-            Row::Note { key, expires: row.try_get(1)?, value: bytes(2)? }
+            Row::KvEntry { key, expires: row.try_get(1)?, value: bytes(2)? }
         }
         Table::Journal => {
             Row::Journal { time: row.try_get(2)?, increases: bytes(3)?, stats: bytes(4)? }
@@ -101,7 +85,7 @@ pub(super) struct Columns<'a> {
     policies: (Vec<i64>, Blobs<'a>, Blobs<'a>, Blobs<'a>, Vec<i64>, Vec<i64>),
     senders: (Blobs<'a>, Blobs<'a>),
     slots: (Vec<i16>, Vec<i64>, Vec<i16>, Vec<i64>, Blobs<'a>),
-    notes: (Blobs<'a>, Vec<i64>, Blobs<'a>),
+    kv_entries: (Blobs<'a>, Vec<i64>, Blobs<'a>),
     /// Row by row: they are few and large, and an array would copy them twice more.
     journal: Vec<(i64, &'a [u8], &'a [u8])>,
 }
@@ -131,8 +115,8 @@ impl<'a> Columns<'a> {
                     let (position, cause) = (i16::from(*position), i16::from(*cause));
                     columns.slots.extend([(position, i64::from(*policy), cause, *start, *figures)]);
                 }
-                Row::Note { key, expires, value } => {
-                    columns.notes.extend([(key.as_slice(), *expires, *value)]);
+                Row::KvEntry { key, expires, value } => {
+                    columns.kv_entries.extend([(key.as_slice(), *expires, *value)]);
                 }
                 Row::Journal { time, stats, increases } => {
                     columns.journal.push((*time, increases, stats));
@@ -142,13 +126,13 @@ impl<'a> Columns<'a> {
         columns
     }
 
-    pub(super) fn insert(&self, session: &mut Session, version: i64) -> Result<(), Fault> {
-        let Self { policies: p, senders: s, slots: l, notes: n, journal } = self;
+    pub(super) fn insert(&self, session: &mut Session, version: i64) -> Result<(), DbError> {
+        let Self { policies: p, senders: s, slots: l, kv_entries: n, journal } = self;
         let tables: [(usize, &str, Values<'_>); 4] = [
             (p.0.len(), PUT_POLICIES, &[&p.0, &p.1, &p.2, &p.3, &p.4, &p.5, &version]),
             (s.0.len(), PUT_SENDERS, &[&s.0, &s.1, &version]),
             (l.0.len(), PUT_SLOTS, &[&l.0, &l.1, &l.2, &l.3, &l.4]),
-            (n.0.len(), PUT_NOTES, &[&n.0, &n.1, &n.2]),
+            (n.0.len(), PUT_KV_ENTRIES, &[&n.0, &n.1, &n.2]),
         ];
         let journal: Vec<[_; 4]> = column(journal, |(time, increases, stats)| {
             [time as _, increases as _, stats as _, &version as _]

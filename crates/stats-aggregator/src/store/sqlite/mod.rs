@@ -8,11 +8,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use purser_stats_core::{Micros, NoteKey, Place, Policy, PolicyKey, Row, Window};
+use purser_stats_core::{KvKey, Micros, Place, Policy, PolicyKey, Row, Window};
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use super::OpenError;
-use super::database::{Access, Begun, Database, Deletion, Fault, Rows, Table, Visit};
+use super::database::{Access, Begun, Database, DbError, Deletion, Rows, Table, Visit};
 
 pub(super) struct Sqlite(Connection);
 
@@ -23,7 +23,7 @@ impl Sqlite {
         Ok(Self(db))
     }
 
-    fn execute(&self, sql: &str, params: impl Params) -> Result<(), Fault> {
+    fn execute(&self, sql: &str, params: impl Params) -> Result<(), DbError> {
         self.0.prepare_cached(sql)?.execute(params)?;
         Ok(())
     }
@@ -32,12 +32,12 @@ impl Sqlite {
         &self,
         sql: &str,
         keys: impl Iterator<Item = P>,
-    ) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+    ) -> Result<Vec<Option<Vec<u8>>>, DbError> {
         let mut select = self.0.prepare_cached(sql)?;
         keys.map(|key| Ok(select.query_row(key, |row| row.get(0)).optional()?)).collect()
     }
 
-    fn put_one(&self, row: &Row<'_>) -> Result<(), Fault> {
+    fn put_one(&self, row: &Row<'_>) -> Result<(), DbError> {
         match row {
             Row::Policy { id, policy: Policy { key, first_report, last_report } } => self.execute(
                 "REPLACE INTO policies VALUES (?, ?, ?, ?, ?, ?)",
@@ -50,7 +50,7 @@ impl Sqlite {
                 "INSERT INTO slots VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET start = ?4, figures = ?5",
                 params![place.position, place.policy, place.cause, place.start, figures],
             ),
-            Row::Note { key, expires, value } => {
+            Row::KvEntry { key, expires, value } => {
                 self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![key, expires, value])
             }
             Row::Journal { time, stats, increases } => self.execute(
@@ -62,13 +62,13 @@ impl Sqlite {
 }
 
 impl Database for Sqlite {
-    fn begin(&mut self, _: Access) -> Result<Begun, Fault> {
+    fn begin(&mut self, _: Access) -> Result<Begun, DbError> {
         self.execute("BEGIN", [])?;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Begun { now: now.as_micros() as Micros, changed: None })
     }
 
-    fn commit(&mut self) -> Result<(), Fault> {
+    fn commit(&mut self) -> Result<(), DbError> {
         self.execute("COMMIT", [])
     }
 
@@ -77,12 +77,12 @@ impl Database for Sqlite {
         let _ = self.execute("ROLLBACK", []);
     }
 
-    fn scan(&mut self, table: Table, _: Rows, visit: Visit<'_>) -> Result<(), Fault> {
+    fn scan(&mut self, table: Table, _: Rows, visit: Visit<'_>) -> Result<(), DbError> {
         let mut select = self.0.prepare(match table {
             Table::Policies => "SELECT * FROM policies ORDER BY id",
             Table::Senders => "SELECT * FROM senders",
             Table::Slots => "SELECT * FROM slots",
-            Table::Notes => "SELECT * FROM notes",
+            Table::KvEntries => "SELECT * FROM notes",
             Table::Journal => "SELECT * FROM journal ORDER BY id",
         })?;
         let mut rows = select.query([])?;
@@ -92,27 +92,27 @@ impl Database for Sqlite {
         Ok(())
     }
 
-    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
         self.blobs(
             "SELECT figures FROM slots WHERE position = ? AND policy = ? AND cause = ? AND start = ?",
             places.iter().map(|place| (place.position, place.policy, place.cause, place.start)),
         )
     }
 
-    fn notes(&mut self, keys: &[NoteKey]) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+    fn kv_entries(&mut self, keys: &[KvKey]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
         self.blobs("SELECT value FROM notes WHERE key = ?", keys.iter().map(|key| [key]))
     }
 
-    fn count_notes(&mut self) -> Result<usize, Fault> {
+    fn count_kv_entries(&mut self) -> Result<usize, DbError> {
         let count: u32 = self.0.query_row("SELECT count(*) FROM notes", [], |row| row.get(0))?;
         Ok(count as usize)
     }
 
-    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), Fault> {
+    fn put(&mut self, rows: &[Row<'_>]) -> Result<(), DbError> {
         rows.iter().try_for_each(|row| self.put_one(row))
     }
 
-    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), Fault> {
+    fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), DbError> {
         match deletion {
             Deletion::Sender(name) => self.execute("DELETE FROM senders WHERE sender = ?", [name]),
             Deletion::Policy(id) => {
@@ -123,7 +123,7 @@ impl Database for Sqlite {
                 self.execute("DELETE FROM policies WHERE id = ?", [id])
             }
             Deletion::Journal => self.execute("DELETE FROM journal", []),
-            Deletion::NotesExpiredBy(time) => {
+            Deletion::KvEntriesExpiredBy(time) => {
                 self.execute("DELETE FROM notes WHERE expires <= ?", [time])
             }
             Deletion::Everything => Ok(self.0.execute_batch(
@@ -134,8 +134,8 @@ impl Database for Sqlite {
     }
 }
 
-fn read<'a>(table: Table, row: &'a rusqlite::Row<'_>) -> Result<Row<'a>, Fault> {
-    let blob = |column| Ok::<_, Fault>(row.get_ref(column)?.as_blob()?);
+fn read<'a>(table: Table, row: &'a rusqlite::Row<'_>) -> Result<Row<'a>, DbError> {
+    let blob = |column| Ok::<_, DbError>(row.get_ref(column)?.as_blob()?);
     Ok(match table {
         Table::Policies => {
             let key = PolicyKey { name: row.get(1)?, engine: row.get(2)?, cluster: row.get(3)? };
@@ -149,7 +149,9 @@ fn read<'a>(table: Table, row: &'a rusqlite::Row<'_>) -> Result<Row<'a>, Fault> 
             let place = Place { position, policy, cause: row.get(2)?, start: row.get(3)? };
             Row::Slot { place, figures: blob(4)? }
         }
-        Table::Notes => Row::Note { key: row.get(0)?, expires: row.get(1)?, value: blob(2)? },
+        Table::KvEntries => {
+            Row::KvEntry { key: row.get(0)?, expires: row.get(1)?, value: blob(2)? }
+        }
         Table::Journal => Row::Journal { time: row.get(1)?, increases: blob(2)?, stats: blob(3)? },
     })
 }

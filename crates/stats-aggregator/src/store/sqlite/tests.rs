@@ -1,13 +1,13 @@
 use std::fs;
 use std::path::PathBuf;
 
-use purser_stats_core::Admission;
+use purser_stats_core::Receipt;
 use tempfile::TempDir;
 
 use super::*;
 use crate::store::Store;
-use crate::store::ledger::Ledger;
-use crate::store::tests::{NOON, Replica, batch, meters};
+use crate::store::state::StoreState;
+use crate::store::tests::{NOON, Replica, batch, metrics};
 use crate::store::writer::{Command, Writer};
 
 fn open(folder: &TempDir) -> Result<Sqlite, OpenError> {
@@ -20,13 +20,14 @@ fn a_batch_that_met_a_full_disk_counts_when_it_is_resent() {
     let db = open(&folder).unwrap();
     let pages: u32 = db.0.pragma_query_value(None, "page_count", |row| row.get(0)).unwrap();
     db.0.pragma_update(None, "max_page_count", pages).unwrap();
-    let mut replica = Replica(Writer::new(Ledger::new(Box::new(db), 100, meters()), meters()));
+    let mut replica =
+        Replica(Writer::new(StoreState::new(Box::new(db), 100, metrics()), metrics()));
 
     let failure = replica.report(&batch("p", 1, 10_000), NOON).unwrap_err();
     assert!(failure.to_string().contains("disk is full"), "{failure}");
     assert_eq!(replica.policies(), []);
 
-    assert_eq!(replica.report(&batch("p", 1, 10), NOON), Ok(Admission::New));
+    assert_eq!(replica.report(&batch("p", 1, 10), NOON), Ok(Receipt::New));
     assert_eq!(replica.evaluations("p", NOON)[0], 10);
 }
 
@@ -77,7 +78,7 @@ fn a_newer_format_is_refused_untouched_even_if_its_writer_crashed() {
 async fn a_heartbeat_passes_only_while_the_writer_turns() {
     let folder = TempDir::new().unwrap();
     let url = format!("sqlite://{}/stats.db", folder.path().display());
-    let store = Store::open(&url, 100, meters()).await.unwrap();
+    let store = Store::open(&url, 100, metrics()).await.unwrap();
     let (release, released) = std::sync::mpsc::channel::<()>();
     store.commands.send(Command::Job(Box::new(move |_| _ = released.recv()))).unwrap();
     let mut heartbeat = std::pin::pin!(store.heartbeat());

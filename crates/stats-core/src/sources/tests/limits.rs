@@ -4,7 +4,7 @@ use super::*;
 
 /// How many points are accepted and rejected, of one for each policy's name.
 fn collect(metric: &str, policies: impl Iterator<Item = usize>) -> (u64, u64) {
-    let settings = KyvernoPolicies::default();
+    let settings = KnownPolicies::default();
     let mut collector = Collector::new(Source::KyvernoPush, "", Duration::ZERO, &settings);
     let mut labels: [Label<'_>; 3] = [
         ("policy_name", ""),
@@ -17,8 +17,8 @@ fn collect(metric: &str, policies: impl Iterator<Item = usize>) -> (u64, u64) {
         let (period, value) = (Period::Since(STARTED), Value::Number(1.0));
         collector.add(&Point { metric, labels: &labels, period, value });
     }
-    let (reading, rejections) = collector.finish();
-    (reading.points(), rejections.points)
+    let (samples, rejections) = collector.finish();
+    (samples.points(), rejections.points)
 }
 
 #[test]
@@ -60,17 +60,17 @@ fn a_clusters_name_has_at_most_256_bytes_also_for_an_overflow() {
 
 #[test]
 fn a_baseline_has_at_most_two_million_series() {
-    let settings = KyvernoPolicies::default();
+    let settings = KnownPolicies::default();
     let mut collector = Collector::new(Source::ApiServer, "", Duration::ZERO, &settings);
     collector.add_api_server(API_SERVER, None).unwrap();
-    let (reading, _) = collector.finish();
-    let read = reading.streams.values().next().unwrap().series.len();
+    let (samples, _) = collector.finish();
+    let read = samples.streams.values().next().unwrap().series.len();
     let is_too_large = [2_000_000, 2_000_001].map(|total: usize| {
         // A baseline as it is stored: no times, series with the id 0, no values and none missed.
         let mut stored = Vec::new();
         crate::encoding::append(&(0u8, 0u8, total - read), &mut stored);
         stored.extend_from_slice(&vec![0; 9 * (total - read) + 2]);
-        reading.account(vec![Some(stored)], NOW).unwrap().too_large
+        samples.deltas(vec![Some(stored)], NOW).unwrap().too_large
     });
     assert_eq!(is_too_large, [false, true]);
 }

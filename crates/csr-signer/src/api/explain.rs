@@ -1,0 +1,79 @@
+//! One request's plan, rule by rule.
+
+use purser_certs_core::{Check, Checks, quote};
+use purser_proto::certs::v1::{self as proto, RequestState};
+use purser_service::error_chain;
+use tonic::Status;
+
+use super::list::describe;
+use crate::context::Context;
+use crate::controllers::permission_held;
+use crate::csr::Csr;
+use crate::plan::{Plan, Step};
+
+pub(super) async fn request(
+    context: &Context,
+    name: &str,
+) -> Result<proto::ExplainRequestResponse, Status> {
+    if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
+        return Err(Status::invalid_argument(format!(
+            "{} is not the name of a request",
+            quote(name)
+        )));
+    }
+    // Read afresh, since the cache drops a request's contents once it is settled.
+    let object = context.explaining.get(name).await.map_err(api_error)?;
+    let (spec, csr) = (object.spec.clone(), Csr::from(object));
+    let mut plan = Plan::new(context, &spec, csr.state != RequestState::Pending);
+    if let Step::Authorize(sufficient) = plan.step {
+        let held =
+            permission_held(&context.explaining, &spec, sufficient).await.map_err(api_error)?;
+        plan.authorized(&spec, sufficient, held);
+    }
+    plan.verify();
+    if let Some(cached) = context.request(name).filter(|cached| **cached == csr) {
+        plan.checks.append(cached.last_stall());
+    }
+    let request = plan.request.as_ref();
+    Ok(proto::ExplainRequestResponse {
+        request: Some(describe(context, &csr, csr.open.as_ref().map(|_| &plan))),
+        subject: request.map(|request| request.subject.to_string()).unwrap_or_default(),
+        names: request.iter().flat_map(|request| request.names.labelled()).collect(),
+        key_type: request
+            .map(|request| request.public_key.key_type().to_string())
+            .unwrap_or_default(),
+        usages: spec.usages,
+        checks: explained(&csr, &plan.checks),
+    })
+}
+
+fn explained(csr: &Csr, checks: &Checks) -> Vec<proto::Check> {
+    let settled = match csr.state {
+        RequestState::Denied => Some("denied"),
+        RequestState::Failed => Some("marked Failed"),
+        _ => None,
+    };
+    let settled = settled.map(|how| {
+        Check::fail(
+            "state",
+            format!("it was {how}: {}", csr.verdict),
+            "that is final, so make a new request",
+        )
+    });
+    let convert = |check: &Check| proto::Check {
+        rule: check.rule.to_owned(),
+        passed: check.passed(),
+        detail: check.detail.clone(),
+        remedy: check.remedy.clone().unwrap_or_default(),
+    };
+    // Today's CA has no bearing on a request that is settled.
+    let applies = |check: &&Check| csr.open.is_some() || check.rule != "ca";
+    checks.iter().filter(applies).chain(&settled).map(convert).collect()
+}
+
+fn api_error(error: kube::Error) -> Status {
+    match &error {
+        kube::Error::Api(status) if status.code == 404 => Status::not_found(error_chain(&error)),
+        _ => Status::unavailable(error_chain(&error)),
+    }
+}

@@ -1,0 +1,97 @@
+//! The leader's work, in queues that do not wait for each other.
+//!
+//! Every new request is first judged in `requests`. One that is refused moves to `refused`, which
+//! has fewer workers and a retry budget of its own, so a flood of them holds up nothing else.
+
+mod authorize;
+mod cleaner;
+mod informers;
+mod requests;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use prometheus::IntGaugeVec;
+use purser_controller::{Controller, Failure, Queue};
+use purser_service::Shutdown;
+use purser_service::metrics::Metrics;
+use tokio::sync::{Notify, watch};
+
+use self::authorize::Refusals;
+pub(crate) use self::authorize::permission_held;
+use self::requests::Lane;
+use crate::context::Context;
+
+pub(crate) struct Controllers<'a> {
+    context: &'a Context,
+    controller: &'a Controller,
+    leading: watch::Receiver<bool>,
+    requests: Queue<String>,
+    refused: Queue<String>,
+    cleaning: Queue<String>,
+    statuses: Queue<String>,
+    refusals: Refusals,
+    /// The node and the name of each pending kubelet serving request.
+    serving_requests: Mutex<BTreeSet<(String, String)>>,
+    recheck_all_serving: AtomicBool,
+    signers_changed: Notify,
+    ca_expiry: IntGaugeVec,
+    ca_ready: IntGaugeVec,
+}
+
+impl<'a> Controllers<'a> {
+    pub(crate) fn new(
+        context: &'a Context,
+        controller: &'a Controller,
+        metrics: &Metrics,
+    ) -> prometheus::Result<Self> {
+        Ok(Self {
+            context,
+            controller,
+            leading: controller.elector.subscribe(),
+            requests: controller.queue("requests")?,
+            refused: controller.queue("refused")?,
+            cleaning: controller.queue("cleaning")?,
+            statuses: controller.queue("signers")?,
+            refusals: Refusals::default(),
+            serving_requests: Mutex::default(),
+            recheck_all_serving: AtomicBool::new(false),
+            signers_changed: Notify::new(),
+            ca_expiry: metrics.gauges(
+                "purser_csr_replica_ca_expiration_timestamp_seconds",
+                "When the CA that this replica holds for a signer expires.",
+                &["signer"],
+            )?,
+            ca_ready: metrics.gauges(
+                "purser_csr_replica_ca_ready",
+                "Whether this replica could sign for a signer now.",
+                &["signer"],
+            )?,
+        })
+    }
+
+    /// One term as the leader.
+    pub(crate) async fn lead(&self, shutdown: &Shutdown) {
+        // A standby queues nothing, since nothing would empty its queues. So catch up first.
+        self.context.requests.read(|all| all.range(..).for_each(|(_, csr)| self.enqueue(csr)));
+        self.context.signers().wanted.keys().for_each(|name| self.statuses.add(name.clone()));
+
+        let synced = || self.context.requests.synced();
+        let (all, few) = (self.controller.workers, self.controller.workers.div_ceil(4));
+        tokio::join!(
+            self.requests.run(all, synced(), shutdown, |name| self.decide(name, Lane::First)),
+            self.refused.run(few, synced(), shutdown, |name| self.decide(name, Lane::Refused)),
+            self.cleaning.run(few, synced(), shutdown, |name| self.clean(name)),
+            self.statuses.run(1, async {}, shutdown, |name| self.write_status(name)),
+        );
+    }
+
+    async fn write_status(&self, name: String) -> Result<(), Failure> {
+        let signers = self.context.signers();
+        if let (Some(custom), Some(wanted)) = (&self.context.custom, signers.wanted.get(&name)) {
+            custom.write_status(&name, wanted, &self.controller.events).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,244 @@
+//! Every quota, the counts that it needs, and what to do about the difference.
+
+mod drift;
+pub(crate) mod object;
+pub(crate) mod pending_charges;
+mod plan;
+mod report;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+mod tracked;
+pub(crate) mod wire;
+mod writes;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use drift::Drift;
+pub use object::ResourceQuota;
+pub use plan::{Plan, Stall, Write};
+pub use report::{Consumer, QuotaReport, ResourceReport};
+pub(crate) use tracked::TrackedQuota;
+
+use crate::usage_cache::UsageCache;
+use crate::usage_index::UsageChange;
+use crate::{Kind, KindState, Now, Object, ObjectKey, Subscription, Update};
+
+/// How the book behaves.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Keep charges in flight through deletes and restarts.
+    pub strict: bool,
+    /// How long recorded and counted usage must differ to be called drift.
+    pub drift_after: Duration,
+    /// The field managers under which quota admission writes.
+    pub admission_managers: Vec<String>,
+}
+
+/// Orders a read or write of a quota against the objects counted before and after it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SyncToken(u64);
+
+impl SyncToken {
+    /// Returns this ticket, and leaves the next in its place.
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self(self.0 + 1))
+    }
+}
+
+/// What the caller must act on after changing the book.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Quotas to [`QuotaTracker::plan`] for.
+    pub dirty: Vec<ObjectKey>,
+    /// All the watches that are now needed, if that changed.
+    pub subscriptions: Option<Vec<Subscription>>,
+}
+
+/// The state of quota accounting in one cluster.
+#[derive(Debug)]
+pub struct QuotaTracker {
+    settings: Settings,
+    pub(crate) cache: UsageCache,
+    quotas: BTreeMap<Arc<str>, BTreeMap<Arc<str>, TrackedQuota>>,
+    quotas_state: KindState,
+    /// A list of quotas is under way, so versions may have been skipped.
+    listing: bool,
+    writing: bool,
+    dirty: Vec<ObjectKey>,
+    /// Quotas that may have begun or ceased to drift.
+    drift_unchecked: HashSet<ObjectKey>,
+    announced_serial: u64,
+}
+
+impl QuotaTracker {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            cache: UsageCache::default(),
+            quotas: BTreeMap::new(),
+            quotas_state: KindState::Loading,
+            listing: false,
+            writing: false,
+            dirty: Vec::new(),
+            drift_unchecked: HashSet::new(),
+            announced_serial: 0,
+        }
+    }
+
+    /// Starts or stops planning writes. Either way, charges from before are no longer known.
+    pub fn set_writing(&mut self, writing: bool) {
+        self.writing = writing;
+        if writing {
+            // A standby's watch may lag, and would free again what the last leader has freed.
+            self.cache.resubscribe();
+        }
+        for entry in self.quotas.values_mut().flat_map(BTreeMap::values_mut) {
+            entry.forget_pending_charges();
+            self.dirty.push(entry.quota.key.clone());
+        }
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.writing
+    }
+
+    /// Whether the quotas themselves are known.
+    pub fn quotas_state(&self) -> &KindState {
+        &self.quotas_state
+    }
+
+    pub fn update_quotas(&mut self, update: Update<ResourceQuota>, now: Now) {
+        match update {
+            Update::Applied(quota) => self.apply_quota(quota, now),
+            Update::Deleted(key) => self.remove_quota(&key),
+            Update::ListBegan => {
+                self.listing = true;
+                let entries = self.quotas.values_mut().flat_map(BTreeMap::values_mut);
+                entries.for_each(|entry| entry.listed = false);
+            }
+            Update::ListEnded => {
+                let gone = self.entries().filter(|entry| !entry.listed);
+                let gone: Vec<_> = gone.map(|entry| entry.quota.key.clone()).collect();
+                gone.iter().for_each(|key| self.remove_quota(key));
+                (self.listing, self.quotas_state) = (false, KindState::Synced);
+            }
+            Update::Watching => self.quotas_state = KindState::Synced,
+            Update::Failed(fault) => self.quotas_state = KindState::Stalled(fault),
+            Update::NotServed => self.quotas_state = KindState::NotServed,
+        }
+    }
+
+    /// Returns the state of the kind if it changed.
+    pub fn update_objects(
+        &mut self,
+        from: &Subscription,
+        update: Update<Object>,
+        now: Now,
+    ) -> Option<KindState> {
+        let mut changes = Vec::new();
+        let new_state = self.cache.update(from, update, now.unix_seconds, &mut changes);
+        changes.iter().for_each(|it| self.count(&from.kind, it));
+        if new_state.is_some() {
+            let naming = self.entries().filter(|entry| entry.names(&from.kind));
+            let naming: Vec<_> = naming.map(|entry| entry.quota.key.clone()).collect();
+            self.dirty.extend(naming);
+        }
+        new_state
+    }
+
+    /// Call once a second: no event marks the end of a deleted pod's grace period. Returns the
+    /// differences that have just lasted long enough to report.
+    pub fn tick(&mut self, now: Now) -> Vec<Drift> {
+        for (kind, change) in self.cache.lapse(now.unix_seconds) {
+            self.count(&kind, &change);
+        }
+        let mut drifted = Vec::new();
+        self.drift_unchecked.retain(|key| {
+            entry_mut(&mut self.quotas, key).is_some_and(|entry| {
+                entry.check_drift(&self.cache, self.settings.drift_after, now, &mut drifted)
+            })
+        });
+        drifted
+    }
+
+    pub fn take_effects(&mut self) -> Effects {
+        // A list may name a kind for its metadata first and for more later, so wait for its end.
+        let serial = self.cache.serial();
+        let announce =
+            !self.listing && std::mem::replace(&mut self.announced_serial, serial) != serial;
+        let dirty = std::mem::take(&mut self.dirty);
+        self.drift_unchecked.extend(dirty.iter().cloned());
+        Effects {
+            dirty: if self.writing { dirty } else { Vec::new() },
+            subscriptions: announce.then(|| self.cache.subscriptions().cloned().collect()),
+        }
+    }
+
+    pub(crate) fn entries_in(&self, namespace: &str) -> impl Iterator<Item = &TrackedQuota> {
+        self.quotas.get(namespace).into_iter().flat_map(BTreeMap::values)
+    }
+
+    fn entry(&self, key: &ObjectKey) -> Option<&TrackedQuota> {
+        self.quotas.get(&key.namespace)?.get(&key.name)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &TrackedQuota> {
+        self.quotas.values().flat_map(BTreeMap::values)
+    }
+
+    fn apply_quota(&mut self, quota: ResourceQuota, now: Now) {
+        let key = quota.key.clone();
+        match entry_mut(&mut self.quotas, &key) {
+            Some(entry) if entry.quota.uid == quota.uid => {
+                entry.listed = true;
+                if self.listing {
+                    entry.skip_to(quota, &mut self.cache);
+                } else {
+                    entry.advance(quota, &self.settings, &mut self.cache, now);
+                }
+            }
+            _ => {
+                let entry = TrackedQuota::new(quota, &mut self.cache);
+                let namespace = self.quotas.entry(key.namespace.clone()).or_default();
+                if let Some(namesake) = namespace.insert(key.name.clone(), entry) {
+                    namesake.close(&mut self.cache);
+                }
+            }
+        }
+        self.dirty.push(key);
+    }
+
+    fn remove_quota(&mut self, key: &ObjectKey) {
+        let Some(namespace) = self.quotas.get_mut(&key.namespace) else {
+            return;
+        };
+        if let Some(entry) = namespace.remove(&key.name) {
+            entry.close(&mut self.cache);
+        }
+        if namespace.is_empty() {
+            self.quotas.remove(&key.namespace);
+        }
+    }
+
+    fn count(&mut self, kind: &Kind, change: &UsageChange) {
+        // While a kind is being listed nothing can be planned; the end of the list wakes all.
+        let synced = self.cache.index(kind).is_some();
+        let namespace = self.quotas.get_mut(&change.namespace);
+        for entry in namespace.into_iter().flat_map(BTreeMap::values_mut) {
+            if entry.count(kind, change) && synced {
+                self.dirty.push(entry.quota.key.clone());
+            }
+        }
+    }
+}
+
+fn entry_mut<'a>(
+    quotas: &'a mut BTreeMap<Arc<str>, BTreeMap<Arc<str>, TrackedQuota>>,
+    key: &ObjectKey,
+) -> Option<&'a mut TrackedQuota> {
+    quotas.get_mut(&key.namespace)?.get_mut(&key.name)
+}

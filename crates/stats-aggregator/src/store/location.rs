@@ -1,0 +1,50 @@
+//! Which database `--store` names, and opening it.
+
+use std::path::PathBuf;
+
+use super::database::{Access, Database, DbError};
+use super::error::OpenError;
+use super::state::StoreState;
+use super::{StoreMetrics, postgres, sqlite};
+
+pub(super) enum Location {
+    Sqlite(PathBuf),
+    Postgres(Box<postgres::Settings>),
+}
+
+impl Location {
+    pub(super) fn parse(url: &str) -> Result<Self, OpenError> {
+        // A URL that comes from a Secret keeps the line end and the mark of its file.
+        let url = purser_text_core::decode(url.as_bytes());
+        let url = url.trim();
+        match url.split_once("://") {
+            Some(("sqlite", path)) if !path.is_empty() => Ok(Self::Sqlite(path.into())),
+            Some(("postgres" | "postgresql", _)) => {
+                let settings = postgres::Settings::parse(url, std::env::var("PGPASSWORD").ok());
+                Ok(Self::Postgres(settings.map_err(OpenError::PostgresUrl)?.into()))
+            }
+            _ => Err(OpenError::Url),
+        }
+    }
+
+    /// A server that is away is no error, since replicas must outlast that at any other time too.
+    pub(super) fn open(
+        self,
+        max_policies: usize,
+        metrics: StoreMetrics,
+    ) -> Result<StoreState, OpenError> {
+        let (place, db): (_, Box<dyn Database>) = match self {
+            Self::Sqlite(path) => {
+                (path.display().to_string(), Box::new(sqlite::Sqlite::open(&path)?))
+            }
+            Self::Postgres(settings) => {
+                (settings.describe(), Box::new(postgres::Postgres::new(*settings)))
+            }
+        };
+        let mut state = StoreState::new(db, max_policies, metrics);
+        match state.transact(Access::Read, |_, _| Ok(())) {
+            Ok(()) | Err(DbError::Away(_) | DbError::Timeout) => Ok(state),
+            Err(error) => Err(OpenError::Other { place, source: error.into() }),
+        }
+    }
+}

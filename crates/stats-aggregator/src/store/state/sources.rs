@@ -1,0 +1,82 @@
+//! Commits what sources read, together with their baselines.
+
+use purser_stats_core::{KvEntry, Micros, Row, Samples, SourceLease, Statuses, Stored};
+
+use super::StoreState;
+use crate::store::StoreError;
+use crate::store::database::{DbError, Deletion};
+
+const MAX_KV_ENTRIES: usize = 200_000;
+
+impl StoreState {
+    /// Returns how many rises were left out because another source speaks for their policy.
+    pub(in crate::store) fn observe(
+        &mut self,
+        samples: &Samples,
+        lease: Option<SourceLease>,
+        now: Micros,
+    ) -> Result<Result<u64, StoreError>, DbError> {
+        if let Some(lease) = lease
+            && !lease.is_ours(self.holder_of(lease)?.as_deref())?
+        {
+            return Ok(Err(StoreError::LeaseLost));
+        }
+        let mut deltas = samples.deltas(self.db.kv_entries(&samples.kv_keys())?, now)?;
+        if deltas.too_large
+            || deltas.new_kv_entries > 0
+                && self.db.count_kv_entries()? + deltas.new_kv_entries > MAX_KV_ENTRIES
+        {
+            return Ok(Err(StoreError::TooManyBaselines));
+        }
+        // A long round of scrapes keeps its lease for as long as it makes progress.
+        lease.map(|lease| self.take_lease(lease, now)).transpose()?;
+        self.fold_if_due(now)?;
+        let (kv_entries, shadowed) = (std::mem::take(&mut deltas.kv_entries), deltas.shadowed);
+        self.increases = samples.journal(deltas, &mut self.registry, now);
+        self.write_journal(kv_entries.iter().map(row), now)?;
+        Ok(Ok(shadowed))
+    }
+
+    /// False while another replica holds it.
+    pub(in crate::store) fn take_lease(
+        &mut self,
+        lease: SourceLease,
+        now: Micros,
+    ) -> Result<bool, DbError> {
+        let Some(kv_entry) = lease.take(self.holder_of(lease)?.as_deref(), now)? else {
+            return Ok(false);
+        };
+        self.db.put(&[row(&kv_entry)])?;
+        Ok(true)
+    }
+
+    pub(in crate::store) fn forget_expired(&mut self, now: Micros) -> Result<(), DbError> {
+        self.db.delete(Deletion::KvEntriesExpiredBy(now))
+    }
+
+    pub(in crate::store) fn statuses(&mut self) -> Result<Statuses, DbError> {
+        let stored = self.db.kv_entries(&[Statuses::key()])?.pop().flatten();
+        Ok(stored.as_deref().map(Statuses::from_bytes).transpose()?.unwrap_or_default())
+    }
+
+    pub(in crate::store) fn change_statuses<T>(
+        &mut self,
+        change: impl FnOnce(&mut Statuses) -> T,
+    ) -> Result<T, DbError> {
+        let before = self.statuses()?;
+        let mut after = before.clone();
+        let value = change(&mut after);
+        if after != before {
+            self.db.put(&[row(&after.to_kv_entry())])?;
+        }
+        Ok(value)
+    }
+
+    fn holder_of(&mut self, lease: SourceLease) -> Result<Option<Vec<u8>>, DbError> {
+        Ok(self.db.kv_entries(&[lease.key()])?.pop().flatten())
+    }
+}
+
+fn row(kv_entry: &KvEntry) -> Row<'_> {
+    Row::KvEntry { key: kv_entry.key, expires: kv_entry.expires, value: &kv_entry.value }
+}
