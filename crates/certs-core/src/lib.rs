@@ -1,7 +1,9 @@
 //! The rules of approving, signing and cleaning certificate requests, free of I/O.
 //!
 //! ```text
-//! PEM ─► Request ─► rules (builtin, serving, custom) ─► Checks ─► Authority::issue ─► PEM
+//! RequestSpec, SignerConfig ─► Plan ─► CertificateTemplate ─► TbsCertificate ─► Issued
+//!                               ▲
+//!               rules (builtin, serving, custom)
 //! ```
 //!
 //! One parser serves approving and signing, so what was judged is what is issued. The clock and
@@ -9,15 +11,18 @@
 
 mod ca;
 mod encoding;
+mod plan;
 mod request;
 mod rules;
+mod signer;
 #[cfg(test)]
 mod testing;
 
 pub use ca::authority::{Authority, AuthorityError, Unusable};
 pub use ca::certificate::{Certificate, CertificateError};
-pub use ca::issue::{IssueError, Issued, Order};
+pub use ca::issue::{CertificateTemplate, Issued, TbsCertificate};
 pub use ca::key::{KeyError, SignError, SigningKey};
+pub use plan::{Approvers, Plan, RequestSpec, Step, signer_check};
 pub use request::names::AltNames;
 pub use request::public_key::{KeyType, PublicKey};
 pub use request::subject::Subject;
@@ -27,3 +32,4 @@ pub use rules::builtin::BuiltinSigner;
 pub use rules::check::{Check, Checks, quote};
 pub use rules::requester::Requester;
 pub use rules::{clean, custom, node_client, serving};
+pub use signer::{Ca, Problem, Rules, SignerConfig, Signing};

@@ -10,7 +10,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, KeyPair, SanType,
 };
 
-use crate::{Authority, Certificate, Checks, Order, Request, Usage};
+use crate::{Authority, Certificate, CertificateTemplate, Checks, Issued, Request, Usage};
 
 pub(crate) fn seeded<S: Strategy>(cases: u32, input: S, test: impl Fn(S::Value) -> TestCaseResult) {
     let config = Config {
@@ -84,15 +84,13 @@ pub(crate) fn request(common_name: &str, organizations: &[&str], names: &[&str])
     request
 }
 
-pub(crate) fn order(request: &Request) -> Order<'_> {
-    Order {
-        request,
-        usages: &[Usage::CLIENT_AUTH],
-        requested_lifetime: None,
-        longest_lifetime: Duration::from_hours(24),
-        now: at(2030),
-        serial: 1,
-    }
+/// Builds, signs and assembles a client certificate in 2030, unless the CA cannot.
+pub(crate) fn issue(ca: &Authority, request: &Request, serial: u128) -> Option<Issued> {
+    let template =
+        CertificateTemplate::of(request, &[Usage::CLIENT_AUTH], Duration::from_hours(24));
+    let unsigned = ca.build(&template, at(2030), serial).ok()?;
+    let signature = ca.key().sign(unsigned.der()).ok()?;
+    Some(unsigned.assemble(&signature))
 }
 
 pub(crate) struct Ca {

@@ -12,12 +12,8 @@ use purser_controller::{Controller, EventKind};
 use purser_proto::certs::v1::{Outcome, RequestState};
 use purser_stats_client::{Outcome as StatOutcome, Stat};
 
-use crate::context::Context;
 use crate::csr::Csr;
 use crate::signers::SignerRegistry;
-
-/// Stands for every signer name that we do not serve, since anyone can make up more.
-pub(crate) const OTHER_SIGNERS: &str = "other";
 
 /// What this process has decided, by signer.
 #[derive(Default)]
@@ -64,13 +60,18 @@ impl<'a> Decision<'a> {
     }
 
     /// A refusal or a stall is reported once, however often it is tried again.
-    pub(crate) fn record(&self, context: &Context, controller: &Controller) {
+    pub(crate) fn record(
+        &self,
+        signers: &SignerRegistry,
+        totals: &Totals,
+        controller: &Controller,
+    ) {
         if matches!(self.outcome, Outcome::Refused | Outcome::Stalled) && self.is_repeat() {
             return;
         }
-        let signers = context.signers();
+
         let signer = signers.label(&self.csr.signer_name);
-        *context.totals.0.lock().entry((signer.to_owned(), self.outcome)).or_default() += 1;
+        *totals.0.lock().entry((signer.to_owned(), self.outcome)).or_default() += 1;
         self.audit();
         controller.record(self.stat(signer));
         if let Some(Check { detail, remedy: Some(remedy), .. }) = self.failed {

@@ -1,20 +1,21 @@
 //! The calls that concern single requests: bounded in number, and patient on a 429.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, Method, StatusCode};
 use kube::Client;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use prometheus::IntCounter;
 use purser_certs_core::node_client::Permission;
+use purser_controller::decode_object;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use crate::csr::{Csr, Object, Open, Spec, Status};
+use crate::csr::{Contents, Csr, Object, Spec, Status};
 
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
@@ -56,22 +57,22 @@ impl CsrClient {
 
     pub(crate) async fn get(&self, name: &str) -> kube::Result<Object> {
         let body = self.call(Method::GET, &path(name, ""), Vec::new()).await?;
-        serde_json::from_slice(&body).map_err(kube::Error::SerdeError)
+        decode_object(&body)
     }
 
     /// An update, not a patch: it costs the API server less, and the stock role allows it.
     pub(crate) async fn update(
         &self,
         name: &str,
-        open: &Open,
+        contents: &Contents,
         subresource: &str,
         status: &Status,
     ) -> kube::Result<Written> {
         let update = Update {
             api_version: "certificates.k8s.io/v1",
             kind: "CertificateSigningRequest",
-            metadata: &open.metadata,
-            spec: &open.spec,
+            metadata: &contents.metadata,
+            spec: &contents.spec,
             status,
         };
         let path = path(name, subresource) + "?fieldManager=csr-signer";
@@ -156,16 +157,8 @@ fn retry_after(headers: &HeaderMap) -> Duration {
 
 /// A request's name may hold nearly anything, such as a space or a question mark.
 fn path(name: &str, subresource: &str) -> String {
-    let mut path = format!("{REQUESTS}/");
-    for byte in name.bytes() {
-        if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-            path.push(byte.into());
-        } else {
-            // Writing to a string cannot fail.
-            let _ = write!(path, "%{byte:02X}");
-        }
-    }
-    path + subresource
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    format!("{REQUESTS}/{}{subresource}", utf8_percent_encode(name, ESCAPED))
 }
 
 fn encode(body: &impl Serialize) -> kube::Result<Vec<u8>> {

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use purser_certs_core::BuiltinSigner;
-use purser_controller::{Cache, Controller, ObjectKey};
+use purser_certs_core::{Approvers, Plan};
+use purser_controller::{Controller, Informer, ObjectKey};
+use purser_proto::certs::v1::RequestState;
 use purser_service::metrics::Metrics;
 
 use crate::Flags;
 use crate::audit::Totals;
 use crate::client::CsrClient;
-use crate::csr::Csr;
+use crate::csr::{Csr, Spec};
 use crate::kubelet_serving::ServingApprover;
-use crate::signers::{CustomSigners, Rules, SignerConfig, SignerRegistry};
+use crate::signers::{CustomSigners, SignerRegistry};
 
 const EXPLAINED_AT_ONCE: usize = 2;
 
@@ -20,12 +21,12 @@ pub(crate) struct Context {
     pub(crate) client: CsrClient,
     /// With slots of its own, so that people who ask cannot hold up signing.
     pub(crate) explaining: CsrClient,
-    pub(crate) requests: Cache<Csr>,
+    pub(crate) requests: Informer<Csr>,
     /// Replaced whole, so that a decision never sees half a change.
     pub(crate) signers: RwLock<Arc<SignerRegistry>>,
     pub(crate) custom: Option<CustomSigners>,
     pub(crate) serving: Option<ServingApprover>,
-    pub(crate) approve_node_clients: bool,
+    approve_node_clients: bool,
     pub(crate) clean_requests: bool,
     pub(crate) totals: Totals,
 }
@@ -44,7 +45,7 @@ impl Context {
         Ok(Self {
             client: CsrClient::new(cluster.client.clone(), controller.workers, throttled.clone()),
             explaining: CsrClient::new(cluster.client.clone(), EXPLAINED_AT_ONCE, throttled),
-            requests: Cache::default(),
+            requests: Informer::default(),
             signers: RwLock::default(),
             custom: (!flags.signer_domains.is_empty())
                 .then(|| CustomSigners::new(cluster, &flags.signer_domains)),
@@ -65,13 +66,16 @@ impl Context {
         self.signers.read().clone()
     }
 
-    /// Whether any request for this signer is approved without a person.
-    pub(crate) fn approves(&self, config: &SignerConfig) -> bool {
-        match &config.rules {
-            Rules::Builtin(BuiltinSigner::KubeletClient) => self.approve_node_clients,
-            Rules::Builtin(BuiltinSigner::KubeletServing) => self.serving.is_some(),
-            Rules::Custom(policy) => policy.approves_anyone(),
-            Rules::Builtin(_) | Rules::Invalid => false,
-        }
+    pub(crate) fn approvers(&self) -> Approvers<'_> {
+        let serving = self.serving.as_ref().map(|it| (&it.policy, it as _, it.sync_state()));
+        Approvers { node_clients: self.approve_node_clients, kubelet_serving: serving }
+    }
+
+    pub(crate) fn plan(&self, spec: &Spec, state: RequestState) -> Plan {
+        Plan::new(
+            spec.for_planning(state),
+            self.signers().configs.get(&spec.signer_name),
+            &self.approvers(),
+        )
     }
 }

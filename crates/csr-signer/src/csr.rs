@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use purser_certs_core::clean::History;
-use purser_certs_core::{Certificate, Check, Checks, Requester, quote};
+use purser_certs_core::{Certificate, Check, Checks, RequestSpec, Requester, quote};
 use purser_proto::certs::v1::RequestState;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-/// Not the generated type, which fails on times that the API server accepts; one such object would
-/// stop the watch for all.
-#[derive(kube::Resource, Clone, Debug, Deserialize)]
-#[resource(inherit = CertificateSigningRequest)]
+/// Anyone may create large requests, so the contents of a larger one are read again when needed.
+const MAX_CACHED_BYTES: usize = 16 << 10;
+
+/// A request as the API server sends it. The generated type fails on times that the server accepts.
+#[derive(Deserialize)]
 pub(crate) struct Object {
-    #[serde(deserialize_with = "crate::metadata::lean")]
     metadata: ObjectMeta,
     #[serde(default)]
     pub(crate) spec: Spec,
@@ -83,13 +83,22 @@ pub(crate) struct Csr {
 /// What is cached besides, until a request is issued, denied or failed.
 #[derive(Debug)]
 pub(crate) struct Open {
-    pub(crate) metadata: Box<RawValue>,
-    pub(crate) spec: Spec,
-    pub(crate) status: Status,
+    /// Absent if they are large, or for a signer name that cannot be ours.
+    pub(crate) contents: Option<Contents>,
+    /// The node that made the request, if one did.
+    pub(crate) node: Option<String>,
     /// A hash of the last refusal or stall that was reported, so that retries do not repeat it.
     pub(crate) reported: AtomicU64,
     /// What stopped the last try although the rules allowed it. Only the leader knows.
     pub(crate) stall: Mutex<Option<Check>>,
+}
+
+/// What it takes to judge a request and to write it back.
+#[derive(Debug, Default)]
+pub(crate) struct Contents {
+    pub(crate) metadata: Box<RawValue>,
+    pub(crate) spec: Spec,
+    pub(crate) status: Status,
 }
 
 impl PartialEq for Csr {
@@ -98,11 +107,20 @@ impl PartialEq for Csr {
     }
 }
 
-impl From<Object> for Csr {
-    fn from(Object { metadata, spec, status }: Object) -> Self {
+impl Csr {
+    /// Reads a request for the cache. `may_be_ours` judges its signer name.
+    pub(crate) fn parse(json: &str, may_be_ours: impl Fn(&str) -> bool) -> Result<Self, String> {
+        let object: Object = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let keeps_contents =
+            json.len() <= MAX_CACHED_BYTES && may_be_ours(&object.spec.signer_name);
+        Ok(Self::new(object, keeps_contents))
+    }
+
+    pub(crate) fn new(Object { metadata, spec, status }: Object, keeps_contents: bool) -> Self {
         let state = status.state();
         let is_open = matches!(state, RequestState::Pending | RequestState::Approved);
-        let raw_metadata = is_open.then(|| to_raw_value(&metadata).ok()).flatten();
+        let raw_metadata =
+            (is_open && keeps_contents).then(|| to_raw_value(&metadata).ok()).flatten();
         Self {
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
@@ -113,20 +131,17 @@ impl From<Object> for Csr {
             history: status.history(metadata.creation_timestamp.map(|time| time.0)),
             deleting: metadata.deletion_timestamp.is_some(),
             verdict: status.verdict(),
-            open: raw_metadata.map(|metadata| {
+            open: is_open.then(|| {
                 Box::new(Open {
-                    metadata,
-                    spec,
-                    status,
+                    node: spec.requester().node().map(String::from),
+                    contents: raw_metadata.map(|metadata| Contents { metadata, spec, status }),
                     reported: AtomicU64::new(0),
                     stall: Mutex::new(None),
                 })
             }),
         }
     }
-}
 
-impl Csr {
     /// Whether a refusal or a stall has been reported for this version of the request.
     pub(crate) fn was_held_up(&self) -> bool {
         self.open.as_ref().is_some_and(|open| open.reported.load(Ordering::Relaxed) != 0)
@@ -138,6 +153,19 @@ impl Csr {
 }
 
 impl Spec {
+    pub(crate) fn for_planning(&self, state: RequestState) -> RequestSpec<'_> {
+        RequestSpec {
+            pem: &self.request.0,
+            signer_name: &self.signer_name,
+            usages: &self.usages,
+            lifetime: self
+                .expiration_seconds
+                .map(|it| Duration::from_secs(it.max(0).unsigned_abs().into())),
+            requester: self.requester(),
+            is_approved: state != RequestState::Pending,
+        }
+    }
+
     pub(crate) fn requester(&self) -> Requester<'_> {
         Requester { username: &self.username, groups: &self.groups }
     }

@@ -1,13 +1,13 @@
 //! Approves, signs and cleans CertificateSigningRequests.
 //!
 //! ```text
-//! CA files, Signers, Secrets ─► signers ─┐
-//! Nodes, Services ────────────► serving ─┼─► plan ─┬─► work ─► API server, ledger
-//! requests ───────────────────► csr ─────┘         └─► grpc
+//! CA files, Signers, Secrets ─► signers ─────────┐                 ┌─► controllers ─► client, audit
+//! Nodes, Services ────────────► kubelet_serving ─┼─► Context::plan ┤
+//! requests ───────────────────► csr ─────────────┘                 └─► api
 //! ```
 //!
-//! Every replica keeps the caches and answers gRPC; only the leader works. One [`plan`] serves both
-//! acting and explaining, so the two cannot disagree.
+//! Every replica runs the informers and answers gRPC; only the leader runs the controllers. The
+//! rules and the planner are in [`purser_certs_core`].
 
 mod api;
 mod audit;
@@ -18,8 +18,6 @@ mod csr;
 mod error;
 mod flags;
 mod kubelet_serving;
-mod metadata;
-mod plan;
 mod signers;
 
 use std::sync::Arc;
@@ -57,7 +55,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let working = async {
         tokio::select! {
             () = controller.elector.lead(|| controllers.lead(&shutdown)) => Ok(()),
-            never = controllers.follow(file_cas, synced) => match never {},
+            never = controllers.watch(file_cas, synced) => match never {},
         }
     };
     let outcome = tokio::try_join!(serve, working);

@@ -20,21 +20,20 @@ mod resource_quota;
 mod scope;
 #[cfg(test)]
 mod testing;
-mod update;
+mod time;
 mod usage;
 mod usage_cache;
 mod usage_index;
 
 pub use evaluators::{Detail, Kind, Measure};
-pub use fit::{
-    Defaults, Demands, Fit, FitLine, Manifest, ManifestError, Served, is_namespace_name,
-};
-pub use object::{DecodeError, Object, ObjectKey};
+pub use fit::{Defaults, Demands, Fit, FitLine, Manifest, ManifestError, Served};
+pub use object::{DecodeError, Object};
+pub use purser_kubernetes_core::{ObjectKey, SyncState, WatchError, WatchEvent};
 pub use quantity::{Quantity, QuantityError};
 pub use resource_quota::{
     Consumer, Drift, Effects, Plan, QuotaReport, QuotaTracker, ResourceQuota, ResourceReport,
     Settings, Stall, SyncToken, Write,
 };
 pub use scope::Scope;
-pub use update::{Fault, Now, Update};
-pub use usage_cache::{KindReport, KindState, Subscription};
+pub use time::{ChargeLifetime, Now};
+pub use usage_cache::{KindReport, Subscription};

@@ -1,13 +1,11 @@
 //! An object as a quota sees it.
 
-use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
 
 use crate::model::Meta;
 use crate::scope::ScopeAttributes;
 use crate::usage::Usage;
-use crate::{Quantity, QuantityError};
+use crate::{ObjectKey, Quantity, QuantityError};
 
 /// A name is copied into everything that its object leads to, and Roles and the like take any length.
 pub(crate) const MAX_NAME_BYTES: usize = 253;
@@ -26,26 +24,6 @@ pub enum DecodeError {
     Name,
     #[error("{0}")]
     Review(&'static str),
-}
-
-/// The namespace and name of an object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectKey {
-    pub namespace: Arc<str>,
-    pub name: Arc<str>,
-}
-
-impl ObjectKey {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        let (namespace, name) = (namespace.into(), name.into());
-        Self { namespace, name }
-    }
-}
-
-impl fmt::Display for ObjectKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
 }
 
 /// What is charged for an object. The replicas of a workload share one.

@@ -11,7 +11,7 @@ use crate::model::{Amount, ResourceList, Time};
 use crate::resource_quota::wire;
 use crate::{
     Detail, Kind, Now, Object, ObjectKey, Quantity, QuotaTracker, ResourceQuota, Scope, Settings,
-    Subscription, Update,
+    Subscription, WatchEvent,
 };
 
 pub(crate) const NAMESPACE: &str = "team";
@@ -142,6 +142,7 @@ pub(crate) fn book_with(quota: &Stored, strict: bool, now: Now) -> QuotaTracker 
         strict,
         drift_after: Duration::from_secs(45),
         admission_managers,
+        charge_lifetime: Default::default(),
     });
     tracker.set_writing(true);
     relist_quota(&mut tracker, quota, now);
@@ -149,7 +150,8 @@ pub(crate) fn book_with(quota: &Stored, strict: bool, now: Now) -> QuotaTracker 
 }
 
 pub(crate) fn relist_quota(tracker: &mut QuotaTracker, quota: &Stored, now: Now) {
-    for update in [Update::ListBegan, Update::Applied(quota.read()), Update::ListEnded] {
+    for update in [WatchEvent::ListStarted, WatchEvent::Applied(quota.read()), WatchEvent::ListDone]
+    {
         tracker.update_quotas(update, now);
     }
 }
@@ -158,7 +160,7 @@ fn subscription(tracker: &QuotaTracker, kind: &str) -> Subscription {
     tracker.cache.subscriptions().find(|it| it.kind.as_str() == kind).unwrap().clone()
 }
 
-pub(crate) fn feed(tracker: &mut QuotaTracker, kind: &str, update: Update<Object>, now: Now) {
+pub(crate) fn feed(tracker: &mut QuotaTracker, kind: &str, update: WatchEvent<Object>, now: Now) {
     tracker.update_objects(&subscription(tracker, kind), update, now);
 }
 
@@ -168,7 +170,7 @@ pub(crate) fn list(
     objects: impl IntoIterator<Item = Object>,
     now: Now,
 ) {
-    feed(tracker, kind, Update::ListBegan, now);
-    objects.into_iter().for_each(|object| feed(tracker, kind, Update::Applied(object), now));
-    feed(tracker, kind, Update::ListEnded, now);
+    feed(tracker, kind, WatchEvent::ListStarted, now);
+    objects.into_iter().for_each(|object| feed(tracker, kind, WatchEvent::Applied(object), now));
+    feed(tracker, kind, WatchEvent::ListDone, now);
 }

@@ -3,16 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::usage_index::{UsageChange, UsageIndex};
-use crate::{Detail, Fault, Kind, Measure, Object, Quantity, Update};
-
-/// Whether a kind's count can be used.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum KindState {
-    Loading,
-    Synced,
-    Stalled(Fault),
-    NotServed,
-}
+use crate::{Detail, Kind, Measure, Object, Quantity, SyncState, WatchEvent};
 
 /// A watch that the book needs. Updates from one that it no longer lists are ignored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +19,7 @@ pub struct Subscription {
 pub struct KindReport {
     pub kind: Kind,
     pub detail: Detail,
-    pub state: KindState,
+    pub state: SyncState,
     pub objects: usize,
 }
 
@@ -36,7 +27,7 @@ pub struct KindReport {
 struct Tracked {
     subscription: Subscription,
     measures: usize,
-    state: KindState,
+    state: SyncState,
     index: UsageIndex,
 }
 
@@ -55,14 +46,14 @@ impl UsageCache {
         let tracked = self.kinds.entry(kind.clone()).or_insert_with(|| Tracked {
             subscription: subscription.clone(),
             measures: 0,
-            state: KindState::Loading,
+            state: SyncState::Loading,
             index: UsageIndex::default(),
         });
         tracked.measures += 1;
         // Detail never falls while a kind is in use: that would cost a list for little gain.
         if detail > tracked.subscription.detail {
             tracked.subscription = subscription;
-            tracked.state = KindState::Loading;
+            tracked.state = SyncState::Loading;
         }
         self.serial = self.serial.max(tracked.subscription.serial);
     }
@@ -82,8 +73,8 @@ impl UsageCache {
         self.serial += 1;
         for tracked in self.kinds.values_mut() {
             tracked.subscription.serial = self.serial;
-            if tracked.state == KindState::Synced {
-                tracked.state = KindState::Loading;
+            if tracked.state == SyncState::Synced {
+                tracked.state = SyncState::Loading;
             }
         }
     }
@@ -100,40 +91,31 @@ impl UsageCache {
     pub(crate) fn update(
         &mut self,
         from: &Subscription,
-        update: Update<Object>,
+        update: WatchEvent<Object>,
         now: i64,
         changes: &mut Vec<UsageChange>,
-    ) -> Option<KindState> {
+    ) -> Option<SyncState> {
         let current = self.kinds.get_mut(&from.kind).filter(|it| it.subscription == *from);
         let Tracked { index, state, .. } = current?;
-        let next = match update {
-            Update::Applied(object) => {
-                index.apply(object, now, changes);
-                None
-            }
-            Update::Deleted(key) => {
-                index.remove(&key.namespace, &key.name, changes);
-                None
-            }
-            Update::ListBegan => {
+        let mut is_new_state = state.advance(&update);
+        match update {
+            WatchEvent::Applied(object) => index.apply(object, now, changes),
+            WatchEvent::Deleted(key) => index.remove(&key.namespace, &key.name, changes),
+            WatchEvent::ListStarted => {
                 index.begin_list();
-                // A stall lasts until a list succeeds, not just until one is tried.
-                (!matches!(state, KindState::Stalled(_))).then_some(KindState::Loading)
+                // Halfway through a list, the totals mix objects of two moments.
+                if *state == SyncState::Synced {
+                    (*state, is_new_state) = (SyncState::Loading, true);
+                }
             }
-            Update::ListEnded => {
-                index.end_list(changes);
-                Some(KindState::Synced)
-            }
-            Update::Watching => Some(KindState::Synced),
-            Update::Failed(fault) => Some(KindState::Stalled(fault)),
-            Update::NotServed => {
+            WatchEvent::ListDone => index.end_list(changes),
+            WatchEvent::NotInstalled => {
                 index.begin_list();
                 index.end_list(changes);
-                Some(KindState::NotServed)
             }
-        };
-        *state = next.filter(|next| next != state)?;
-        Some(state.clone())
+            WatchEvent::Watching | WatchEvent::Failed(_) => {}
+        }
+        is_new_state.then(|| state.clone())
     }
 
     /// Applies the passing of time to every ledger.
@@ -147,7 +129,7 @@ impl UsageCache {
         all
     }
 
-    pub(crate) fn state(&self, kind: &Kind) -> Option<&KindState> {
+    pub(crate) fn state(&self, kind: &Kind) -> Option<&SyncState> {
         self.kinds.get(kind).map(|tracked| &tracked.state)
     }
 
@@ -158,7 +140,7 @@ impl UsageCache {
     /// The ledger of a kind, unless it may be incomplete.
     pub(crate) fn index(&self, kind: &Kind) -> Option<&UsageIndex> {
         let tracked = self.kinds.get(kind)?;
-        (tracked.state == KindState::Synced).then_some(&tracked.index)
+        (tracked.state == SyncState::Synced).then_some(&tracked.index)
     }
 
     /// The true usage in a namespace. Unknown is `None`, never zero.

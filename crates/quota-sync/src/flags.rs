@@ -3,7 +3,7 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use clap::{ArgAction, Parser, ValueEnum};
 use purser_controller::ControllerFlags;
-use purser_quota_core::Settings;
+use purser_quota_core::{ChargeLifetime, Settings};
 use purser_service::ServiceFlags;
 use purser_service::flags::duration;
 
@@ -44,6 +44,10 @@ pub struct Flags {
     #[arg(long, value_name = "COUNT")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     pub concurrent_resource_quota_syncs: Option<usize>,
+
+    /// For tests only: under 40s, quota is freed while its create may still succeed
+    #[arg(long, hide = true, value_parser = duration)]
+    test_charge_lifetime: Option<Duration>,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +67,12 @@ impl Flags {
             strict: self.strict_quotas,
             drift_after: self.drift_after,
             admission_managers: self.admission_field_managers.clone(),
+            charge_lifetime: self.charge_lifetime(),
         }
+    }
+
+    pub(crate) fn charge_lifetime(&self) -> ChargeLifetime {
+        self.test_charge_lifetime.map(ChargeLifetime).unwrap_or_default()
     }
 
     pub(crate) fn controller_flags(&self) -> ControllerFlags {

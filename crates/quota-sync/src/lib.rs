@@ -6,12 +6,10 @@
 
 mod api;
 mod cluster_quota;
-mod discovery;
+mod context;
 mod error;
 mod flags;
-mod json;
 mod protobuf;
-mod reader;
 mod resource_quota;
 
 use std::sync::Arc;
@@ -25,7 +23,8 @@ use purser_service::{Service, Shutdown};
 pub use self::error::Error;
 use crate::api::Api;
 use crate::cluster_quota::{ClusterQuotaApi, Webhook};
-use crate::resource_quota::state::State;
+use crate::context::Context;
+use crate::resource_quota::state::ResourceQuotas;
 use crate::resource_quota::{watches, writer};
 pub use cluster_quota::{WebhookFlags, cluster_quota_crds};
 pub use flags::{Flags, Mode};
@@ -38,9 +37,11 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     }
     let service = Service::bind("quota-sync", &flags.service, shutdown.clone()).await?;
     let controller = Controller::start(&service, &flags.controller_flags())?;
-    let state = Arc::new(State::new(&flags, &service, controller)?);
+    let context = Arc::new(Context::new(controller, &service.metrics)?);
+    let state = Arc::new(ResourceQuotas::new(&flags, &service, context.clone())?);
     let ready = (mode != Mode::Off).then(|| service.readiness.check("quotas"));
-    let webhook = Webhook::bind(&flags.webhook, &service, &state).await?;
+    let webhook =
+        Webhook::bind(&flags.webhook, flags.charge_lifetime(), &service, &context).await?;
     let cluster_quotas = webhook.as_ref().map(|webhook| webhook.quotas.clone());
     let leader = webhook.as_ref().map(|webhook| webhook.leader.clone());
     tracing::info!(?mode, strict = flags.strict_quotas, "starting");
@@ -52,7 +53,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
                 .await;
         }
     };
-    let lead = state.controller.elector.lead(|| async {
+    let lead = context.controller.elector.lead(|| async {
         let write = async {
             match mode {
                 Mode::Manage => writer::run(&state, &shutdown).await,
@@ -76,6 +77,6 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
             .await
     };
     let (served, (), ()) = tokio::join!(serve, watch, lead);
-    state.controller.finish().await;
+    context.controller.finish().await;
     Ok(served?)
 }

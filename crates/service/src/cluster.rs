@@ -9,10 +9,10 @@ use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use tower::BoxError;
-use tower::util::{MapFutureLayer, MapRequestLayer, MapResponseLayer};
+use tower::util::{MapFutureLayer, MapRequestLayer};
 
+use crate::Error;
 use crate::kubeconfig::{self, TokenFile};
-use crate::{Error, json_body};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Just over the 34 s that the API server allows a write.
@@ -125,7 +125,6 @@ impl Cluster {
         let token = Arc::new(TokenFile::take_from(&mut for_kube)?);
         let client = ClientBuilder::try_from(for_kube)?
             .with_layer(&MapRequestLayer::new(move |request| token.sign(request)))
-            .with_layer(&MapResponseLayer::new(json_body::repair))
             .with_layer(&header_timeout)
             .build();
         Ok(Self { client, namespace, server_host, server_cas, config: config.into() })

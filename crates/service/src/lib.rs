@@ -12,7 +12,7 @@ mod grpc;
 pub mod health;
 mod http;
 mod http_listener;
-mod json_body;
+
 mod kubeconfig;
 mod listener;
 pub mod metrics;
@@ -30,7 +30,7 @@ pub use error::{Error, error_chain};
 pub use flags::ServiceFlags;
 pub use http_listener::HttpListener;
 pub use process::main;
-pub use purser_transport::{Channel, Credentials, Peer};
+pub use purser_transport::{Backoff, Channel, Credentials, Peer};
 pub use readiness::{Check, Readiness};
 pub use security::PeerFlags;
 pub use service::Service;

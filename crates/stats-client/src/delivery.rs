@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, ReportRequest};
-use purser_transport::Channel;
+use purser_transport::{Backoff, Channel};
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
@@ -16,8 +16,7 @@ use tonic::{Code, Status};
 const BATCH_STATS: usize = 2_000;
 const NAME_BYTES: usize = 200;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LONGEST_RETRY: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
 
 /// What the handles and the background task share.
 #[derive(Debug, Default)]
@@ -89,7 +88,7 @@ impl Delivery {
     }
 
     async fn send_until_answered(&mut self) -> Result<(), Status> {
-        let mut pause = FIRST_RETRY;
+        let mut backoff = BACKOFF;
         loop {
             let reply = timeout(CALL_TIMEOUT, self.aggregator.report(self.batch.clone())).await;
             let error = match reply.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")))
@@ -100,11 +99,10 @@ impl Delivery {
                 }
                 Err(error) => error,
             };
-            if pause == FIRST_RETRY {
+            if backoff == BACKOFF {
                 tracing::warn!(code = ?error.code(), error = error.message(), "stats are waiting for the aggregator");
             }
-            sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
-            pause = (pause * 2).min(LONGEST_RETRY);
+            backoff.pause().await;
         }
     }
 }

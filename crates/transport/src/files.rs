@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 const MAX_BYTES: u64 = 1 << 20;
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 /// Never quotes the file, which may hold a key or a token.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -55,69 +55,54 @@ impl TextFile {
     }
 }
 
-type Parse<T> = Arc<dyn Fn(&[TextFile]) -> Result<T, FileError> + Send + Sync>;
-
 /// The last good value of some files. A bad or half-written set does not replace it.
-#[derive(Clone)]
-pub struct LastGood<T> {
-    pub value: T,
-    /// Why the files as they are now are not in use.
-    pub problem: Option<FileError>,
-    paths: Vec<PathBuf>,
-    parse: Parse<T>,
-    seen: Arc<Result<Vec<TextFile>, FileError>>,
-}
+///
+/// A thread of its own reads the files, so a mount that hangs holds up nobody. It compares their
+/// contents, since a mounted Secret changes by a symlink swap, which file events miss.
+pub struct Reloading<T>(Arc<Mutex<(T, Option<FileError>)>>);
 
-impl<T> LastGood<T> {
-    /// `parse` gets the files in the order of `paths`.
+impl<T: Clone + Send + 'static> Reloading<T> {
+    /// `parse` gets the files in the order of `paths`. The first read blocks.
     pub fn open(
         paths: Vec<PathBuf>,
-        parse: impl Fn(&[TextFile]) -> Result<T, FileError> + Send + Sync + 'static,
+        parse: impl Fn(&[TextFile]) -> Result<T, FileError> + Send + 'static,
     ) -> Result<Self, FileError> {
         let files = read_all(&paths)?;
-        let value = parse(&files)?;
-        Ok(Self { value, problem: None, paths, parse: Arc::new(parse), seen: Ok(files).into() })
-    }
-
-    /// Compares the files' contents: a mounted Secret changes by a symlink swap, which file events
-    /// miss. Blocks.
-    pub fn reload(&mut self) {
-        let files = read_all(&self.paths);
-        if files == *self.seen {
-            return;
-        }
-        match files.as_deref().map_err(Clone::clone).and_then(&*self.parse) {
-            Ok(value) => {
-                tracing::info!(files = ?self.paths, "reloaded");
-                (self.value, self.problem) = (value, None);
+        let shared = Arc::new(Mutex::new((parse(&files)?, None)));
+        let Some(path) = paths.first().cloned() else { return Ok(Self(shared)) };
+        let (weak, mut seen) = (Arc::downgrade(&shared), Ok(files));
+        let reload = move || loop {
+            thread::sleep(CHECK_EVERY);
+            let Some(shared) = weak.upgrade() else { return };
+            let files = read_all(&paths);
+            if files == seen {
+                continue;
             }
-            Err(error) => {
-                tracing::warn!(%error, "cannot reload; keeping what was loaded before");
-                self.problem = Some(error);
+            match files.as_deref().map_err(Clone::clone).and_then(&parse) {
+                Ok(value) => {
+                    *shared.lock() = (value, None);
+                    tracing::info!(files = ?paths, "reloaded");
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot reload; keeping what was loaded before");
+                    shared.lock().1 = Some(error);
+                }
             }
-        }
-        self.seen = files.into();
-    }
-}
-
-/// A [`LastGood`] that reloads when it is used, at most once a second.
-pub struct Reloading<T>(Mutex<(LastGood<T>, Instant)>);
-
-impl<T: Clone> Reloading<T> {
-    pub fn open(
-        paths: Vec<PathBuf>,
-        parse: impl Fn(&[TextFile]) -> Result<T, FileError> + Send + Sync + 'static,
-    ) -> Result<Self, FileError> {
-        Ok(Self(Mutex::new((LastGood::open(paths, parse)?, Instant::now()))))
+            seen = files;
+        };
+        let started = thread::Builder::new().name("reload".into()).spawn(reload);
+        started
+            .map(|_| Self(shared))
+            .map_err(|error| FileError { path, problem: error.to_string() })
     }
 
     pub fn get(&self) -> T {
-        let (files, checked) = &mut *self.0.lock();
-        if checked.elapsed() >= CHECK_EVERY {
-            *checked = Instant::now();
-            files.reload();
-        }
-        files.value.clone()
+        self.0.lock().0.clone()
+    }
+
+    /// Why the files as they are now are not in use.
+    pub fn problem(&self) -> Option<FileError> {
+        self.0.lock().1.clone()
     }
 }
 
@@ -128,29 +113,57 @@ fn read_all(paths: &[PathBuf]) -> Result<Vec<TextFile>, FileError> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::process::Command;
 
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_bad_or_missing_file_keeps_the_last_good_value() {
+    fn number_in(path: &Path) -> Reloading<u8> {
+        fs::write(path, "1").unwrap();
+        let parse =
+            |files: &[TextFile]| files[0].text.parse().map_err(|error| files[0].error(error));
+        Reloading::open(vec![path.into()], parse).unwrap()
+    }
+
+    fn await_state(number: &Reloading<u8>, value: u8, problem: &str) {
+        let state = || (number.get(), number.problem().map(|it| it.problem).unwrap_or_default());
+        let is_reached = |_| {
+            thread::sleep(Duration::from_millis(50));
+            matches!(state(), (found, why) if found == value && why.starts_with(problem))
+        };
+        assert!((0..1000).any(is_reached), "{:?}", state());
+    }
+
+    #[test]
+    fn a_bad_or_missing_file_keeps_the_last_good_value() {
         let folder = tempfile::TempDir::new().unwrap();
         let path = folder.path().join("number");
-        fs::write(&path, "1").unwrap();
-        let parse =
-            |files: &[TextFile]| files[0].text.parse::<u8>().map_err(|error| files[0].error(error));
-        let number = Reloading::open(vec![path.clone()], parse).unwrap();
-
-        let oversized = "0".repeat(MAX_BYTES as usize) + "9";
-        for (text, expected) in [
-            (Some("2"), 2),
-            (Some("x"), 2),
-            (None, 2),
-            (Some(&oversized), 2),
-            (Some(&oversized[1..]), 9),
+        let (number, oversized) = (number_in(&path), "0".repeat(MAX_BYTES as usize) + "9");
+        for (text, expected, problem) in [
+            (Some("2"), 2, ""),
+            (Some("x"), 2, "invalid digit"),
+            (None, 2, "No such file"),
+            (Some(&oversized), 2, "is larger than 1 MiB"),
+            (Some(&oversized[1..]), 9, ""),
         ] {
-            text.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
-            tokio::time::advance(CHECK_EVERY).await;
-            assert_eq!(number.get(), expected);
+            // By a rename, so that no half of a file is read.
+            let replace = |text| {
+                fs::write(path.with_extension("new"), text)
+                    .and(fs::rename(path.with_extension("new"), &path))
+            };
+            text.map_or_else(|| fs::remove_file(&path), replace).unwrap();
+            await_state(&number, expected, problem);
         }
+    }
+
+    #[test]
+    fn a_file_that_hangs_holds_up_no_caller() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let (path, pipe) = (folder.path().join("number"), folder.path().join("pipe"));
+        let number = number_in(&path);
+        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        fs::rename(pipe, &path).unwrap();
+        // This returns once the reload has the pipe open, and it then hangs until we close it.
+        let _writer = File::options().write(true).open(&path).unwrap();
+        assert_eq!(number.get(), 1);
     }
 }

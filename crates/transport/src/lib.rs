@@ -1,5 +1,6 @@
 //! How a caller reaches a purser service: addresses, TLS and tokens that rotate.
 
+mod backoff;
 mod channel;
 mod credentials;
 mod error;
@@ -9,6 +10,8 @@ mod peer;
 #[doc(hidden)]
 pub mod pem;
 
+#[doc(hidden)]
+pub use backoff::Backoff;
 pub use channel::Channel;
 pub use credentials::Credentials;
 #[doc(hidden)]

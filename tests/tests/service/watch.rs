@@ -2,9 +2,10 @@ use std::cell::RefCell;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta};
-use purser_controller::{Cache, ObjectKey};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
+use purser_controller::{Collection, Informer, ObjectKey, SyncState};
 use purser_tests::{control_plane, crd, eventually, send};
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 #[tokio::test]
@@ -17,29 +18,29 @@ async fn a_delete_in_a_watch_gap_is_delivered_after_the_relist() {
             .await
             .unwrap();
     }
-    let (cache, changes) = (Cache::default(), RefCell::new(Vec::new()));
-    let note = |change: purser_controller::Change<_, _>| {
+    let (informer, changes) = (Informer::default(), RefCell::new(Vec::new()));
+    let note = |change: purser_controller::Change<_>| {
         changes.borrow_mut().push(format!("{} {}", change.key, change.new.is_some()))
     };
-    let mut following =
-        Box::pin(cache.follow(maps.clone(), ListParams::default(), |_| Some(()), note));
+    let source = Collection::at(&cluster.client(), maps.resource_url().into()).json();
+    let mut running = Box::pin(informer.run(source, |_: IgnoredAny, _| Some(()), note));
     // The watch runs only inside this, so what the test does between two uses falls in a gap.
-    let mut follow_until = async |what, done: &dyn Fn() -> bool| {
+    let mut run_until = async |what, done: &dyn Fn() -> bool| {
         tokio::select! {
-            never = &mut following => match never {},
-            () = eventually(what, async || done().then_some(()).ok_or(cache.state())) => {}
+            never = &mut running => match never {},
+            () = eventually(what, async || done().then_some(()).ok_or(informer.state())) => {}
         }
     };
-    follow_until("the first list", &|| cache.state().synced).await;
+    run_until("the first list", &|| informer.state().is_current()).await;
     cluster.apiserver().kill();
-    follow_until("the outage to show", &|| cache.state().error.is_some()).await;
-    assert!(cache.state().synced);
+    run_until("the outage to show", &|| !informer.state().is_current()).await;
+    assert_eq!(informer.all().len(), 2);
 
     cluster.restart_apiserver().await.unwrap();
     maps.delete("gone", &Default::default()).await.unwrap();
     // A restarted server has no history, so the delete can only be learnt from a list.
     cluster.restart_apiserver().await.unwrap();
-    follow_until("the recovery", &|| cache.state().error.is_none() && changes.borrow().len() >= 3)
+    run_until("the recovery", &|| informer.state().is_current() && changes.borrow().len() >= 3)
         .await;
     assert_eq!(*changes.borrow(), ["default/gone true", "default/kept true", "default/gone false"]);
 }
@@ -56,20 +57,23 @@ async fn a_kind_that_is_no_longer_served_leaves_the_cache_empty() {
     let widget = DynamicObject::new("a", &resource);
     eventually("a widget", async || widgets.create(&Default::default(), &widget).await).await;
 
-    let (cache, changes) = (Cache::default(), RefCell::new(Vec::new()));
-    let note = |change: purser_controller::Change<_, _>| changes.borrow_mut().push(change.new);
+    let (informer, changes) = (Informer::default(), RefCell::new(Vec::new()));
+    let note = |change: purser_controller::Change<_>| changes.borrow_mut().push(change.new);
+    let source = Collection::at(&client, widgets.resource_url().into()).json();
     let stop_serving = async {
-        cache.synced().await;
+        informer.synced().await;
         // Unlike deleting the definition, this sends no event for the objects.
         definition["spec"]["versions"][0]["served"] = json!(false);
         send(&client, "PATCH", &format!("{CRDS}/widgets.example.com"), &definition).await.unwrap();
-        let is_missing = async || cache.state().kind_missing.then_some(()).ok_or(cache.state());
+        let is_missing = async || {
+            (informer.state() == SyncState::NotInstalled).then_some(()).ok_or(informer.state())
+        };
         eventually("the kind to be missed", is_missing).await;
     };
     tokio::select! {
-        never = cache.follow(widgets, ListParams::default(), |_| Some(()), note) => match never {},
+        never = informer.run(source, |_: IgnoredAny, _| Some(()), note) => match never {},
         () = stop_serving => {}
     }
     assert_eq!(*changes.borrow(), [Some(().into()), None]);
-    assert_eq!(cache.get(&ObjectKey::new("", "a")), None);
+    assert_eq!(informer.get(&ObjectKey::new("", "a")), None);
 }

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::issue::BACKDATE;
 use super::key::SoftwareKey;
 use crate::encoding::pem;
 use crate::{Certificate, CertificateError, KeyError, SigningKey};
 
+/// Allows for clocks that run behind ours.
+pub(super) const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
 /// Building chains costs a signature check for each pair of certificates, at worst.
 const MAX_CERTIFICATES: usize = 32;
 
@@ -99,9 +100,9 @@ impl Authority {
         &self.issuers[0].certificate
     }
 
-    /// See [`SigningKey::is_quick`].
-    pub fn is_quick(&self) -> bool {
-        self.key.is_quick()
+    /// The private key. The core never calls it, since it may block.
+    pub fn key(&self) -> &dyn SigningKey {
+        &*self.key
     }
 
     pub fn usable(&self, now: Timestamp) -> Result<(), Unusable> {

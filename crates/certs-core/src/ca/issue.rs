@@ -1,31 +1,37 @@
-//! Builds a certificate from a request, field for field as the stock signer does.
+//! Issuing, field for field as the stock signer does it: [`Authority::build`], then a signature from
+//! the CA's key, then [`TbsCertificate::assemble`].
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::authority::Issuer;
+use super::authority::{BACKDATE, Issuer};
 use crate::encoding::{der, oid, pem, time};
 use crate::request::usage;
-use crate::{Authority, KeyType, Request, SignError, Unusable, Usage};
+use crate::{AltNames, Authority, KeyType, PublicKey, Request, Subject, Unusable, Usage};
 
-/// Allows for clocks that run behind ours.
-pub(super) const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
 /// Under this, backdating would eat too much of a lifetime, and comes on top of it.
 const SHORT: Duration = Duration::from_hours(8);
 const SHORTEST_REQUEST: Duration = Duration::from_mins(10);
 
-/// What to issue. The caller has checked the request against its signer's rules.
-#[derive(Clone, Copy, Debug)]
-pub struct Order<'a> {
-    pub request: &'a Request,
-    pub usages: &'a [Usage],
-    /// `spec.expirationSeconds`.
+/// What to issue, whichever API asked for it. The caller has checked it against its signer's rules.
+#[derive(Clone, Debug)]
+pub struct CertificateTemplate {
+    pub subject: Subject,
+    pub names: AltNames,
+    pub public_key: PublicKey,
+    pub usages: Vec<Usage>,
     pub requested_lifetime: Option<Duration>,
     pub longest_lifetime: Duration,
-    pub now: Timestamp,
-    /// Random bits.
-    pub serial: u128,
+}
+
+/// A certificate that is yet to be signed.
+#[derive(Clone, Debug)]
+pub struct TbsCertificate {
+    der: Vec<u8>,
+    algorithm: Vec<u8>,
+    /// With only the intermediates in its `pem` so far.
+    issued: Issued,
 }
 
 #[derive(Clone, Debug)]
@@ -37,46 +43,64 @@ pub struct Issued {
     pub not_after: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum IssueError {
-    #[error(transparent)]
-    Unusable(#[from] Unusable),
-    #[error(transparent)]
-    Sign(#[from] SignError),
-}
-
 impl Authority {
-    pub fn issue(&self, order: &Order<'_>) -> Result<Issued, IssueError> {
-        let issuer = self.issuer(order.now)?;
-        let (not_before, not_after) = order.validity(issuer.not_after);
-        let serial = order.serial.max(1);
+    /// Builds the certificate for a template. `serial` is random bits.
+    pub fn build(
+        &self,
+        template: &CertificateTemplate,
+        now: Timestamp,
+        serial: u128,
+    ) -> Result<TbsCertificate, Unusable> {
+        let issuer = self.issuer(now)?;
+        let (not_before, not_after) = template.validity(now, issuer.not_after);
+        let (serial, subject) = (serial.max(1), template.subject.encode());
         let algorithm = signature_algorithm(self.key.public_key().key_type());
-        let subject = order.request.subject.encode();
-        let content = der::sequence::<&[u8]>(&[
+        let der = der::sequence::<&[u8]>(&[
             &der::encode(der::CONTEXT_0, &[[der::INTEGER, 1, 2]]),
             &positive_integer(serial),
             &algorithm,
             &issuer.certificate.raw_subject,
             &der::sequence(&[time::encode(not_before), time::encode(not_after)]),
             &subject,
-            &order.request.public_key.encode(),
-            &der::encode(der::CONTEXT_3, &[extensions(order, issuer, &subject)]),
+            &template.public_key.encode(),
+            &der::encode(der::CONTEXT_3, &[extensions(template, issuer, &subject)]),
         ]);
-        let signature = der::bit_string(&self.key.sign(&content)?);
-        let certificate = der::sequence(&[content, algorithm, signature]);
-        let pem = pem::encode("CERTIFICATE", &certificate) + &issuer.chain_pem;
-        Ok(Issued { pem, serial, not_after })
+        let issued = Issued { pem: issuer.chain_pem.clone(), serial, not_after };
+        Ok(TbsCertificate { der, algorithm, issued })
     }
 }
 
-impl Order<'_> {
-    fn validity(&self, ca_not_after: Timestamp) -> (Timestamp, Timestamp) {
+impl TbsCertificate {
+    /// The bytes that the CA's key must sign.
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    pub fn assemble(self, signature: &[u8]) -> Issued {
+        let certificate = der::sequence(&[self.der, self.algorithm, der::bit_string(signature)]);
+        Issued { pem: pem::encode("CERTIFICATE", &certificate) + &self.issued.pem, ..self.issued }
+    }
+}
+
+impl CertificateTemplate {
+    /// A template with the subject, names and key of a PKCS#10 request, and no requested lifetime.
+    pub fn of(request: &Request, usages: &[Usage], longest_lifetime: Duration) -> Self {
+        Self {
+            subject: request.subject.clone(),
+            names: request.names.clone(),
+            public_key: request.public_key.clone(),
+            usages: usages.to_vec(),
+            requested_lifetime: None,
+            longest_lifetime,
+        }
+    }
+
+    fn validity(&self, now: Timestamp, ca_not_after: Timestamp) -> (Timestamp, Timestamp) {
         let lifetime = match self.requested_lifetime {
             Some(asked) if asked <= self.longest_lifetime => asked.max(SHORTEST_REQUEST),
             _ => self.longest_lifetime,
         };
-        let now = Timestamp::from_second(self.now.as_second()).unwrap_or(self.now);
+        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
         let not_before = now.checked_sub(BACKDATE).unwrap_or(now);
         let start = if lifetime < SHORT { now } else { not_before };
         let not_after =
@@ -85,17 +109,17 @@ impl Order<'_> {
     }
 }
 
-fn extensions(order: &Order<'_>, issuer: &Issuer, subject: &[u8]) -> Vec<u8> {
+fn extensions(template: &CertificateTemplate, issuer: &Issuer, subject: &[u8]) -> Vec<u8> {
     let ca = &issuer.certificate;
     let key_id = ca.key_id.as_ref().filter(|_| subject != ca.raw_subject);
     let key_id = key_id.map(|id| der::sequence(&[der::encode(0x80, &[id])]));
     let not_a_ca = vec![der::SEQUENCE, 0];
     let list = [
-        (oid::KEY_USAGE, true, usage::key_usage(order.usages)),
-        (oid::EXTENDED_KEY_USAGE, false, usage::extended_key_usage(order.usages)),
+        (oid::KEY_USAGE, true, usage::key_usage(&template.usages)),
+        (oid::EXTENDED_KEY_USAGE, false, usage::extended_key_usage(&template.usages)),
         (oid::BASIC_CONSTRAINTS, true, Some(not_a_ca)),
         (oid::AUTHORITY_KEY_ID, false, key_id),
-        (oid::SUBJECT_ALT_NAME, order.request.subject.is_empty(), order.request.names.encode()),
+        (oid::SUBJECT_ALT_NAME, template.subject.is_empty(), template.names.encode()),
     ];
     let encoded = list.into_iter().filter_map(|(id, critical, value)| {
         let flag: &[u8] = if critical { &[der::BOOLEAN, 1, 0xff] } else { &[] };
@@ -143,13 +167,13 @@ mod tests {
             (None, YEAR, 1000, 1000),
             (None, u64::MAX, 1000, 1000),
         ] {
-            let order = Order {
-                requested_lifetime: asked.map(Duration::from_secs),
-                longest_lifetime: Duration::from_secs(longest),
-                ..testing::order(&request)
-            };
+            let mut template = CertificateTemplate::of(&request, &[], Duration::from_secs(longest));
+            template.requested_lifetime = asked.map(Duration::from_secs);
             let expected = (at(2030) - BACKDATE, at(2030) + Duration::from_secs(left));
-            assert_eq!(order.validity(at(2030) + Duration::from_secs(ca_left)), expected);
+            assert_eq!(
+                template.validity(at(2030), at(2030) + Duration::from_secs(ca_left)),
+                expected
+            );
         }
     }
 
@@ -158,8 +182,7 @@ mod tests {
         let authority = Ca::root("ca").authority();
         let request = testing::request("alice", &["dev"], &["a.example.com"]);
         seeded(300, (any::<u128>(), 0..128u32), |(bits, shift)| {
-            let order = Order { serial: bits >> shift, ..testing::order(&request) };
-            let issued = authority.issue(&order).unwrap();
+            let issued = testing::issue(&authority, &request, bits >> shift).unwrap();
             let certificate = x509_cert::Certificate::from_pem(&issued.pem).unwrap();
             let bytes = certificate.tbs_certificate().serial_number().as_bytes();
             prop_assert!(bytes[0] < 0x80 && issued.serial > 0);

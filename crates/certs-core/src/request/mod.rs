@@ -132,7 +132,7 @@ mod tests {
         seeded(3000, mutations(der), |der| {
             if let Ok(request) = Request::from_der(der) {
                 let _ = request.verify();
-                let issued = authority.issue(&testing::order(&request)).unwrap();
+                let issued = testing::issue(&authority, &request, 1).unwrap();
                 let certificate = crate::Certificate::from_pem(issued.pem.as_bytes()).unwrap();
                 prop_assert!(!certificate[0].is_ca);
             }

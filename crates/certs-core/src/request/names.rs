@@ -73,16 +73,3 @@ fn address(bytes: &[u8]) -> der::Result<IpAddr> {
     let address = either.map_err(|_| Malformed("an IP address has the wrong length"))?;
     Ok(address.to_canonical())
 }
-
-/// Whether `text` is a lower-case DNS label.
-pub(crate) fn is_label(text: &str) -> bool {
-    (1..=63).contains(&text.len())
-        && !text.starts_with('-')
-        && !text.ends_with('-')
-        && text.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-}
-
-/// Whether `text` is a lower-case host name, with no wildcard and no trailing dot.
-pub(crate) fn is_host_name(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(is_label)
-}

@@ -8,7 +8,7 @@ use crate::encoding::der::{self, Malformed, Reader, Signed};
 use crate::encoding::oid;
 
 /// The kinds of key that the API server accepts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum KeyType {
     Rsa { bits: usize },
@@ -41,7 +41,7 @@ const CURVES: [(&[u8], KeyType); 4] = [
 const UNSUPPORTED: Malformed = Malformed("the key is not RSA, Ed25519 or ECDSA on a NIST curve");
 
 /// A public key. Two are equal when they are the same key, however they were wrapped.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PublicKey {
     key_type: KeyType,
     bytes: Vec<u8>,

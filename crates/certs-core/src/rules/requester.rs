@@ -1,5 +1,7 @@
 //! Who created a request, as the API server recorded it.
 
+use purser_kubernetes_core::{is_dns_label, is_dns_name};
+
 pub(crate) const NODE_PREFIX: &str = "system:node:";
 pub(crate) const NODES_GROUP: &str = "system:nodes";
 
@@ -20,8 +22,7 @@ impl<'a> Requester<'a> {
     pub(crate) fn service_account(&self) -> Option<(&'a str, &'a str)> {
         let (namespace, name) =
             self.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
-        let is_host_name = crate::request::names::is_host_name;
-        (crate::request::names::is_label(namespace) && is_host_name(name))
-            .then_some((namespace, name))
+
+        (is_dns_label(namespace) && is_dns_name(name)).then_some((namespace, name))
     }
 }

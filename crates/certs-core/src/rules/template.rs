@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::request::names::{is_host_name, is_label};
+use purser_kubernetes_core::{is_dns_label, is_dns_name};
 
 /// Stands for any one DNS label.
 pub(super) const ANY: &str = "any";
@@ -53,7 +53,7 @@ impl Template {
             }
         }
         match template.fill(&|_| Some("x")) {
-            Some(sample) if is_host_name(&sample) => Ok(template),
+            Some(sample) if is_dns_name(&sample) => Ok(template),
             _ => Err("it does not spell a DNS name".into()),
         }
     }
@@ -81,7 +81,7 @@ impl Template {
     /// A template that uses a variable with no value matches nothing.
     pub(super) fn matches<'v>(&self, name: &str, value: &impl Fn(&str) -> Option<&'v str>) -> bool {
         if self.count(ANY) > 0 {
-            self.capture(name, ANY, value).is_some_and(is_label)
+            self.capture(name, ANY, value).is_some_and(is_dns_label)
         } else {
             self.fill(value).is_some_and(|filled| filled == name)
         }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use purser_certs_core::Certificate;
+use purser_kubernetes_core::is_dns_label;
 use purser_transport::{pem, tls_provider};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -54,9 +55,9 @@ impl FromStr for Identity {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, group) = text.split_once(',').map_or((text, None), |(a, b)| (a, Some(b)));
-        let fits_label = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        let is_name = (1..=63).contains(&name.len()) && name.bytes().all(fits_label);
-        if !is_name || group.is_some_and(|group| group.is_empty() || group.contains(',')) {
+
+        if !is_dns_label(name) || group.is_some_and(|group| group.is_empty() || group.contains(','))
+        {
             return Err("expected a Service's name, and at most one group after a comma");
         }
         Ok(Self { name: name.into(), group: group.map(str::to_owned) })

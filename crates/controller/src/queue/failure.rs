@@ -19,12 +19,9 @@ impl Failure {
     pub fn ignorable(message: impl Into<String>) -> Self {
         Self { ignorable: true, ..Self::new(message) }
     }
-}
 
-/// A conflict from the API server is ignorable, and its `Retry-After` is obeyed.
-impl<E: std::error::Error + 'static> From<E> for Failure {
-    fn from(error: E) -> Self {
-        let error: &(dyn std::error::Error + 'static) = &error;
+    /// A conflict from the API server is ignorable, and its `Retry-After` is obeyed.
+    pub fn of(error: &(dyn std::error::Error + 'static)) -> Self {
         let mut failure = Self::new(error_chain(error));
         for cause in std::iter::successors(Some(error), |error| error.source()) {
             if let Some(kube::Error::Api(status)) = cause.downcast_ref() {
@@ -37,6 +34,12 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
             }
         }
         failure
+    }
+}
+
+impl<E: std::error::Error + 'static> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::of(&error)
     }
 }
 

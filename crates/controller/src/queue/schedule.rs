@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 use std::time::Duration;
 
+use purser_service::Backoff;
 use tokio::time::Instant;
 
 use crate::bucket::TokenBucket;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
+const BACKOFF: Backoff = Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
 const RETRY_SPACING: Duration = Duration::from_millis(100);
 const RETRY_BURST: u32 = 100;
 
@@ -30,7 +32,7 @@ pub(super) struct Schedule<K> {
     timers: BTreeMap<Timer, K>,
     timer_of: HashMap<K, Timer>,
     timers_made: u64,
-    failures: HashMap<K, u32>,
+    failures: HashMap<K, Backoff>,
     retries: TokenBucket,
 }
 
@@ -103,9 +105,7 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
 
     /// Returns how long the retry waits.
     pub(super) fn failed(&mut self, key: K, at_least: Duration, now: Instant) -> Duration {
-        let failures = self.failures.entry(key.clone()).or_default();
-        let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(*failures));
-        *failures = failures.saturating_add(1);
+        let backoff = self.failures.entry(key.clone()).or_insert(BACKOFF).fail();
         let delay = backoff.max(at_least).min(LONGEST_BACKOFF).max(self.retries.reserve(now));
         self.add_at(key.clone(), now + delay);
         self.finish(key);

@@ -1,6 +1,6 @@
 //! One request's plan, rule by rule.
 
-use purser_certs_core::{Check, Checks, quote};
+use purser_certs_core::{Check, Checks, Step, quote};
 use purser_proto::certs::v1::{self as proto, RequestState};
 use purser_service::error_chain;
 use tonic::Status;
@@ -9,7 +9,6 @@ use super::list::describe;
 use crate::context::Context;
 use crate::controllers::permission_held;
 use crate::csr::Csr;
-use crate::plan::{Plan, Step};
 
 pub(super) async fn request(
     context: &Context,
@@ -23,12 +22,12 @@ pub(super) async fn request(
     }
     // Read afresh, since the cache drops a request's contents once it is settled.
     let object = context.explaining.get(name).await.map_err(api_error)?;
-    let (spec, csr) = (object.spec.clone(), Csr::from(object));
-    let mut plan = Plan::new(context, &spec, csr.state != RequestState::Pending);
+    let (spec, csr) = (object.spec.clone(), Csr::new(object, false));
+    let mut plan = context.plan(&spec, csr.state);
     if let Step::Authorize(sufficient) = plan.step {
         let held =
             permission_held(&context.explaining, &spec, sufficient).await.map_err(api_error)?;
-        plan.authorized(&spec, sufficient, held);
+        plan.authorized(&spec.username, sufficient, held);
     }
     plan.verify();
     if let Some(cached) = context.request(name).filter(|cached| **cached == csr) {

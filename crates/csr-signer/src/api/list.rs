@@ -2,14 +2,14 @@
 
 use std::ops::Bound;
 
+use purser_certs_core::{Plan, Step, signer_check};
 use purser_controller::ObjectKey;
-use purser_proto::certs::v1::{self as proto, RequestState};
+use purser_proto::certs::v1 as proto;
 use tonic::Status;
 
 use super::time;
 use crate::context::Context;
 use crate::csr::Csr;
-use crate::plan::{Plan, Step};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
@@ -38,9 +38,8 @@ pub(super) fn page(
             page.next_page_token = last.name.clone();
             break;
         }
-        let approved = csr.state == RequestState::Approved;
-        let plan = csr.open.as_ref().map(|open| {
-            let mut plan = Plan::new(context, &open.spec, approved);
+        let plan = csr.open.as_ref().and_then(|open| open.contents.as_ref()).map(|contents| {
+            let mut plan = context.plan(&contents.spec, csr.state);
             plan.checks.append(csr.last_stall());
             plan
         });
@@ -56,14 +55,22 @@ fn is_wanted(query: &proto::ListRequestsRequest, csr: &Csr) -> bool {
         && (query.states.is_empty() || query.states.contains(&csr.state.into()))
 }
 
-/// A settled request has no plan.
+/// Describes a request. It has no plan if it is settled, or if its contents are not cached.
 pub(super) fn describe(
     context: &Context,
     csr: &Csr,
     plan: Option<&Plan>,
 ) -> proto::CertificateRequest {
     let reason = match plan.map(|plan| (plan.checks.first_failure(), &plan.step)) {
-        None => csr.verdict.clone(),
+        None if csr.open.is_none() => csr.verdict.clone(),
+        None => {
+            match signer_check(&csr.signer_name, context.signers().configs.get(&csr.signer_name)) {
+                check if check.passed() => {
+                    "it is large, so only `purser csr explain` judges it".to_owned()
+                }
+                unserved => unserved.detail,
+            }
+        }
         Some((Some(failure), _)) => failure.detail.clone(),
         Some((None, Step::Authorize(_))) => "the requester has not been authorized".to_owned(),
         Some((None, _)) => "it is in csr-signer's queue".to_owned(),

@@ -7,6 +7,7 @@ mod summary;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use purser_controller::SyncState;
 use purser_proto::certs::v1 as proto;
 use purser_proto::certs::v1::certs_service_server::CertsService;
 use tokio::sync::watch;
@@ -26,11 +27,12 @@ impl CertsApi {
     }
 
     fn require_synced(&self) -> Result<(), Status> {
-        let state = self.context.requests.state();
-        match state.error {
-            Some(error) => Err(Status::unavailable(format!("cannot watch requests: {error}"))),
-            None if state.synced => Ok(()),
-            None => Err(Status::unavailable("requests are still being listed")),
+        match self.context.requests.state() {
+            SyncState::Synced => Ok(()),
+            SyncState::Stale(error) => {
+                Err(Status::unavailable(format!("cannot watch requests: {}", error.message)))
+            }
+            _ => Err(Status::unavailable("requests are still being listed")),
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use purser_certs_core::{SignerConfig, Signing};
 use purser_proto::certs::v1::{self as proto, Outcome, RequestState};
 
 use super::time;
-use crate::audit::OTHER_SIGNERS;
 use crate::context::Context;
-use crate::signers::{SignerConfig, Signing};
+use crate::signers::OTHER_SIGNERS;
 
 const STATES: [RequestState; 5] = [
     RequestState::Pending,
@@ -36,7 +36,7 @@ pub(super) fn signers(context: &Context) -> Vec<proto::SignerSummary> {
     let registry = context.signers();
     context.requests.read(|all| {
         let mut all_counts = BTreeMap::<&str, RequestCounts>::new();
-        for (_, csr) in all.range(..) {
+        for csr in all.values() {
             let counts = all_counts.entry(registry.label(&csr.signer_name)).or_default();
             *counts.states.entry(csr.state).or_default() += 1;
             let created = csr.history.created.filter(|_| csr.open.is_some());
@@ -66,7 +66,7 @@ fn signer(
     proto::SignerSummary {
         signer_name: name.to_owned(),
         signs: config.is_some_and(|config| config.signing != Signing::Off),
-        approves: config.is_some_and(|config| context.approves(config)),
+        approves: config.is_some_and(|config| context.approvers().cover(config)),
         ready: config.is_some_and(SignerConfig::is_ready),
         problem: config.and_then(SignerConfig::problem).unwrap_or_default().to_owned(),
         ca_expire_time: config.and_then(|config| config.ca_not_after).map(time),

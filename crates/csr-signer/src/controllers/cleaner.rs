@@ -30,8 +30,7 @@ impl Controllers<'_> {
         if !wait.is_zero() {
             self.cleaning.add_after(name, wait);
         } else if !csr.deleting && self.context.client.delete(&csr).await? == Written::Yes {
-            Decision::new(&csr, Outcome::Deleted, deadline.reason)
-                .record(self.context, self.controller);
+            self.record(&Decision::new(&csr, Outcome::Deleted, deadline.reason));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Keeps the world up to date, and queues what each change may affect.
+//! Keeps the context up to date, and queues what each change may affect.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -7,54 +7,55 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::ListParams;
-use parking_lot::Mutex;
-use purser_certs_core::BuiltinSigner;
-use purser_controller::{Change, ObjectKey};
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use purser_certs_core::{BuiltinSigner, Signing};
+use purser_controller::{Change, Collection};
 use purser_proto::certs::v1::RequestState;
 use purser_service::Check;
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::Controllers;
-use crate::csr::{Csr, Object};
+use crate::csr::Csr;
 use crate::kubelet_serving::Affected;
-use crate::signers::{FileCas, SignerRegistry, Signing};
+use crate::signers::{FileCas, SignerRegistry};
 
-/// How often files are read again, and CAs compared with the clock.
+/// How often the CAs are compared with their files and with the clock.
 const TICK: Duration = Duration::from_millis(500);
 /// Lets a burst of changes to Signers and Secrets cost one refresh.
 const SETTLE: Duration = Duration::from_millis(20);
 
 impl Controllers<'_> {
-    pub(crate) async fn follow(&self, file_cas: FileCas, synced: Check) -> Infallible {
+    pub(crate) async fn watch(&self, file_cas: FileCas, ready: Check) -> Infallible {
         let context = self.context;
         self.publish(file_cas.registry(None, Timestamp::now()));
-        let file_cas = Mutex::new(file_cas);
-        let requests = context.requests.follow(
-            kube::Api::<Object>::all(self.controller.cluster.client.clone()),
-            ListParams::default(),
-            |object| Some(object.into()),
-            |change| self.request_changed(&change),
-        );
-        let ready = async {
-            context.requests.pass_when_synced(synced).await;
+        let domains = context.custom.as_ref().map(|it| it.domains.clone()).unwrap_or_default();
+        let may_be_ours = move |name: &str| {
+            let domain = name.split('/').next().unwrap_or_default();
+            BuiltinSigner::from_name(name).is_some() || domains.iter().any(|it| it == domain)
+        };
+        let all =
+            Collection::of::<CertificateSigningRequest>(&self.controller.cluster.client, None);
+        let source = all.json_with(move |json| Csr::parse(json, &may_be_ours));
+        let requests =
+            context.requests.run(source, |csr, _| Some(csr), |it| self.request_changed(&it));
+        let become_ready = async {
+            context.requests.hold_back(&ready).await;
+            ready.pass();
             pending().await
         };
         let custom = async {
             let Some(custom) = &context.custom else { return pending().await };
-            custom.follow(&self.signers_changed).await
+            custom.watch(&self.signers_changed).await
         };
         let serving = async {
             let Some(serving) = &context.serving else { return pending().await };
-            serving.follow(|affected| self.hosts_changed(affected)).await
+            serving.watch(|affected| self.hosts_changed(affected)).await
         };
         tokio::select! {
             never = requests => never,
-            never = ready => never,
+            never = become_ready => never,
             never = custom => never,
             never = serving => never,
-            never = self.reload(&file_cas) => never,
             never = self.refresh(&file_cas) => never,
         }
     }
@@ -75,7 +76,7 @@ impl Controllers<'_> {
         }
     }
 
-    fn request_changed(&self, change: &Change<ObjectKey, Arc<Csr>>) {
+    fn request_changed(&self, change: &Change<Csr>) {
         if let Some(old) = change.old.as_deref().and_then(serving_key) {
             self.serving_requests.lock().remove(&old);
         }
@@ -84,7 +85,7 @@ impl Controllers<'_> {
                 self.serving_requests.lock().extend(serving_key(csr));
                 self.enqueue(csr);
             }
-            None => self.cleaning.cancel_timer(&change.key.name),
+            None => self.cleaning.cancel_timer(&change.key.name.to_string()),
         }
     }
 
@@ -112,25 +113,19 @@ impl Controllers<'_> {
         queue.add(name.to_owned());
     }
 
-    /// Beside the refresh, so that a file which hangs stops nothing else.
-    async fn reload(&self, file_cas: &Mutex<FileCas>) -> Infallible {
+    async fn refresh(&self, file_cas: &FileCas) -> Infallible {
+        let mut hosts_state = None;
         loop {
-            sleep(TICK).await;
-            let current = file_cas.lock().clone();
-            if let Ok(reloaded) = spawn_blocking(|| current.reloaded()).await {
-                *file_cas.lock() = reloaded;
-                self.signers_changed.notify_one();
-            }
-        }
-    }
-
-    async fn refresh(&self, file_cas: &Mutex<FileCas>) -> Infallible {
-        loop {
-            if timeout(2 * TICK, self.signers_changed.notified()).await.is_ok() {
+            if timeout(TICK, self.signers_changed.notified()).await.is_ok() {
                 sleep(SETTLE).await;
             }
-            self.publish(file_cas.lock().registry(self.context.custom.as_ref(), Timestamp::now()));
-            if self.recheck_all_serving.swap(false, Ordering::Relaxed) {
+            self.publish(file_cas.registry(self.context.custom.as_ref(), Timestamp::now()));
+            // Requests that waited for the informers are looked at again once these work.
+            let before = std::mem::replace(
+                &mut hosts_state,
+                self.context.serving.as_ref().map(|it| it.sync_state()),
+            );
+            if self.recheck_all_serving.swap(false, Ordering::Relaxed) || before != hosts_state {
                 self.recheck_serving(None);
             }
         }
@@ -152,7 +147,7 @@ impl Controllers<'_> {
             let affected =
                 |csr: &Csr| old.configs.get(&csr.signer_name) != new.configs.get(&csr.signer_name);
             self.context.requests.read(|all| {
-                let open = all.range(..).map(|(_, csr)| csr).filter(|csr| csr.open.is_some());
+                let open = all.values().filter(|csr| csr.open.is_some());
                 open.filter(|csr| affected(csr)).for_each(|csr| self.enqueue(csr));
             });
         }
@@ -181,6 +176,6 @@ impl Controllers<'_> {
 fn serving_key(csr: &Csr) -> Option<(String, String)> {
     let waits = csr.state == RequestState::Pending
         && csr.signer_name == BuiltinSigner::KubeletServing.name();
-    let node = csr.open.as_ref().filter(|_| waits)?.spec.requester().node()?;
+    let node = csr.open.as_ref().filter(|_| waits)?.node.as_ref()?;
     Some((node.to_owned(), csr.name.clone()))
 }

@@ -1,15 +1,18 @@
 //! The leader's work, in queues that do not wait for each other.
 //!
-//! Every new request is first judged in `requests`. One that is refused moves to `refused`, which
-//! has fewer workers and a retry budget of its own, so a flood of them holds up nothing else.
+//! Every new request is first judged in `requests`. One that is refused moves to `refused`, which has
+//! fewer workers and a retry budget of its own, so a flood of them holds up nothing else. One that
+//! needs a slow key moves to `signing`, where it waits for that key alone.
 
 mod authorize;
 mod cleaner;
 mod informers;
+mod keys;
 mod requests;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus::IntGaugeVec;
@@ -20,8 +23,18 @@ use tokio::sync::{Notify, watch};
 
 use self::authorize::Refusals;
 pub(crate) use self::authorize::permission_held;
-use self::requests::Lane;
+use self::keys::{KeyPermit, Keys};
+use crate::audit::Decision;
 use crate::context::Context;
+
+const SIGNING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The queue from which a request is being worked on.
+enum Lane {
+    Requests,
+    Refused,
+    Signing(KeyPermit),
+}
 
 pub(crate) struct Controllers<'a> {
     context: &'a Context,
@@ -29,9 +42,11 @@ pub(crate) struct Controllers<'a> {
     leading: watch::Receiver<bool>,
     requests: Queue<String>,
     refused: Queue<String>,
+    signing: Queue<String>,
     cleaning: Queue<String>,
     statuses: Queue<String>,
     refusals: Refusals,
+    keys: Keys,
     /// The node and the name of each pending kubelet serving request.
     serving_requests: Mutex<BTreeSet<(String, String)>>,
     recheck_all_serving: AtomicBool,
@@ -52,6 +67,8 @@ impl<'a> Controllers<'a> {
             leading: controller.elector.subscribe(),
             requests: controller.queue("requests")?,
             refused: controller.queue("refused")?,
+            signing: controller.queue("signing")?,
+            keys: Keys::new(controller.workers, SIGNING_TIMEOUT),
             cleaning: controller.queue("cleaning")?,
             statuses: controller.queue("signers")?,
             refusals: Refusals::default(),
@@ -74,17 +91,23 @@ impl<'a> Controllers<'a> {
     /// One term as the leader.
     pub(crate) async fn lead(&self, shutdown: &Shutdown) {
         // A standby queues nothing, since nothing would empty its queues. So catch up first.
-        self.context.requests.read(|all| all.range(..).for_each(|(_, csr)| self.enqueue(csr)));
+        self.context.requests.read(|all| all.values().for_each(|csr| self.enqueue(csr)));
         self.context.signers().wanted.keys().for_each(|name| self.statuses.add(name.clone()));
 
         let synced = || self.context.requests.synced();
         let (all, few) = (self.controller.workers, self.controller.workers.div_ceil(4));
         tokio::join!(
-            self.requests.run(all, synced(), shutdown, |name| self.decide(name, Lane::First)),
+            self.requests.run(all, synced(), shutdown, |name| self.decide(name, Lane::Requests)),
             self.refused.run(few, synced(), shutdown, |name| self.decide(name, Lane::Refused)),
+            self.signing
+                .run(usize::MAX, synced(), shutdown, |name| self.sign_in_turn(name, shutdown)),
             self.cleaning.run(few, synced(), shutdown, |name| self.clean(name)),
             self.statuses.run(1, async {}, shutdown, |name| self.write_status(name)),
         );
+    }
+
+    fn record(&self, decision: &Decision<'_>) {
+        decision.record(&self.context.signers(), &self.context.totals, self.controller);
     }
 
     async fn write_status(&self, name: String) -> Result<(), Failure> {

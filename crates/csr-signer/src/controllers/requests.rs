@@ -1,37 +1,34 @@
-//! Carries out the plan for one request.
+//! Approves, signs or fails one request, as its plan says.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use purser_certs_core::node_client::Permission;
-use purser_certs_core::{Check, IssueError, Issued, Order, SignError};
+use purser_certs_core::{Ca, CertificateTemplate, Check, Issued, Plan, Signing, Step};
 use purser_controller::Failure;
 use purser_proto::certs::v1::{Outcome, RequestState};
-use purser_service::error_chain;
+use purser_service::{Shutdown, error_chain};
+use tokio::time::timeout;
 
-use super::Controllers;
+use super::{Controllers, Lane};
 use crate::audit::{Decision, Unconfirmed};
 use crate::client::{Written, is_refusal, may_have_arrived};
-use crate::csr::{Csr, Open, Status};
-use crate::plan::{Plan, Step};
-use crate::signers::{Ca, Signing};
+use crate::csr::{Contents, Csr, Open, Status};
 
 /// The stock controllers' reasons.
 const AUTO_APPROVED: &str = "AutoApproved";
 const VALIDATION_FAILURE: &str = "SignerValidationFailure";
 const NOT_APPROVED: &str = "NotApproved";
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Lane {
-    First,
-    Refused,
-}
+/// Well within the time that a queue gives a run.
+const KEY_WAIT: Duration = Duration::from_secs(60);
 
 struct Job<'a> {
     controllers: &'a Controllers<'a>,
     lane: Lane,
     csr: &'a Csr,
     open: &'a Open,
+    contents: &'a Contents,
     plan: Plan,
     planning_time: Duration,
 }
@@ -40,16 +37,59 @@ impl Controllers<'_> {
     pub(super) async fn decide(&self, name: String, lane: Lane) -> Result<(), Failure> {
         let Some(csr) = self.context.request(&name) else { return Ok(()) };
         let Some(open) = csr.open.as_ref().filter(|_| self.is_ours(&csr)) else { return Ok(()) };
+        let fetched = match open.contents {
+            Some(_) => Ok(None),
+            None => self.context.client.get(&name).await.map(|it| Some(Csr::new(it, true))),
+        };
+        let (empty, latest) =
+            (Contents::default(), fetched.as_ref().ok().and_then(Option::as_ref).unwrap_or(&csr));
+        let contents = latest.open.as_ref().and_then(|it| it.contents.as_ref()).unwrap_or(&empty);
         let began = Instant::now();
-        let plan = Plan::new(self.context, &open.spec, csr.state == RequestState::Approved);
-        Job { controllers: self, lane, csr: &csr, open, plan, planning_time: began.elapsed() }
-            .run()
-            .await
+        let plan = self.context.plan(&contents.spec, csr.state);
+        let job = Job {
+            controllers: self,
+            lane,
+            csr: &csr,
+            open,
+            contents,
+            plan,
+            planning_time: began.elapsed(),
+        };
+        match &fetched {
+            Ok(_) if *latest == *csr => job.run().await,
+            // The request has changed or gone, and the watch will say how.
+            Ok(_) => Ok(()),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            Err(error) => job.call_failed(error),
+        }
+    }
+
+    /// Waits for the key that a request needs, and then decides on the request afresh.
+    pub(super) async fn sign_in_turn(
+        &self,
+        name: String,
+        shutdown: &Shutdown,
+    ) -> Result<(), Failure> {
+        let signing = |csr: Arc<Csr>| {
+            Some(self.context.signers().configs.get(&csr.signer_name)?.signing.clone())
+        };
+        // A change of the signer queues its requests again.
+        let Some(Signing::Ready { ca, .. }) = self.context.request(&name).and_then(signing) else {
+            return Ok(());
+        };
+        let Some(Ok(Some(permit))) =
+            shutdown.run_until_cancelled(timeout(KEY_WAIT, self.keys.permit(&ca))).await
+        else {
+            self.signing.add(name);
+            return Ok(());
+        };
+        // Boxed, since a whole backlog waits here at once.
+        Box::pin(self.decide(name, Lane::Signing(permit))).await
     }
 
     fn is_ours(&self, csr: &Csr) -> bool {
         self.context.signers().configs.get(&csr.signer_name).is_some_and(|config| match csr.state {
-            RequestState::Pending => self.context.approves(config),
+            RequestState::Pending => self.context.approvers().cover(config),
             _ => config.signing != Signing::Off,
         })
     }
@@ -60,7 +100,13 @@ impl Job<'_> {
         if let Step::Authorize(sufficient) = self.plan.step
             && let Err(error) = self.authorize(sufficient).await
         {
-            return self.call_failed(error);
+            return self.call_failed(&error);
+        }
+        if matches!(&self.plan.step, Step::Sign(ca, _) if !ca.0.key().is_quick())
+            && !matches!(self.lane, Lane::Signing(_))
+        {
+            self.controllers.signing.add(self.csr.name.clone());
+            return Ok(());
         }
         let began = Instant::now();
         self.plan.verify();
@@ -72,25 +118,25 @@ impl Job<'_> {
             Step::Authorize(_) => return self.await_authorization(),
             Step::Approve(message) => return self.approve(message).await,
             Step::Fail => return self.fail().await,
-            Step::Sign { ca, longest } => return self.sign(ca, *longest).await,
+            Step::Sign(ca, template) => return self.sign(ca, template).await,
         }
         Ok(())
     }
 
     async fn authorize(&mut self, sufficient: &[Permission]) -> kube::Result<()> {
-        let (controllers, spec) = (self.controllers, &self.open.spec);
+        let (controllers, spec) = (self.controllers, &self.contents.spec);
         let held = controllers
             .refusals
             .permission_held(&controllers.context.client, spec, sufficient)
             .await?;
-        self.plan.authorized(spec, sufficient, held);
+        self.plan.authorized(&spec.username, sufficient, held);
         Ok(())
     }
 
     /// Nothing tells us when a role is bound, so a refusal is tried again.
     fn await_authorization(&self) -> Result<(), Failure> {
         self.record(self.decision(Outcome::Refused, NOT_APPROVED));
-        if self.lane == Lane::Refused {
+        if matches!(self.lane, Lane::Refused) {
             return Err(Failure::ignorable("the requester is not authorized"));
         }
         self.controllers.refused.add(self.csr.name.clone());
@@ -98,56 +144,43 @@ impl Job<'_> {
     }
 
     async fn approve(&self, message: &str) -> Result<(), Failure> {
-        let status = self.open.status.with_condition("Approved", AUTO_APPROVED, message);
+        let status = self.contents.status.with_condition("Approved", AUTO_APPROVED, message);
         let decision = Decision { message, ..self.decision(Outcome::Approved, AUTO_APPROVED) };
         self.write("/approval", &status, decision).await
     }
 
     async fn fail(&self) -> Result<(), Failure> {
-        if self.lane == Lane::First {
+        if matches!(self.lane, Lane::Requests) {
             self.controllers.refused.add(self.csr.name.clone());
             return Ok(());
         }
         let decision = self.decision(Outcome::Failed, VALIDATION_FAILURE);
         let message = decision.failed.map_or("", |check| &check.detail);
-        let status = self.open.status.with_condition("Failed", VALIDATION_FAILURE, message);
+        let status = self.contents.status.with_condition("Failed", VALIDATION_FAILURE, message);
         self.write("/status", &status, decision).await
     }
 
-    async fn sign(&self, ca: &Ca, longest: Duration) -> Result<(), Failure> {
+    async fn sign(&self, ca: &Ca, template: &CertificateTemplate) -> Result<(), Failure> {
         let began = Instant::now();
-        let issued = self.issue(ca, longest).await.inspect_err(|error| {
-            self.stall("SigningFailed", &Check::fail("ca", error.to_string(), "check the CA"));
+        let issued = self.issue(ca, template).await.map_err(|error| {
+            self.stall("SigningFailed", &Check::fail("ca", &error, "check the CA"));
+            Failure::new(error)
         })?;
         let decision = Decision {
             issued: Some(&issued),
             signing_time: began.elapsed(),
             ..self.decision(Outcome::Issued, "Approved")
         };
-        let status = self.open.status.with_certificate(&issued.pem);
+        let status = self.contents.status.with_certificate(&issued.pem);
         self.write("/status", &status, decision).await
     }
 
-    async fn issue(&self, ca: &Ca, longest_lifetime: Duration) -> Result<Issued, IssueError> {
-        let stopped = |why: String| IssueError::from(SignError(why));
-        let request = self.plan.request.clone().ok_or_else(|| stopped("nothing to sign".into()))?;
-        let (authority, usages) = (ca.0.clone(), self.plan.usages.clone());
-        let seconds =
-            self.open.spec.expiration_seconds.map(|seconds| seconds.max(0).unsigned_abs());
-        let issue = move || {
-            authority.issue(&Order {
-                request: &request,
-                usages: &usages,
-                requested_lifetime: seconds.map(|seconds| Duration::from_secs(seconds.into())),
-                longest_lifetime,
-                now: Timestamp::now(),
-                serial: rand::random(),
-            })
-        };
-        if ca.0.is_quick() {
-            return issue();
-        }
-        tokio::task::spawn_blocking(issue).await.map_err(|error| stopped(error.to_string()))?
+    async fn issue(&self, ca: &Ca, template: &CertificateTemplate) -> Result<Issued, String> {
+        let unsigned =
+            ca.0.build(template, Timestamp::now(), rand::random()).map_err(|it| it.to_string())?;
+        let permit =
+            if let Lane::Signing(permit) = &self.lane { Some(permit.clone()) } else { None };
+        self.controllers.keys.sign(ca, unsigned, permit).await.map_err(|error| error.to_string())
     }
 
     async fn write(
@@ -158,34 +191,34 @@ impl Job<'_> {
     ) -> Result<(), Failure> {
         let mut unconfirmed = Unconfirmed { request: &self.csr.name, issued: decision.issued };
         let api = &self.controllers.context.client;
-        let written = api.update(&self.csr.name, self.open, subresource, status).await;
+        let written = api.update(&self.csr.name, self.contents, subresource, status).await;
         unconfirmed.issued.take_if(|_| !written.as_ref().is_err_and(may_have_arrived));
         match written {
             Ok(Written::Yes) => self.record(decision),
             Ok(Written::Outdated) => {}
-            Err(error) => return self.call_failed(error),
+            Err(error) => return self.call_failed(&error),
         }
         Ok(())
     }
 
-    /// An outage mends itself, but a refusal needs a person, and waits for one among the refused.
-    fn call_failed(&self, error: kube::Error) -> Result<(), Failure> {
-        if is_refusal(&error) {
+    /// An outage ends by itself, but a refusal needs a person, and waits for one among the refused.
+    fn call_failed(&self, error: &kube::Error) -> Result<(), Failure> {
+        if is_refusal(error) {
             let remedy =
                 "check csr-signer's roles, the cluster's admission policies and the request's size";
-            self.stall("CallRefused", &Check::fail("api-server", error_chain(&error), remedy));
-            if self.lane == Lane::First {
+            self.stall("CallRefused", &Check::fail("api-server", error_chain(error), remedy));
+            if matches!(self.lane, Lane::Requests) {
                 self.controllers.refused.add(self.csr.name.clone());
                 return Ok(());
             }
         }
-        Err(error.into())
+        Err(Failure::of(error))
     }
 
     fn stall(&self, reason: &'static str, cause: &Check) {
         *self.open.stall.lock() = Some(cause.clone());
         let decision = Decision { failed: Some(cause), ..self.decision(Outcome::Stalled, reason) };
-        decision.record(self.controllers.context, self.controllers.controller);
+        self.controllers.record(&decision);
     }
 
     fn decision(&self, outcome: Outcome, reason: &'static str) -> Decision<'_> {
@@ -200,6 +233,6 @@ impl Job<'_> {
 
     fn record(&self, decision: Decision<'_>) {
         *self.open.stall.lock() = None;
-        decision.record(self.controllers.context, self.controllers.controller);
+        self.controllers.record(&decision);
     }
 }

@@ -7,7 +7,7 @@ use purser_certs_core::serving::Host;
 
 /// How an owner's hosts changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Change {
+pub(super) enum HostChange {
     /// This can only help the owner's own requests.
     Gained,
     /// This may have freed a host for anyone.
@@ -24,7 +24,7 @@ impl HostIndex {
         owner: &str,
         old: Option<&[Host]>,
         new: Option<&[Host]>,
-    ) -> Change {
+    ) -> HostChange {
         for host in old.unwrap_or_default() {
             if let Some(owners) = self.0.get_mut(host) {
                 owners.remove(owner);
@@ -33,13 +33,13 @@ impl HostIndex {
                 }
             }
         }
-        let Some(new) = new else { return Change::Lost };
+        let Some(new) = new else { return HostChange::Lost };
         let shared = Arc::<str>::from(owner);
         for host in new {
             self.0.entry(host.clone()).or_default().insert(shared.clone());
         }
         let kept = |host: &Host| self.is_owner(owner, host);
-        if old.unwrap_or_default().iter().all(kept) { Change::Gained } else { Change::Lost }
+        if old.unwrap_or_default().iter().all(kept) { HostChange::Gained } else { HostChange::Lost }
     }
 
     pub(super) fn is_owner(&self, owner: &str, host: &Host) -> bool {
@@ -60,13 +60,13 @@ mod tests {
         let [shared, own]: [Host; 2] = ["10.0.0.1", "b"].map(|host| host.parse().unwrap());
         let (twice, both) = ([shared.clone(), shared.clone()], [shared.clone(), own]);
         let mut index = HostIndex::default();
-        assert_eq!(index.replace("a", None, Some(&twice)), Change::Gained);
+        assert_eq!(index.replace("a", None, Some(&twice)), HostChange::Gained);
         assert_eq!(index.owners(&shared).collect::<Vec<_>>(), ["a"]);
-        assert_eq!(index.replace("b", None, Some(&both[..1])), Change::Gained);
-        assert_eq!(index.replace("b", Some(&both[..1]), Some(&both)), Change::Gained);
-        assert_eq!(index.replace("a", Some(&twice), Some(&[])), Change::Lost);
+        assert_eq!(index.replace("b", None, Some(&both[..1])), HostChange::Gained);
+        assert_eq!(index.replace("b", Some(&both[..1]), Some(&both)), HostChange::Gained);
+        assert_eq!(index.replace("a", Some(&twice), Some(&[])), HostChange::Lost);
         assert_eq!(index.owners(&shared).collect::<Vec<_>>(), ["b"]);
-        assert_eq!(index.replace("b", Some(&both), None), Change::Lost);
+        assert_eq!(index.replace("b", Some(&both), None), HostChange::Lost);
         assert!(index.0.is_empty());
     }
 }

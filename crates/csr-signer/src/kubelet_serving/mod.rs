@@ -5,23 +5,18 @@ mod objects;
 
 use std::collections::HashSet;
 use std::convert::Infallible;
-use std::fmt::Debug;
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use ipnet::IpNet;
-use kube::api::ListParams;
-use kube::{Api, Client, Resource};
+use k8s_openapi::api::{core, discovery, networking};
+use kube::Client;
 use parking_lot::RwLock;
 use purser_certs_core::serving::{ClusterHosts, Host, Policy};
-use purser_certs_core::{Check, Checks, Request, Requester};
-use purser_controller::{Cache, CacheState, ObjectKey};
+use purser_controller::{Change, Collection, Informer, JsonListWatch, ObjectKey, SyncState};
 use purser_service::Cluster;
-use serde::de::DeserializeOwned;
 
-use self::index::{Change, HostIndex};
+use self::index::{HostChange, HostIndex};
 use self::objects::{EndpointSlice, Node, Service, ServiceCidr};
-use crate::plan::Step;
 
 /// Whose requests a change in the cluster may have made approvable.
 pub(crate) enum Affected<'a> {
@@ -29,27 +24,22 @@ pub(crate) enum Affected<'a> {
     Anyone,
 }
 
-/// Why requests cannot be judged now.
-enum NotSynced {
-    Starting,
-    Failing(String),
-}
-
+/// The hosts of each object of a kind, and the objects of each host.
 #[derive(Default)]
 struct Indexed {
-    cache: Cache<Vec<Host>>,
+    informer: Informer<Vec<Host>>,
     index: RwLock<HostIndex>,
 }
 
 pub(crate) struct ServingApprover {
     client: Client,
-    policy: Policy,
+    pub(crate) policy: Policy,
     nodes: Indexed,
     services: Indexed,
-    api_servers: Cache<Vec<Host>>,
+    api_servers: Informer<Vec<Host>>,
     /// Only grows: an API server leaves its endpoints while it restarts, and keeps its address.
     api_servers_seen: RwLock<HashSet<Host>>,
-    service_cidrs: Cache<Vec<IpNet>>,
+    service_cidrs: Informer<Vec<IpNet>>,
     given_service_ranges: Vec<IpNet>,
 }
 
@@ -61,121 +51,75 @@ impl ServingApprover {
             policy,
             nodes: Indexed::default(),
             services: Indexed::default(),
-            api_servers: Cache::default(),
+            api_servers: Informer::default(),
             api_servers_seen: RwLock::default(),
-            service_cidrs: Cache::default(),
+            service_cidrs: Informer::default(),
             given_service_ranges: service_ranges.to_vec(),
         }
     }
 
-    pub(crate) async fn follow(&self, recheck: impl Fn(Affected<'_>)) -> Infallible {
-        let (client, all) = (|| self.client.clone(), ListParams::default);
-        let nodes = self.nodes.follow(Api::all(client()), all(), Node::hosts, |node, change| {
-            recheck(if change == Change::Lost { Affected::Anyone } else { Affected::Node(node) });
+    /// Keeps the hosts up to date, and says whose requests each change may have made approvable.
+    pub(crate) async fn watch(&self, recheck: impl Fn(Affected<'_>)) -> Infallible {
+        let (client, recheck_all) = (&self.client, || recheck(Affected::Anyone));
+        let nodes = Collection::of::<core::v1::Node>(client, None).json();
+        let nodes = self.nodes.watch(nodes, Node::hosts, |node, change| {
+            recheck(if change == HostChange::Lost {
+                Affected::Anyone
+            } else {
+                Affected::Node(node)
+            });
         });
-        let when_lost = |_: &str, change| {
-            if change == Change::Lost {
-                recheck(Affected::Anyone);
-            }
-        };
-        let services = self.services.follow(Api::all(client()), all(), Service::hosts, when_lost);
-        let api_servers = self.api_servers.follow(
-            Api::<EndpointSlice>::namespaced(client(), "default"),
-            all().labels("kubernetes.io/service-name=kubernetes"),
-            |slice: EndpointSlice| Some(slice.hosts()),
+        let services = Collection::of::<core::v1::Service>(client, None).json();
+        let services = self.services.watch(services, Service::hosts, |_, change| {
+            (change == HostChange::Lost).then(recheck_all);
+        });
+        let slices = Collection::of::<discovery::v1::EndpointSlice>(client, Some("default"));
+        let slices = slices.labels("kubernetes.io/service-name=kubernetes").json();
+        let api_servers = self.api_servers.run(
+            slices,
+            |it: EndpointSlice, _| Some(it.hosts()),
             |change| {
-                if let Some(hosts) = change.new {
-                    self.api_servers_seen.write().extend(hosts.iter().cloned());
-                    recheck(Affected::Anyone);
-                }
+                self.api_servers_seen.write().extend(change.new.iter().flat_map(|it| it.to_vec()));
+                recheck_all();
             },
         );
-        let ranges = |cidr: ServiceCidr| Some(cidr.ranges());
-        let ranges = self
-            .service_cidrs
-            .follow(Api::all(client()), all(), ranges, |_| recheck(Affected::Anyone));
+        let cidrs = Collection::of::<networking::v1::ServiceCIDR>(client, None).json();
+        let ranges = self.service_cidrs.run(
+            cidrs,
+            |it: ServiceCidr, _| Some(it.ranges()),
+            |_| recheck_all(),
+        );
         tokio::select! {
             never = nodes => never,
             never = services => never,
             never = api_servers => never,
             never = ranges => never,
-            never = self.watch_sync_states(&recheck) => never,
         }
     }
 
-    /// Requests that waited for the caches are looked at again once these work.
-    async fn watch_sync_states(&self, recheck: &impl Fn(Affected<'_>)) -> Infallible {
-        let mut nodes = self.nodes.cache.subscribe();
-        let mut services = self.services.cache.subscribe();
-        let mut api_servers = self.api_servers.subscribe();
-        let mut ranges = self.service_cidrs.subscribe();
-        loop {
-            recheck(Affected::Anyone);
-            tokio::select! {
-                _ = nodes.changed() => {}
-                _ = services.changed() => {}
-                _ = api_servers.changed() => {}
-                _ = ranges.changed() => {}
-            }
-        }
-    }
-
-    /// A cache that is not being updated may lack the very object that forbids a name.
-    fn not_synced(&self) -> Option<NotSynced> {
-        // ServiceCIDR is served from Kubernetes 1.33 on.
-        let ranges = Some(self.service_cidrs.state()).filter(|state| !state.kind_missing);
+    /// The state of the first informer that is not current. Before Kubernetes 1.33 there are no ServiceCIDRs.
+    pub(crate) fn sync_state(&self) -> SyncState {
+        let (nodes, services) = (&self.nodes.informer, &self.services.informer);
         let states =
-            [self.nodes.cache.state(), self.services.cache.state(), self.api_servers.state()];
-        states.into_iter().chain(ranges).find_map(|state| match state {
-            CacheState { error: Some(error), .. } => Some(NotSynced::Failing(error)),
-            CacheState { synced, .. } => (!synced).then_some(NotSynced::Starting),
-        })
-    }
-
-    pub(crate) fn review(&self, request: &Request, requester: Requester<'_>) -> (Checks, Step) {
-        let held_up =
-            |detail, remedy| Checks::from_iter([Check::fail("inventory", detail, remedy)]);
-        match self.not_synced() {
-            Some(NotSynced::Starting) => {
-                (held_up("Nodes and Services are being listed".into(), "wait a moment"), Step::Wait)
-            }
-            Some(NotSynced::Failing(error)) => {
-                (held_up(error, "check csr-signer's roles"), Step::Stall("CannotWatch"))
-            }
-            None => {
-                let checks = self.policy.review(request, requester, self);
-                let approve = Step::Approve(
-                    "Auto approving kubelet serving certificate for the node's own names.",
-                );
-                let step = checks.first_failure().map_or(approve, |_| Step::Refuse);
-                (checks, step)
-            }
-        }
+            [nodes.state(), services.state(), self.api_servers.state(), self.service_cidrs.state()];
+        states.into_iter().find(|state| !state.is_current()).unwrap_or(SyncState::Synced)
     }
 }
 
 impl Indexed {
-    async fn follow<K>(
+    async fn watch<K>(
         &self,
-        api: Api<K>,
-        selectors: ListParams,
+        source: JsonListWatch<K>,
         hosts: impl Fn(K) -> Vec<Host>,
-        changed: impl Fn(&str, Change),
-    ) -> Infallible
-    where
-        K: Resource + Clone + Debug + DeserializeOwned,
-    {
-        let update = |change: purser_controller::Change<ObjectKey, Arc<Vec<Host>>>| {
-            let owner = change.key.to_string();
-            let (old, new) = (change.old.as_deref(), change.new.as_deref());
-            let change = self.index.write().replace(
-                &owner,
-                old.map(|old| &old[..]),
-                new.map(|new| &new[..]),
-            );
+        changed: impl Fn(&str, HostChange),
+    ) -> Infallible {
+        let update = |Change { key, old, new }: Change<Vec<Host>>| {
+            let (owner, [old, new]) =
+                (key.to_string(), [&old, &new].map(|it| Some(&it.as_ref()?[..])));
+            let change = self.index.write().replace(&owner, old, new);
             changed(&owner, change);
         };
-        self.cache.follow(api, selectors, |object| Some(hosts(object)), update).await
+        self.informer.run(source, |object, _| Some(hosts(object)), update).await
     }
 
     fn owner(&self, host: &Host, wanted: impl Fn(&str) -> bool) -> Option<String> {
@@ -185,7 +129,7 @@ impl Indexed {
 
 impl ClusterHosts for ServingApprover {
     fn node_exists(&self, node: &str) -> bool {
-        self.nodes.cache.get(&ObjectKey::new("", node)).is_some()
+        self.nodes.informer.get(&ObjectKey::new("", node)).is_some()
     }
 
     fn node_lists(&self, node: &str, host: &Host) -> bool {
@@ -203,7 +147,7 @@ impl ClusterHosts for ServingApprover {
     fn is_in_service_range(&self, address: IpAddr) -> bool {
         let within = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&address));
         within(&self.given_service_ranges)
-            || self.service_cidrs.read(|all| all.range(..).any(|(_, ranges)| within(ranges)))
+            || self.service_cidrs.read(|all| all.values().any(|ranges| within(ranges)))
     }
 
     fn is_api_server(&self, host: &Host) -> bool {

@@ -3,32 +3,25 @@
 use std::collections::HashSet;
 
 use ipnet::IpNet;
-use k8s_openapi::api::{core, discovery, networking};
+use k8s_openapi::api::{core, networking};
 use kube::api::ObjectMeta;
 use purser_certs_core::serving::Host;
 use serde::Deserialize;
 
-use crate::metadata::lean;
-
-#[derive(kube::Resource, Clone, Debug, Deserialize)]
-#[resource(inherit = core::v1::Node)]
+#[derive(Deserialize)]
 pub(super) struct Node {
-    #[serde(deserialize_with = "lean")]
-    metadata: ObjectMeta,
     #[serde(default)]
     status: NodeStatus,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeStatus {
     addresses: Vec<core::v1::NodeAddress>,
 }
 
-#[derive(kube::Resource, Clone, Debug, Deserialize)]
-#[resource(inherit = core::v1::Service)]
+#[derive(Deserialize)]
 pub(super) struct Service {
-    #[serde(deserialize_with = "lean")]
     metadata: ObjectMeta,
     #[serde(default)]
     spec: ServiceSpec,
@@ -36,7 +29,7 @@ pub(super) struct Service {
     status: ServiceStatus,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct ServiceSpec {
     #[serde(rename = "clusterIPs")]
@@ -45,30 +38,24 @@ struct ServiceSpec {
     external_ips: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ServiceStatus {
     load_balancer: core::v1::LoadBalancerStatus,
 }
 
-#[derive(kube::Resource, Clone, Debug, Deserialize)]
-#[resource(inherit = networking::v1::ServiceCIDR)]
+#[derive(Deserialize)]
 pub(super) struct ServiceCidr {
-    #[serde(deserialize_with = "lean")]
-    metadata: ObjectMeta,
     #[serde(default)]
     spec: networking::v1::ServiceCIDRSpec,
 }
 
-#[derive(kube::Resource, Clone, Debug, Deserialize)]
-#[resource(inherit = discovery::v1::EndpointSlice)]
+#[derive(Deserialize)]
 pub(super) struct EndpointSlice {
-    #[serde(deserialize_with = "lean")]
-    metadata: ObjectMeta,
     endpoints: Option<Vec<Endpoint>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Deserialize)]
 struct Endpoint {
     addresses: Option<Vec<String>>,
 }
@@ -124,14 +111,5 @@ mod tests {
             json!({"metadata": {"name": "a", "namespace": "b"}, "spec": {"externalIPs": repeated}});
         let expected: [Host; 3] = ["a.b", "a", "10.0.0.1"].map(|host| host.parse().unwrap());
         assert_eq!(from_value::<Service>(service).unwrap().hosts(), expected);
-    }
-
-    #[test]
-    fn a_slice_is_read_whatever_its_managed_fields_hold() {
-        let metadata = json!({"managedFields": [{"time": "9999-12-31T23:59:59Z"}]});
-        for (endpoints, count) in [(json!([{"addresses": ["10.0.0.1"]}]), 1), (json!(null), 0)] {
-            let slice = json!({"metadata": metadata, "endpoints": endpoints});
-            assert_eq!(from_value::<EndpointSlice>(slice).unwrap().hosts().len(), count);
-        }
     }
 }

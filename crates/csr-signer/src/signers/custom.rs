@@ -1,14 +1,16 @@
 //! Decides which Signer holds which name, and whether it may use its CA.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use purser_certs_core::custom::{check_signer_name, is_related};
-use purser_certs_core::{Certificate, quote};
-use purser_controller::{Cache, CacheState, ObjectKey};
+use purser_certs_core::{Certificate, Problem, Rules, SignerConfig, Signing, quote};
+use purser_controller::{Informer, ObjectKey, SyncState};
 
-use super::informers::{Bundle, CLIENT_CAS, OPT_IN, SecretEntry, SignerEntry};
-use super::{CustomSigners, Problem, Rules, SignerConfig, SignerRegistry, Signing, WantedStatus};
+use super::informers::{Bundle, CLIENT_CAS, CustomSigners, OPT_IN, SecretEntry, SignerEntry};
+use super::registry::SignerRegistry;
+use super::status::WantedStatus;
 
 const NAME_TAKEN: &str = "NameTaken";
 
@@ -21,11 +23,11 @@ impl CustomSigners {
         now: Timestamp,
     ) {
         // Until all are listed, an older claim to a name may be yet to come.
-        if !self.signers.state().synced {
+        if !self.signers.was_current_within(Duration::MAX) {
             return;
         }
         let mut entries: Vec<_> = self.signers.read(|all| {
-            all.range(..).map(|(key, entry)| (key.name.clone(), Arc::clone(entry))).collect()
+            all.range(..).map(|(key, entry)| (key.name.to_string(), Arc::clone(entry))).collect()
         });
         // Creation times are whole seconds. In a tie, whoever already holds the name keeps it.
         entries.sort_by_key(|(_, entry)| {
@@ -35,7 +37,8 @@ impl CustomSigners {
             let wanted = match self.check_name(&entry, registry) {
                 Err(problem) => Some(WantedStatus::unready(&problem)),
                 Ok(()) => {
-                    let config = self.config(&entry, own, now);
+                    let mut config = self.config(&entry, own, now);
+                    config.has_stale_rules = !self.signers.state().is_current();
                     let wanted = WantedStatus::of(&config);
                     registry.configs.insert(entry.signer_name.clone(), config);
                     wanted
@@ -132,7 +135,7 @@ impl CustomSigners {
     }
 }
 
-fn bundle(cache: &Cache<Bundle>) -> Result<Option<Arc<Bundle>>, Signing> {
+fn bundle(cache: &Informer<Bundle>) -> Result<Option<Arc<Bundle>>, Signing> {
     require_current(cache.state())?;
     let found =
         cache.read(|all| all.range(..).next().map(|(key, bundle)| (key.clone(), bundle.clone())));
@@ -149,11 +152,13 @@ fn bundle(cache: &Cache<Bundle>) -> Result<Option<Arc<Bundle>>, Signing> {
 }
 
 /// A cache that is not being updated may hold a rule, a label or a CA that has been withdrawn.
-fn require_current(state: CacheState) -> Result<(), Signing> {
-    match state.error {
-        None if state.synced => Ok(()),
-        None => Err(Signing::Starting),
-        Some(error) => Err(stalled("CannotWatch", error, "check csr-signer's roles")),
+fn require_current(state: SyncState) -> Result<(), Signing> {
+    match state {
+        SyncState::Synced => Ok(()),
+        SyncState::Stale(error) => {
+            Err(stalled("CannotWatch", error.message, "check csr-signer's roles"))
+        }
+        SyncState::Loading | SyncState::NotInstalled => Err(Signing::Starting),
     }
 }
 
@@ -163,21 +168,4 @@ fn stalled(reason: &'static str, message: String, remedy: &'static str) -> Signi
 
 fn invalid(message: String) -> Problem {
     Problem { reason: "SignerInvalid", message, remedy: "correct the Signer" }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_watch_that_breaks_after_its_first_list_stalls_signing() {
-        let working = CacheState { synced: true, ..CacheState::default() };
-        let broken = CacheState { error: Some("forbidden".into()), ..working.clone() };
-        assert_eq!(require_current(CacheState::default()), Err(Signing::Starting));
-        assert_eq!(require_current(working), Ok(()));
-        assert!(matches!(
-            require_current(broken),
-            Err(Signing::Stalled(Problem { reason: "CannotWatch", .. }))
-        ));
-    }
 }

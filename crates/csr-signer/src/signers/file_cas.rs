@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use purser_certs_core::{Authority, BuiltinSigner, Certificate};
-use purser_transport::files::LastGood;
+use purser_certs_core::{
+    Authority, AuthorityError, BuiltinSigner, Ca, Certificate, Rules, SignerConfig, Signing,
+};
+use purser_transport::files::{FileError, Reloading, TextFile};
 
-use super::{Ca, CustomSigners, Rules, SignerConfig, SignerRegistry, Signing, files};
+use super::{CustomSigners, SignerRegistry};
 use crate::{Error, Flags};
 
-#[derive(Clone)]
 pub(crate) struct FileCas {
-    pairs: Vec<(&'static [BuiltinSigner], LastGood<Arc<Authority>>)>,
-    protected: LastGood<Arc<[Certificate]>>,
+    pairs: Vec<(&'static [BuiltinSigner], Reloading<Arc<Authority>>)>,
+    protected: Reloading<Arc<[Certificate]>>,
     longest: Duration,
 }
 
@@ -21,22 +22,12 @@ impl FileCas {
     pub(crate) fn open(flags: &Flags) -> Result<Self, Error> {
         let mut pairs = Vec::new();
         for pair in flags.signing.pairs().map_err(Error::Flags)? {
-            pairs.push((pair.signers, LastGood::open(pair.files.into(), files::authority)?));
+            pairs.push((pair.signers, Reloading::open(pair.files.into(), authority)?));
         }
         let own = flags.service.ca_files().filter(|_| !flags.signer_domains.is_empty());
         let protected = flags.protected_ca_files.iter().chain(own).cloned().collect();
-        Ok(Self {
-            pairs,
-            protected: LastGood::open(protected, files::certificates)?,
-            longest: flags.signing.cluster_signing_duration,
-        })
-    }
-
-    /// Reads the files again. Blocks.
-    pub(crate) fn reloaded(mut self) -> Self {
-        self.pairs.iter_mut().for_each(|(_, pair)| pair.reload());
-        self.protected.reload();
-        self
+        let longest = flags.signing.cluster_signing_duration;
+        Ok(Self { pairs, protected: Reloading::open(protected, certificates)?, longest })
     }
 
     /// All signers as they stand at `now`.
@@ -45,14 +36,14 @@ impl FileCas {
         custom: Option<&CustomSigners>,
         now: Timestamp,
     ) -> SignerRegistry {
-        let mut registry = SignerRegistry::default();
-        for signer in BuiltinSigner::ALL {
-            registry.configs.insert(signer.name().to_owned(), self.config(signer, now));
-        }
+        let configs =
+            BuiltinSigner::ALL.map(|signer| (signer.name().to_owned(), self.config(signer, now)));
+        let mut registry = SignerRegistry { configs: configs.into(), ..SignerRegistry::default() };
         if let Some(custom) = custom {
-            let signing = self.pairs.iter().flat_map(|(_, pair)| pair.value.certificates());
-            let own: Vec<_> = signing.chain(self.protected.value.iter()).collect();
-            custom.add_to(&mut registry, &own, now);
+            let signing = Vec::from_iter(self.pairs.iter().map(|(_, pair)| pair.get()));
+            let protected = self.protected.get();
+            let own = signing.iter().flat_map(|ca| ca.certificates()).chain(&*protected);
+            custom.add_to(&mut registry, &Vec::from_iter(own), now);
         }
         registry
     }
@@ -62,9 +53,31 @@ impl FileCas {
         match self.pairs.iter().find(|(signers, _)| signers.contains(&signer)) {
             None => SignerConfig::without_ca(rules, Signing::Off),
             Some((_, pair)) => SignerConfig {
-                warning: pair.problem.as_ref().map(ToString::to_string),
-                ..SignerConfig::with_ca(rules, Ca(Arc::clone(&pair.value)), self.longest, now)
+                warning: pair.problem().map(|error| error.to_string()),
+                ..SignerConfig::with_ca(rules, Ca(pair.get()), self.longest, now)
             },
         }
     }
+}
+
+/// Reads a CA from a certificate file and a key file.
+fn authority(files: &[TextFile]) -> Result<Arc<Authority>, FileError> {
+    let (certificates, key) = (&files[0], &files[1]);
+    let authority = Authority::from_pem(certificates.text.as_bytes(), key.text.as_bytes());
+    authority.map(Arc::new).map_err(|error| match error {
+        AuthorityError::Key(_) => key.error(error),
+        AuthorityError::Mismatch => {
+            certificates.error(format!("{error} in {}", key.path().display()))
+        }
+        _ => certificates.error(error),
+    })
+}
+
+/// Reads the certificates of any number of bundles.
+fn certificates(files: &[TextFile]) -> Result<Arc<[Certificate]>, FileError> {
+    let mut all = Vec::new();
+    for file in files {
+        all.extend(Certificate::from_pem(file.text.as_bytes()).map_err(|error| file.error(error))?);
+    }
+    Ok(all.into())
 }

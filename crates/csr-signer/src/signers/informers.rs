@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use k8s_openapi::api::core::v1;
+use kube::api::ObjectMeta;
 use purser_certs_core::custom::{Policy, Spec, SpecError};
-use purser_certs_core::{Authority, AuthorityError, Certificate, CertificateError};
-use purser_controller::{Cache, ObjectKey};
+use purser_certs_core::{Authority, AuthorityError, Ca, Certificate, CertificateError};
+use purser_controller::{Collection, Informer};
 use purser_service::{Cluster, flags};
 use tokio::sync::Notify;
 
-use super::Ca;
-use super::crd::{SignerSpec, SignerStatus};
+use super::crd::{Signer, SignerSpec, SignerStatus};
 use super::objects::{ConfigMap, RawSigner, Secret};
 
 pub(super) const OPT_IN: &str = "purser.dev/signer-ca=true";
@@ -28,11 +27,11 @@ const MAX_ROOTS: usize = 32;
 
 pub(crate) struct CustomSigners {
     pub(super) cluster: Cluster,
-    pub(super) domains: Vec<String>,
-    pub(super) signers: Cache<SignerEntry>,
-    pub(super) secrets: Cache<SecretEntry>,
-    pub(super) client_cas: Cache<Bundle>,
-    pub(super) root_cas: Cache<Bundle>,
+    pub(crate) domains: Vec<String>,
+    pub(super) signers: Informer<SignerEntry>,
+    pub(super) secrets: Informer<SecretEntry>,
+    pub(super) client_cas: Informer<Bundle>,
+    pub(super) root_cas: Informer<Bundle>,
     /// Those by which we ourselves know the API server.
     pub(super) server_cas: Vec<Certificate>,
 }
@@ -73,10 +72,10 @@ impl CustomSigners {
         Self {
             cluster: cluster.clone(),
             domains: domains.to_vec(),
-            signers: Cache::default(),
-            secrets: Cache::default(),
-            client_cas: Cache::default(),
-            root_cas: Cache::default(),
+            signers: Informer::default(),
+            secrets: Informer::default(),
+            client_cas: Informer::default(),
+            root_cas: Informer::default(),
             server_cas: cluster
                 .server_cas
                 .iter()
@@ -86,68 +85,45 @@ impl CustomSigners {
     }
 
     /// Keeps the caches up to date, and wakes `changed` when they change.
-    pub(crate) async fn follow(&self, changed: &Notify) -> Infallible {
+    pub(crate) async fn watch(&self, changed: &Notify) -> Infallible {
         let Cluster { client, namespace, .. } = &self.cluster;
-        let signers = self.signers.follow(
-            Api::<RawSigner>::all(client.clone()),
-            ListParams::default(),
-            |signer| Some(signer_entry(signer)),
-            |_| changed.notify_one(),
-        );
-        let secrets = self.secrets.follow(
-            Api::<Secret>::namespaced(client.clone(), namespace),
-            ListParams::default().labels(OPT_IN),
-            |secret| Some(self.secret_entry(&secret)),
-            |_| changed.notify_one(),
-        );
+        let signers = Collection::of::<Signer>(client, None).json();
+        let secrets = Collection::of::<v1::Secret>(client, Some(namespace)).labels(OPT_IN).json();
+        let bundle = |namespace, name| {
+            Collection::of::<v1::ConfigMap>(client, Some(namespace)).named(name).json()
+        };
         tokio::select! {
-            never = signers => never,
-            never = secrets => never,
-            never = self.watch_bundle(&self.client_cas, "kube-system", CLIENT_CAS, changed) => never,
-            never = self.watch_bundle(&self.root_cas, namespace, ROOT_CAS, changed) => never,
+            never = self.signers.run(signers, signer_entry, |_| changed.notify_one()) => never,
+            never = self.secrets.run(secrets, secret_entry, |_| changed.notify_one()) => never,
+            never = self.client_cas.run(bundle("kube-system", CLIENT_CAS), certificates, |_| changed.notify_one()) => never,
+            never = self.root_cas.run(bundle(namespace, ROOT_CAS), certificates, |_| changed.notify_one()) => never,
         }
     }
+}
 
-    async fn watch_bundle(
-        &self,
-        cache: &Cache<Bundle>,
-        namespace: &str,
-        name: &str,
-        changed: &Notify,
-    ) -> Infallible {
-        let api = Api::<ConfigMap>::namespaced(self.cluster.client.clone(), namespace);
-        let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
-        let certificates = |map: ConfigMap| {
-            let text: Vec<_> = map.data.unwrap_or_default().into_values().collect();
-            match Certificate::from_pem(text.join("\n").as_bytes()) {
-                Err(CertificateError::Missing) => Some(Ok(Vec::new())),
-                found => Some(found),
-            }
-        };
-        cache.follow(api, by_name, certificates, |_| changed.notify_one()).await
+fn certificates(map: ConfigMap, _: Option<&Bundle>) -> Option<Bundle> {
+    let text: Vec<_> = map.data.unwrap_or_default().into_values().collect();
+    match Certificate::from_pem(text.join("\n").as_bytes()) {
+        Err(CertificateError::Missing) => Some(Ok(Vec::new())),
+        found => Some(found),
     }
+}
 
-    fn secret_entry(&self, secret: &Secret) -> SecretEntry {
-        let mut entry = SecretEntry {
-            uid: secret.uid(),
-            resource_version: secret.resource_version(),
-            last_good: None,
-            roots: Vec::new(),
-            problem: None,
-        };
-        match read_ca(secret) {
-            Ok((ca, roots)) => (entry.last_good, entry.roots) = (Some(ca), roots),
-            Err((key, error)) => {
-                entry.problem = Some(format!("{key} of the Secret {}: {error}", secret.name_any()));
-                if let Some(old) =
-                    self.secrets.get(&ObjectKey::of(secret)).filter(|old| old.uid == entry.uid)
-                {
-                    (entry.last_good, entry.roots) = (old.last_good.clone(), old.roots.clone());
-                }
-            }
+/// A Secret that has gone bad keeps the CA of its earlier version.
+fn secret_entry(secret: Secret, earlier: Option<&SecretEntry>) -> Option<SecretEntry> {
+    let read = read_ca(&secret);
+    let ObjectMeta { name, uid, resource_version, .. } = secret.metadata;
+    let (last_good, roots, problem) = match read {
+        Ok((ca, roots)) => (Some(ca), roots, None),
+        Err((key, error)) => {
+            let kept = earlier
+                .filter(|it| it.uid == uid)
+                .map(|it| (it.last_good.clone(), it.roots.clone()));
+            let (ca, roots) = kept.unwrap_or_default();
+            (ca, roots, Some(format!("{key} of the Secret {}: {error}", name.unwrap_or_default())))
         }
-        entry
-    }
+    };
+    Some(SecretEntry { uid, resource_version, last_good, roots, problem })
 }
 
 /// The CA and its roots, or which key of the Secret is bad and why.
@@ -171,13 +147,13 @@ fn read_ca(secret: &Secret) -> Result<(Ca, Vec<Certificate>), (&'static str, Str
     }
 }
 
-fn signer_entry(signer: RawSigner) -> SignerEntry {
+fn signer_entry(signer: RawSigner, _: Option<&SignerEntry>) -> Option<SignerEntry> {
     let ready_reason = signer.ready_reason().map(str::to_owned);
     let RawSigner { metadata, spec, status } = signer;
     let text = |field: &str| spec[field].as_str().unwrap_or_default().to_owned();
     let (signer_name, secret_name) = (text("signerName"), text("caSecretName"));
     let spec = serde_json::from_value::<SignerSpec>(spec).map_err(|error| error.to_string());
-    SignerEntry {
+    Some(SignerEntry {
         uid: metadata.uid.unwrap_or_default(),
         generation: metadata.generation,
         created: metadata.creation_timestamp.map(|time| time.0),
@@ -186,7 +162,7 @@ fn signer_entry(signer: RawSigner) -> SignerEntry {
         rules: spec.and_then(|spec| rules(&spec).map_err(|error| error.to_string())),
         status: serde_json::from_value(status).unwrap_or_default(),
         ready_reason,
-    }
+    })
 }
 
 fn rules(spec: &SignerSpec) -> Result<(Arc<Policy>, Duration), SpecError> {
@@ -233,7 +209,7 @@ mod tests {
                 "conditions": [{"type": "Ready", "reason": "Signing"}],
             },
         });
-        let entry = signer_entry(from_value(signer).unwrap());
+        let entry = signer_entry(from_value(signer).unwrap(), None).unwrap();
         assert_eq!(entry.signer_name, "example.com/a");
         assert_eq!(entry.rules.err(), None);
         assert_eq!(entry.ready_reason.as_deref(), Some("Signing"));

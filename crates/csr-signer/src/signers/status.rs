@@ -3,15 +3,15 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::Resource;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Resource};
-use purser_controller::{EventKind, Events, ObjectKey};
+use kube::core::Request;
+use purser_certs_core::{Problem, SignerConfig, Signing};
+use purser_controller::{EventKind, Events, ObjectKey, call};
 use serde_json::json;
 
 use super::crd::{Signer, SignerStatus};
-use super::informers::SignerEntry;
-use super::objects::RawSigner;
-use super::{CustomSigners, Problem, SignerConfig, Signing};
+use super::informers::{CustomSigners, SignerEntry};
 
 /// What a Signer's status should say.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -92,8 +92,9 @@ impl CustomSigners {
             return Ok(());
         }
         let patch = Patch::Merge(json!({"metadata": {"uid": wanted.uid}, "status": status}));
-        let api = Api::<RawSigner>::all(self.cluster.client.clone());
-        api.patch_status(name, &PatchParams::default(), &patch).await?;
+        let signers = Request::new(Signer::url_path(&(), None));
+        let request = signers.patch_subresource("status", name, &PatchParams::default(), &patch);
+        call(&self.cluster.client, request.map_err(kube::Error::BuildRequest)?).await?;
         if !wanted.ready {
             let signer = ObjectReference {
                 api_version: Some(Signer::api_version(&()).into()),

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use futures::stream::{FuturesUnordered, StreamExt};
 use kube::api::GroupVersionKind;
+use purser_controller::Discovery;
 use purser_health_core::{ClusterVersion, Config, Installer, Operator, Selection};
 use purser_service::health::LEASE_LABEL;
 use purser_service::{Check, Cluster};
@@ -66,6 +67,7 @@ impl ClusterState {
                 target("health", "coordination.k8s.io", "Lease", leases),
                 grace,
             ),
+            discovery: Discovery::new(cluster.client.clone()),
             cluster,
         }
     }
@@ -73,25 +75,25 @@ impl ClusterState {
     pub(crate) async fn watch(&self, ready: Check) -> Infallible {
         let mut loops: FuturesUnordered<_> = self.version_loops().into_iter().collect();
         loops.extend(self.condition_loops());
-        loops.push(self.leases.watch(&self.cluster.client, |it, _| LeaseRecord::read(it)).boxed());
+        loops.push(self.leases.watch(&self.discovery, |it, _| LeaseRecord::read(it)).boxed());
         tokio::join!(loops.next(), self.pass_when_answered(ready));
         std::future::pending().await
     }
 
     fn version_loops(&self) -> Vec<BoxFuture<'_, Infallible>> {
-        let client = &self.cluster.client;
+        let discovery = &self.discovery;
         let observe = async {
             self.cluster_version.answered().await;
             self.observer.run(&self.cluster, || self.is_plain()).await
         };
         let mut loops = vec![
-            self.cluster_version.watch(client, |it, _| Some(ClusterVersion::read(it))).boxed(),
+            self.cluster_version.watch(discovery, |it, _| Some(ClusterVersion::read(it))).boxed(),
             observe.boxed(),
         ];
         for (_, installer) in &self.installers {
             let watch = async {
-                self.cluster_version.installed().await;
-                installer.watch(client, |it, _| Some(Installer::read(it))).await
+                self.cluster_version.informer.synced().await;
+                installer.watch(discovery, |it, _| Some(Installer::read(it))).await
             };
             loops.push(watch.boxed());
         }
@@ -112,7 +114,7 @@ impl ClusterState {
             loops.push(self.watch_operators(api_services, Operator::of_api_service));
         }
         for (rule, informer) in &self.kinds {
-            let watch = informer.watch(&self.cluster.client, |object, earlier| {
+            let watch = informer.watch(&self.discovery, |object, earlier| {
                 let mut health = rule.judge(object);
                 earlier
                     .inspect(|earlier| health.conditions.continue_from(&earlier.conditions, now()));
@@ -128,7 +130,7 @@ impl ClusterState {
         informer: &'a KindInformer<Operator>,
         read: fn(&Value) -> Option<Operator>,
     ) -> BoxFuture<'a, Infallible> {
-        let watch = informer.watch(&self.cluster.client, move |object, earlier| {
+        let watch = informer.watch(&self.discovery, move |object, earlier| {
             let mut operator = read(object)?;
             earlier
                 .inspect(|earlier| operator.conditions.continue_from(&earlier.conditions, now()));

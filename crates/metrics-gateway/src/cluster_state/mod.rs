@@ -13,6 +13,7 @@ mod updates;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use purser_controller::Discovery;
 use purser_health_core::{ClusterVersion, Installer, KindRule, ObjectHealth, Operator, UpRule};
 use purser_proto::gateway::v1::HealthLease;
 use purser_service::Cluster;
@@ -28,6 +29,7 @@ use self::updates::UpdateService;
 
 pub(crate) struct ClusterState {
     cluster: Cluster,
+    discovery: Arc<Discovery>,
     cluster_version: KindInformer<ClusterVersion>,
     /// By the `type` that each stands for, in order of preference.
     installers: [(&'static str, KindInformer<Installer>); 2],
@@ -85,7 +87,7 @@ impl ClusterState {
 
     pub(crate) fn leases(&self) -> Result<Vec<HealthLease>, String> {
         // A cache that has stopped would make every Lease look stale.
-        if let Some(problem) = self.leases.problem() {
+        if let Some(problem) = Problem::of(self.leases.informer.state()) {
             return Err(problem.message);
         }
         let records = self.leases.objects().unwrap_or_default();
@@ -94,17 +96,17 @@ impl ClusterState {
 
     /// The watches that matter on this platform, each with its problem.
     fn watches(&self, platform: &Platform) -> Vec<(&Target, Option<Problem>)> {
-        fn entry<V: PartialEq>(informer: &KindInformer<V>) -> (&Target, Option<Problem>) {
-            (&informer.target, informer.problem())
+        fn entry<V: PartialEq>(kind: &KindInformer<V>) -> (&Target, Option<Problem>) {
+            (&kind.target, Problem::of(kind.informer.state()))
         }
         let mut watches = vec![entry(&self.cluster_version), entry(&self.cluster_operators)];
         // Most clusters lack these two, which is no fault.
-        watches.retain(|(_, problem)| !problem.as_ref().is_some_and(Problem::is_missing));
+        watches.retain(|(_, problem)| !problem.as_ref().is_some_and(|it| it.cause == "missing"));
         if matches!(platform, Platform::Managed(_)) {
-            watches.extend(self.installers.iter().map(|(_, informer)| entry(informer)));
+            watches.extend(self.installers.iter().map(|(_, kind)| entry(kind)));
         }
         watches.extend(self.stand_ins(platform).map(entry));
-        watches.extend(self.kinds.iter().map(|(_, informer)| entry(informer)));
+        watches.extend(self.kinds.iter().map(|(_, kind)| entry(kind)));
         watches.push(entry(&self.leases));
         watches
     }

@@ -3,7 +3,7 @@
 //! A controller waits for each answer in one of a few workers. So a request waits only for
 //! reservations that are still in flight, and never for those that are overdue.
 
-use super::check::{Attempt, Check, Context, Pending, held, last_expiry};
+use super::check::{Attempt, Check, Context, Pending, held};
 use super::ledger::{Ledger, Reservation, charged_once};
 use super::limits::Enforcement;
 use super::verdict::{Delay, Excess, Refusal, Verdict};
@@ -93,7 +93,7 @@ impl Check<'_> {
     }
 
     fn excess(&self, names: &[&String], pending: &[Pending<'_>]) -> Excess {
-        let mut excess = Excess { returns_in: last_expiry(pending), ..Excess::default() };
+        let mut excess = Excess { returns_in: self.last_expiry(pending), ..Excess::default() };
         for &name in names {
             let (hard, reserved) = (self.limits.hard[name], held(pending, name));
             let used = hard - self.remaining(name) - reserved;

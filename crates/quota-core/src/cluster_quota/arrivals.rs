@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::ledger::{Ledger, Reservation};
+use crate::ChargeLifetime;
 use crate::object::hash_uid;
-use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
 
 /// How long an arrival speaks for its workload and its namespace.
 const MEMORY: Duration = Duration::from_secs(30);
@@ -15,6 +15,7 @@ const MAX_AWAITED: usize = 50_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Arrivals {
+    pub(super) lifetime: ChargeLifetime,
     /// By quota and call.
     first_seen: HashMap<String, HashMap<String, Instant>>,
     /// By uid, the creates whose objects have not appeared: since when, and for which workload.
@@ -65,7 +66,7 @@ impl Arrivals {
     }
 
     pub(super) fn forget_old(&mut self, now: Instant) {
-        self.awaited.retain(|_, (since, _)| now < *since + CHARGE_LIFETIME);
+        self.awaited.retain(|_, (since, _)| now < *since + self.lifetime.0);
         self.workloads.retain(|_, (_, latest)| now < *latest + MEMORY);
         self.slowest.retain(|_, (_, at)| now < *at + MEMORY);
     }

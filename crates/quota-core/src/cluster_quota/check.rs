@@ -9,7 +9,6 @@ use super::limits::Limits;
 use super::request::Request;
 use super::view::ClusterView;
 use crate::Quantity;
-use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
 
 /// How long an object may take to appear before its reservation is overdue.
 pub(super) const GRACE: Duration = Duration::from_millis(500);
@@ -91,6 +90,12 @@ impl<'a> Check<'a> {
         grace.max(2 * self.context.view.arrivals.slowest_in(namespace)) + self.attempt.slack
     }
 
+    /// How long until the last of some reservations expires.
+    pub(super) fn last_expiry(&self, pending: &[Pending<'_>]) -> Duration {
+        let youngest = pending.iter().map(|it| it.age).min().unwrap_or_default();
+        self.context.view.arrivals.lifetime.0.saturating_sub(youngest)
+    }
+
     pub(super) fn remaining(&self, name: &str) -> Quantity {
         let used = self.ledger.used.get(name).copied().unwrap_or_default();
         self.limits.hard[name] - used - self.ledger.reserved(name)
@@ -115,8 +120,4 @@ impl<'a> Check<'a> {
 
 pub(super) fn held(pending: &[Pending<'_>], name: &str) -> Quantity {
     charged_once(pending.iter().map(|it| it.reservation), name)
-}
-
-pub(super) fn last_expiry(pending: &[Pending<'_>]) -> Duration {
-    CHARGE_LIFETIME.saturating_sub(pending.iter().map(|it| it.age).min().unwrap_or_default())
 }

@@ -4,12 +4,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::check::{Check, GRACE, Pending, UNPROVEN_GRACE, held, last_expiry};
+use super::check::{Check, GRACE, Pending, UNPROVEN_GRACE, held};
 use super::ledger::Reservation;
 use super::limits::Amounts;
 use super::resource_quota;
 use super::verdict::{Delay, Refusal, Unconfirmed, Verdict};
-use crate::KindState;
+use crate::SyncState;
 
 /// Half of what a ConfigMap holds.
 pub(super) const MAX_RESERVATION_BYTES: usize = 512 << 10;
@@ -38,7 +38,7 @@ impl Check<'_> {
         // The first release registers the webhook once for each quota, so a request may come twice.
         let is_repeated =
             self.rivals().any(|it| it.uid == self.new.uid && self.request.is_create());
-        let is_watched = self.context.view.state(&self.request.kind) == Some(&KindState::Synced);
+        let is_watched = self.context.view.state(&self.request.kind) == Some(&SyncState::Synced);
         if is_repeated || !is_watched || self.attempt.watch_is_behind {
             return Ok(());
         }
@@ -142,7 +142,7 @@ impl Check<'_> {
             reserved: Amounts::from_iter(
                 self.new.amounts.keys().map(|it| (it.clone(), amount(it))),
             ),
-            returns_in: last_expiry(overdue),
+            returns_in: self.last_expiry(overdue),
             latest: latest.map(|it| (it.name.clone(), it.uid.clone())),
         })))
     }

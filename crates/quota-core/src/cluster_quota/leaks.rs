@@ -3,11 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
-
 const LONGEST_RESTRAINT: Duration = Duration::from_secs(300);
-/// A pause this long, while it was free to reserve, ends a namespace's run of expiries.
-const FORGIVEN_AFTER: Duration = CHARGE_LIFETIME.saturating_mul(3);
+/// A pause of so many lifetimes, while it was free to reserve, ends a namespace's run of expiries.
+const FORGIVEN_AFTER: u32 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Leaks(HashMap<String, Leak>);
@@ -20,9 +18,9 @@ struct Leak {
 
 impl Leak {
     /// For as long as it has leaked, so that a loop which goes on gets ever fewer turns.
-    fn restrained_until(&self) -> Instant {
+    fn restrained_until(&self, lifetime: Duration) -> Instant {
         let run = self.last.saturating_duration_since(self.began);
-        self.last + if run < CHARGE_LIFETIME { Duration::ZERO } else { run.min(LONGEST_RESTRAINT) }
+        self.last + if run < lifetime { Duration::ZERO } else { run.min(LONGEST_RESTRAINT) }
     }
 }
 
@@ -32,9 +30,9 @@ impl Leaks {
         self.0.entry(namespace.into()).or_insert(Leak { began: now, last: now }).last = now;
     }
 
-    pub(super) fn restrained(&mut self, now: Instant) -> BTreeSet<String> {
-        self.0.retain(|_, leak| now < leak.restrained_until() + FORGIVEN_AFTER);
-        let restrained = self.0.iter().filter(|(_, leak)| now < leak.restrained_until());
+    pub(super) fn restrained(&mut self, lifetime: Duration, now: Instant) -> BTreeSet<String> {
+        self.0.retain(|_, leak| now < leak.restrained_until(lifetime) + FORGIVEN_AFTER * lifetime);
+        let restrained = self.0.iter().filter(|(_, leak)| now < leak.restrained_until(lifetime));
         restrained.map(|(namespace, _)| namespace.clone()).collect()
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use purser_kubernetes_core::is_dns_name;
 use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -139,7 +140,12 @@ impl Limits {
     pub fn measures(&self) -> BTreeMap<String, Measure> {
         let scopes = self.scopes();
         let measure = |name: &String| Some((name.clone(), Measure::of(name, &scopes)?));
-        self.hard.keys().filter_map(measure).filter(|(_, it)| is_plain(it.kind())).collect()
+        // A kind goes into the webhook's rules, where `*` or `/` would reach other kinds.
+        self.hard
+            .keys()
+            .filter_map(measure)
+            .filter(|(_, it)| is_dns_name(it.kind().as_str()))
+            .collect()
     }
 
     /// Each name that counts what only some Nodes have, with the name that a Node gives it.
@@ -165,10 +171,4 @@ impl Limits {
         }
         kinds
     }
-}
-
-/// A kind goes into the webhook's rules, where `*` or `/` would reach other kinds.
-fn is_plain(kind: &Kind) -> bool {
-    let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-');
-    !kind.resource().is_empty() && kind.as_str().bytes().all(plain)
 }

@@ -9,8 +9,7 @@ use super::limits::Amounts;
 use super::reconciler::{QuotaProgress, UsageReconciler};
 use super::view::{ClusterView, WatchedQuota};
 use super::watch_progress::{ConsistentList, Version};
-use crate::resource_quota::pending_charges::CHARGE_LIFETIME;
-use crate::{Kind, KindState, Measure, Now, Quantity};
+use crate::{Kind, Measure, Now, Quantity, SyncState};
 
 /// The most namespaces in one quota, which bounds its member list. Any more are refused.
 pub const MAX_NAMESPACES: usize = 10_000;
@@ -235,7 +234,7 @@ impl Reconciliation<'_> {
         let (view, kinds) = (self.view, self.quota.measures.values().map(Measure::kind));
         // A stalled kind keeps no namespace out: its usage becomes unknown instead.
         let kinds =
-            BTreeSet::from_iter(kinds.filter(|it| view.state(it) == Some(&KindState::Synced)));
+            BTreeSet::from_iter(kinds.filter(|it| view.state(it) == Some(&SyncState::Synced)));
         let mut is_behind = |kind: &Kind, (since, namespace): &(Instant, Arc<str>)| {
             if view.objects.was_listed_since(kind, *since) {
                 return false;
@@ -271,7 +270,7 @@ impl Reconciliation<'_> {
 
     fn release(&mut self, ledger: &mut Ledger) {
         ledger.reservations.retain(|call, reservation| !self.is_over(call, reservation));
-        ledger.restrained = self.progress.leaks.restrained(self.now);
+        ledger.restrained = self.progress.leaks.restrained(self.view.arrivals.lifetime.0, self.now);
     }
 
     fn is_over(&mut self, call: &str, reservation: &Reservation) -> bool {
@@ -281,11 +280,13 @@ impl Reconciliation<'_> {
             return true;
         }
         let age = self.view.arrivals.age(self.name, call, self.now);
-        let Some(expired_for) = age.checked_sub(CHARGE_LIFETIME) else { return false };
+        let Some(expired_for) = age.checked_sub(self.view.arrivals.lifetime.0) else {
+            return false;
+        };
         // Without a count to take its place, a reservation is all that charges for its object.
         match self.view.state(&kind) {
-            Some(KindState::Synced) if is_counted => {}
-            state => return !is_counted || state == Some(&KindState::NotServed),
+            Some(SyncState::Synced) if is_counted => {}
+            state => return !is_counted || state == Some(&SyncState::NotInstalled),
         }
         // A bare timer would free the quota of a stored object while the watch is stalled.
         let outcome = Version::after(reservation);
@@ -310,7 +311,7 @@ impl Reconciliation<'_> {
 }
 
 fn total(view: &ClusterView, measure: &Measure, members: &BTreeSet<String>) -> Option<Quantity> {
-    if view.state(measure.kind()) == Some(&KindState::NotServed) {
+    if view.state(measure.kind()) == Some(&SyncState::NotInstalled) {
         return Some(Quantity::ZERO);
     }
     let objects = view.objects.cache.index(measure.kind())?;

@@ -10,7 +10,7 @@ use super::view::{ClusterView, WatchedQuota};
 use super::watch_progress::ConsistentList;
 use crate::object::ObjectUsage;
 use crate::usage_index::UsageChange;
-use crate::{Kind, KindState};
+use crate::{Kind, SyncState};
 
 #[derive(Debug, Default)]
 pub(super) struct UsageReconciler {
@@ -65,11 +65,11 @@ impl QuotaProgress {
     /// Whether the ledger is claimed, and waits for no list. Rule 6 takes one begun after the claim.
     pub(super) fn has_listed(&self, quota: &WatchedQuota, view: &ClusterView) -> bool {
         let is_listed = |kind: &Kind| match view.state(kind) {
-            Some(KindState::Synced) => {
+            Some(SyncState::Synced) => {
                 self.inherited_at.is_none_or(|claim| view.objects.was_listed_since(kind, claim))
             }
-            Some(KindState::Stalled(_) | KindState::NotServed) => true,
-            Some(KindState::Loading) | None => false,
+            Some(SyncState::Stale(_) | SyncState::NotInstalled) => true,
+            Some(SyncState::Loading) | None => false,
         };
         self.epoch.is_some() && quota.measures.values().all(|measure| is_listed(measure.kind()))
     }

@@ -12,7 +12,7 @@ use super::selection::{Name, Namespace};
 use super::view::{ClusterView, QuotaSpec, WatchedQuota};
 use super::watch_progress::ConsistentList;
 use crate::usage_index::UsageChange;
-use crate::{Kind, KindState, Now, Object, ObjectKey, Subscription, Update};
+use crate::{ChargeLifetime, Kind, Now, Object, ObjectKey, Subscription, SyncState, WatchEvent};
 
 /// What the caller must act on after changing a [`Replica`].
 #[derive(Debug, Default)]
@@ -39,6 +39,12 @@ pub struct Replica {
 }
 
 impl Replica {
+    pub fn new(lifetime: ChargeLifetime) -> Self {
+        let mut replica = Self::default();
+        replica.view.arrivals.lifetime = lifetime;
+        replica
+    }
+
     pub fn view(&self) -> &ClusterView {
         &self.view
     }
@@ -120,12 +126,12 @@ impl Replica {
     pub fn update(
         &mut self,
         from: &Subscription,
-        update: Update<Object>,
+        update: WatchEvent<Object>,
         now: Now,
-    ) -> Option<KindState> {
+    ) -> Option<SyncState> {
         let mut changes = Vec::new();
         // An object in a list may have been there for long.
-        if let (Update::Applied(object), Some(KindState::Synced)) =
+        if let (WatchEvent::Applied(object), Some(SyncState::Synced)) =
             (&update, self.view.state(&from.kind))
         {
             self.view.arrivals.arrived(&object.namespace, object.uid, now.instant);
@@ -207,7 +213,7 @@ impl Replica {
     }
 
     fn relist_if_wanted(&mut self) {
-        let is_listing = |it: Subscription| self.view.state(&it.kind) == Some(&KindState::Loading);
+        let is_listing = |it: Subscription| self.view.state(&it.kind) == Some(&SyncState::Loading);
         let is_wanted = self.reconciler.as_ref().is_some_and(|it| it.wants_relist);
         // A list that was begun anew each second might never end.
         if is_wanted && !self.view.subscriptions().into_iter().all(is_listing) {
@@ -222,7 +228,7 @@ impl Replica {
 
     fn count(&mut self, kind: &Kind, change: &UsageChange) {
         // The end of a list wakes every quota.
-        if self.view.state(kind) != Some(&KindState::Synced) {
+        if self.view.state(kind) != Some(&SyncState::Synced) {
             return;
         }
         for name in self.view.selection.quotas_of(&change.namespace) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
+use purser_kubernetes_core::is_dns_label;
 use serde::Deserialize;
 use siphasher::sip::SipHasher13;
 
@@ -10,7 +11,7 @@ use super::ledger::{Reservation, Slot};
 use super::limits::Amounts;
 use crate::model::pod::{Pod, PodSpec};
 use crate::object::{MAX_NAME_BYTES, ObjectUsage};
-use crate::{DecodeError, Detail, Kind, Measure, Object, evaluators, is_namespace_name};
+use crate::{DecodeError, Detail, Kind, Measure, Object, evaluators};
 
 /// The API server's uids have 36 characters.
 const MAX_UID_BYTES: usize = 40;
@@ -98,7 +99,7 @@ impl Request {
     pub fn new(review: Review<'_>, unix_seconds: i64) -> Result<Self, DecodeError> {
         let Review { call, kind, namespace, object, old_object, dry_run } = review;
         require(is_uid(call), "the review's uid is not one that an API server makes")?;
-        require(is_namespace_name(namespace), "the review names no valid namespace")?;
+        require(is_dns_label(namespace), "the review names no valid namespace")?;
         require(kind.as_str().len() <= MAX_FIELD_BYTES, "the resource's name is too long")?;
         for json in old_object.into_iter().chain([object]) {
             require(

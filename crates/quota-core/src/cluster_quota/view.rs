@@ -10,7 +10,7 @@ use super::resource_quota::ResourceQuotaStatus;
 use super::selection::{Namespace, Selection};
 use super::selector::Selector;
 use super::watch_progress::WatchProgress;
-use crate::{Kind, KindState, Measure, Subscription};
+use crate::{Kind, Measure, Subscription, SyncState};
 
 /// One generation of a ClusterQuota.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +52,7 @@ impl ClusterView {
         self.objects.cache.subscriptions().cloned().collect()
     }
 
-    pub fn state(&self, kind: &Kind) -> Option<&KindState> {
+    pub fn state(&self, kind: &Kind) -> Option<&SyncState> {
         self.objects.cache.state(kind)
     }
 

@@ -7,7 +7,7 @@ use super::ledger::Reservation;
 use crate::object::hash_uid;
 use crate::usage_cache::UsageCache;
 use crate::usage_index::UsageChange;
-use crate::{Kind, KindState, Now, Object, Subscription, Update};
+use crate::{Kind, Now, Object, Subscription, SyncState, WatchEvent};
 
 /// How long a deleted uid and the result of a consistent list are kept. Without either, another
 /// list gives the same answer later.
@@ -62,16 +62,16 @@ impl WatchProgress {
     pub(super) fn update(
         &mut self,
         from: &Subscription,
-        update: Update<Object>,
+        update: WatchEvent<Object>,
         now: Now,
         changes: &mut Vec<UsageChange>,
-    ) -> Option<KindState> {
+    ) -> Option<SyncState> {
         if !self.cache.subscriptions().any(|current| current == from) {
             return None;
         }
         match &update {
-            Update::ListBegan => drop(self.lists_began.insert(from.kind.clone(), now.instant)),
-            Update::Deleted(key) => {
+            WatchEvent::ListStarted => _ = self.lists_began.insert(from.kind.clone(), now.instant),
+            WatchEvent::Deleted(key) => {
                 let index = self.cache.index(&from.kind);
                 if let Some((uid, _)) = index.and_then(|it| it.identity(&key.namespace, &key.name))
                 {

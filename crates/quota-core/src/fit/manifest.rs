@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use purser_kubernetes_core::is_dns_label;
 use serde_json::Value;
 
 use super::Defaults;
@@ -135,7 +136,7 @@ fn item(json: &str, namespace: &str) -> Result<Item, Problem> {
     let group = version.split_once('/').map_or("", |(group, _)| group).to_owned();
     let kind = text("/kind").ok_or(Problem::Missing("kind"))?.to_owned();
     let namespace = text("/metadata/namespace").unwrap_or(namespace).to_owned();
-    if !is_namespace_name(&namespace) {
+    if !is_dns_label(&namespace) {
         return Err(Problem::Namespace(namespace));
     }
     let name = text("/metadata/name").unwrap_or_default().to_owned();
@@ -153,12 +154,6 @@ fn item(json: &str, namespace: &str) -> Result<Item, Problem> {
 fn is_built_in(group: &str) -> bool {
     !group.contains('.')
         || group.strip_suffix(".k8s.io").is_some_and(|it| BUILT_IN_GROUPS.contains(&it))
-}
-
-pub fn is_namespace_name(name: &str) -> bool {
-    (1..=63).contains(&name.len())
-        && name.trim_matches('-') == name
-        && name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// To Kubernetes an empty key, such as `resources:` with nothing under it, is an absent one.

@@ -14,10 +14,10 @@ use std::collections::{BTreeMap, HashMap};
 pub use defaults::Defaults;
 use demand::Demand;
 use existing::Index;
-pub use manifest::{Manifest, ManifestError, Served, is_namespace_name};
+pub use manifest::{Manifest, ManifestError, Served};
 
 use crate::resource_quota::TrackedQuota;
-use crate::{Kind, KindState, Measure, ObjectKey, Quantity, QuotaTracker};
+use crate::{Kind, Measure, ObjectKey, Quantity, QuotaTracker, SyncState};
 
 /// Everything that applying a manifest would create.
 #[derive(Debug)]
@@ -131,7 +131,7 @@ impl QuotaTracker {
         let key = &entry.quota.key;
         let counted = self.cache.counted(&key.namespace, measure);
         let state = self.cache.state(measure.kind());
-        let uncounted = counted.is_none() && state != Some(&KindState::NotServed);
+        let uncounted = counted.is_none() && state != Some(&SyncState::NotInstalled);
         let doubt = || format!("{name} of quota {key} cannot be counted now");
         if uncounted {
             fit.notes.push(format!("{}, so objects that already exist are charged again", doubt()));

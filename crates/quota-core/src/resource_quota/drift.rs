@@ -1,8 +1,9 @@
 //! Telling a lasting difference between recorded and true usage from a passing one.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::TrackedQuota;
+use super::tracked::Difference;
 use crate::usage_cache::UsageCache;
 use crate::{Now, ObjectKey, Quantity};
 
@@ -14,13 +15,6 @@ pub struct Drift {
     pub resource: String,
     pub recorded: Quantity,
     pub counted: Quantity,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Difference {
-    too_high: bool,
-    since: Instant,
-    pub(super) lasting: bool,
 }
 
 impl TrackedQuota {

@@ -2,9 +2,10 @@
 
 mod drift;
 pub(crate) mod object;
-pub(crate) mod pending_charges;
+mod pending_charges;
 mod plan;
 mod report;
+mod settings;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -15,39 +16,17 @@ mod writes;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
-
-pub use drift::Drift;
-pub use object::ResourceQuota;
-pub use plan::{Plan, Stall, Write};
-pub use report::{Consumer, QuotaReport, ResourceReport};
-pub(crate) use tracked::TrackedQuota;
 
 use crate::usage_cache::UsageCache;
 use crate::usage_index::UsageChange;
-use crate::{Kind, KindState, Now, Object, ObjectKey, Subscription, Update};
-
-/// How the book behaves.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Keep charges in flight through deletes and restarts.
-    pub strict: bool,
-    /// How long recorded and counted usage must differ to be called drift.
-    pub drift_after: Duration,
-    /// The field managers under which quota admission writes.
-    pub admission_managers: Vec<String>,
-}
-
-/// Orders a read or write of a quota against the objects counted before and after it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SyncToken(u64);
-
-impl SyncToken {
-    /// Returns this ticket, and leaves the next in its place.
-    fn take(&mut self) -> Self {
-        std::mem::replace(self, Self(self.0 + 1))
-    }
-}
+use crate::{Kind, Now, Object, ObjectKey, Subscription, SyncState, WatchEvent};
+pub use drift::Drift;
+pub use object::ResourceQuota;
+pub use pending_charges::SyncToken;
+pub use plan::{Plan, Stall, Write};
+pub use report::{Consumer, QuotaReport, ResourceReport};
+pub use settings::Settings;
+pub(crate) use tracked::TrackedQuota;
 
 /// What the caller must act on after changing the book.
 #[derive(Debug, Default)]
@@ -64,7 +43,7 @@ pub struct QuotaTracker {
     settings: Settings,
     pub(crate) cache: UsageCache,
     quotas: BTreeMap<Arc<str>, BTreeMap<Arc<str>, TrackedQuota>>,
-    quotas_state: KindState,
+    quotas_state: SyncState,
     /// A list of quotas is under way, so versions may have been skipped.
     listing: bool,
     writing: bool,
@@ -80,7 +59,7 @@ impl QuotaTracker {
             settings,
             cache: UsageCache::default(),
             quotas: BTreeMap::new(),
-            quotas_state: KindState::Loading,
+            quotas_state: SyncState::Loading,
             listing: false,
             writing: false,
             dirty: Vec::new(),
@@ -107,28 +86,27 @@ impl QuotaTracker {
     }
 
     /// Whether the quotas themselves are known.
-    pub fn quotas_state(&self) -> &KindState {
+    pub fn quotas_state(&self) -> &SyncState {
         &self.quotas_state
     }
 
-    pub fn update_quotas(&mut self, update: Update<ResourceQuota>, now: Now) {
+    pub fn update_quotas(&mut self, update: WatchEvent<ResourceQuota>, now: Now) {
+        self.quotas_state.advance(&update);
         match update {
-            Update::Applied(quota) => self.apply_quota(quota, now),
-            Update::Deleted(key) => self.remove_quota(&key),
-            Update::ListBegan => {
+            WatchEvent::Applied(quota) => self.apply_quota(quota, now),
+            WatchEvent::Deleted(key) => self.remove_quota(&key),
+            WatchEvent::ListStarted => {
                 self.listing = true;
                 let entries = self.quotas.values_mut().flat_map(BTreeMap::values_mut);
                 entries.for_each(|entry| entry.listed = false);
             }
-            Update::ListEnded => {
+            WatchEvent::ListDone => {
                 let gone = self.entries().filter(|entry| !entry.listed);
                 let gone: Vec<_> = gone.map(|entry| entry.quota.key.clone()).collect();
                 gone.iter().for_each(|key| self.remove_quota(key));
-                (self.listing, self.quotas_state) = (false, KindState::Synced);
+                self.listing = false;
             }
-            Update::Watching => self.quotas_state = KindState::Synced,
-            Update::Failed(fault) => self.quotas_state = KindState::Stalled(fault),
-            Update::NotServed => self.quotas_state = KindState::NotServed,
+            WatchEvent::Watching | WatchEvent::Failed(_) | WatchEvent::NotInstalled => {}
         }
     }
 
@@ -136,9 +114,9 @@ impl QuotaTracker {
     pub fn update_objects(
         &mut self,
         from: &Subscription,
-        update: Update<Object>,
+        update: WatchEvent<Object>,
         now: Now,
-    ) -> Option<KindState> {
+    ) -> Option<SyncState> {
         let mut changes = Vec::new();
         let new_state = self.cache.update(from, update, now.unix_seconds, &mut changes);
         changes.iter().for_each(|it| self.count(&from.kind, it));

@@ -7,10 +7,19 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::{Now, Quantity, SyncToken};
+use super::Settings;
+use crate::{Now, Quantity};
 
-/// The API server gives up on a create after 34 s, so a charge this old has leaked.
-pub(crate) const CHARGE_LIFETIME: Duration = Duration::from_secs(40);
+/// Orders a read or write of a quota against the objects counted before and after it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SyncToken(u64);
+
+impl SyncToken {
+    /// Returns this ticket, and leaves the next in its place.
+    pub(super) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self(self.0 + 1))
+    }
+}
 
 #[derive(Debug)]
 struct Charge {
@@ -39,6 +48,7 @@ enum Lowering {
 #[derive(Debug)]
 pub(crate) struct PendingCharges {
     strict: bool,
+    lifetime: Duration,
     /// Oldest first.
     charges: VecDeque<Charge>,
     credits: VecDeque<Credit>,
@@ -48,9 +58,10 @@ pub(crate) struct PendingCharges {
 }
 
 impl PendingCharges {
-    pub(crate) fn open(strict: bool) -> Self {
+    pub(crate) fn open(&Settings { strict, charge_lifetime, .. }: &Settings) -> Self {
         Self {
             strict,
+            lifetime: charge_lifetime.0,
             charges: VecDeque::new(),
             credits: VecDeque::new(),
             // The stock controller also trusts its first count.
@@ -184,7 +195,7 @@ impl PendingCharges {
         if !amount.is_positive() {
             return;
         }
-        let expires = now + CHARGE_LIFETIME;
+        let expires = now + self.lifetime;
         let at = self.charges.partition_point(|charge| charge.stamp < stamp);
         match self.charges.get_mut(at) {
             Some(same) if same.stamp == stamp => {

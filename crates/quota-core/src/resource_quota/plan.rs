@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use super::TrackedQuota;
 use super::object::Status;
 use super::pending_charges::PendingCharges;
+use super::tracked::WATCH_TIMEOUT;
+use super::{Settings, TrackedQuota};
 use crate::usage_cache::UsageCache;
-use crate::{Detail, Fault, Kind, KindState, Now, SyncToken};
+use crate::{Detail, Kind, Now, SyncState, SyncToken, WatchError};
 
 /// How long a new name may keep the rest of its quota waiting for the first list of its kind.
 const LOADING_TIMEOUT: Duration = Duration::from_secs(3);
-/// How long to wait for the watch to show a version that is known to exist.
-pub(super) const WATCH_TIMEOUT: Duration = Duration::from_secs(5);
 /// Admission charges some of the requests that it retries after a conflict and then refuses. A
 /// strict quota would hold those for 40 s, so it lowers `used` when admission is quiet.
 const QUIET: Duration = Duration::from_millis(50);
@@ -63,28 +62,17 @@ pub struct Write {
 #[non_exhaustive]
 pub struct Stall {
     pub kind: Kind,
-    pub fault: Fault,
+    pub error: WatchError,
     pub quota_uid: String,
 }
 
-/// When things last happened, or began.
-#[derive(Debug, Default)]
-pub(super) struct Timers {
-    pub(super) charged: Option<Instant>,
-    pub(super) superseded: Option<Instant>,
-    loading: Option<Instant>,
-    lowering: Option<Instant>,
-    credited: Option<Instant>,
-    verified: Option<Instant>,
-}
-
 impl TrackedQuota {
-    pub(super) fn plan(&mut self, cache: &UsageCache, strict: bool, now: Now) -> Plan {
+    pub(super) fn plan(&mut self, cache: &UsageCache, settings: &Settings, now: Now) -> Plan {
         let mut plan = Plan::default();
-        let status = self.wanted_status(cache, strict, now);
+        let status = self.wanted_status(cache, settings, now);
         let lowers = (status.used.iter())
             .any(|(name, new)| self.quota.recorded(name).is_some_and(|old| new.value < old));
-        let paced = self.is_paced(strict && lowers, now, &mut plan);
+        let paced = self.is_paced(settings.strict && lowers, now, &mut plan);
         let loading = self.awaits_first_count(cache, now, &mut plan);
         let stale =
             (self.timers.superseded).is_some_and(|at| !plan.is_due(at + WATCH_TIMEOUT, now));
@@ -97,12 +85,12 @@ impl TrackedQuota {
         plan
     }
 
-    fn wanted_status(&mut self, cache: &UsageCache, strict: bool, now: Now) -> Status {
+    fn wanted_status(&mut self, cache: &UsageCache, settings: &Settings, now: Now) -> Status {
         let mut known = HashMap::new();
         for (name, tracked) in &mut self.resources {
             if let Some(counted) = cache.counted(&self.quota.key.namespace, &tracked.measure) {
                 let recorded = self.quota.recorded(name).unwrap_or_default();
-                let pending = tracked.pending.get_or_insert_with(|| PendingCharges::open(strict));
+                let pending = tracked.pending.get_or_insert_with(|| PendingCharges::open(settings));
                 known.insert(name.as_str(), pending.target(counted, recorded, now, self.token));
             }
         }
@@ -123,7 +111,7 @@ impl TrackedQuota {
     fn awaits_first_count(&mut self, cache: &UsageCache, now: Now, plan: &mut Plan) -> bool {
         let waiting = self.resources.iter().any(|(name, tracked)| {
             !self.quota.status.hard.contains_key(name)
-                && cache.state(tracked.measure.kind()) == Some(&KindState::Loading)
+                && cache.state(tracked.measure.kind()) == Some(&SyncState::Loading)
         });
         if !waiting {
             self.timers.loading = None;
@@ -176,13 +164,13 @@ impl TrackedQuota {
     fn plan_stalls(&mut self, cache: &UsageCache, plan: &mut Plan) {
         let mut stalls = BTreeMap::new();
         for kind in self.resources.values().map(|tracked| tracked.measure.kind()) {
-            if let Some(KindState::Stalled(fault)) = cache.state(kind)
-                && stalls.insert(kind.clone(), fault.clone()).is_none()
-                && self.stalls.get(kind) != Some(fault)
+            if let Some(SyncState::Stale(error)) = cache.state(kind)
+                && stalls.insert(kind.clone(), error.clone()).is_none()
+                && self.stalls.get(kind) != Some(error)
             {
-                let (kind, fault, quota_uid) =
-                    (kind.clone(), fault.clone(), self.quota.uid.clone());
-                plan.stalled.push(Stall { kind, fault, quota_uid });
+                let (kind, error, quota_uid) =
+                    (kind.clone(), error.clone(), self.quota.uid.clone());
+                plan.stalled.push(Stall { kind, error, quota_uid });
             }
         }
         self.stalls = stalls;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::pending_charges::PendingCharges;
 use super::{QuotaTracker, TrackedQuota};
-use crate::{Kind, KindReport, KindState, Measure, ObjectKey, Quantity, Scope};
+use crate::{Kind, KindReport, Measure, ObjectKey, Quantity, Scope, SyncState};
 
 /// One quota.
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub struct QuotaReport {
 pub struct ResourceReport {
     pub name: String,
     /// The kind that it counts, unless nothing tracks the name.
-    pub kind: Option<(Kind, KindState)>,
+    pub kind: Option<(Kind, SyncState)>,
     pub hard: Quantity,
     /// What `status.used` says.
     pub recorded: Option<Quantity>,

@@ -7,7 +7,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
 use crate::testing::{Stored, at, book_with, feed, key, list, pod, q, relist_quota, seeded};
-use crate::{Object, Quantity, QuotaTracker, ResourceQuota, Update, Write};
+use crate::{Object, Quantity, QuotaTracker, ResourceQuota, WatchEvent, Write};
 
 const LIMIT: &str = "3";
 const LONGEST_CREATE_MILLIS: u64 = 34_000;
@@ -57,7 +57,7 @@ struct World {
     quota: Stored,
     pods: BTreeMap<String, Object>,
     admitted: Vec<(u64, Object)>,
-    pod_events: VecDeque<Update<Object>>,
+    pod_events: VecDeque<WatchEvent<Object>>,
     quota_events: VecDeque<ResourceQuota>,
     write: Option<Write>,
     peak: Quantity,
@@ -89,7 +89,7 @@ impl World {
             Step::Admit(millicores) => self.admit(&format!("{millicores}m")),
             Step::Store(index) if index < self.admitted.len() => {
                 let (_, pod) = self.admitted.remove(index);
-                self.pod_events.push_back(Update::Applied(pod.clone()));
+                self.pod_events.push_back(WatchEvent::Applied(pod.clone()));
                 self.pods.insert(pod.name.clone(), pod);
                 self.peak = self.peak.max(self.true_usage());
             }
@@ -98,7 +98,7 @@ impl World {
             Step::Delete(index) => {
                 let name = self.pods.keys().nth(index).cloned();
                 let deleted = name.and_then(|name| self.pods.remove(&name));
-                self.pod_events.extend(deleted.map(|pod| Update::Deleted(pod.key())));
+                self.pod_events.extend(deleted.map(|pod| WatchEvent::Deleted(pod.key())));
             }
             Step::PodEvent => self
                 .pod_events
@@ -109,7 +109,7 @@ impl World {
                 .quota_events
                 .pop_front()
                 .into_iter()
-                .for_each(|it| self.tracker.update_quotas(Update::Applied(it), now)),
+                .for_each(|it| self.tracker.update_quotas(WatchEvent::Applied(it), now)),
             Step::Plan if self.write.is_none() => self.plan(),
             Step::Plan => {}
             Step::Write => {

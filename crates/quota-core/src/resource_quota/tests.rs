@@ -1,5 +1,5 @@
 use crate::testing::{Stored, amounts, at, book_with, feed, key, list, pod, q, relist_quota};
-use crate::{Detail, Fault, Kind, Object, Plan, Quantity, QuotaTracker, Scope, Update};
+use crate::{Detail, Kind, Object, Plan, Quantity, QuotaTracker, Scope, WatchError, WatchEvent};
 
 /// A book and a stored quota, with no lag between them unless a test makes some.
 struct Bench {
@@ -22,7 +22,7 @@ impl Bench {
     }
 
     fn deliver_quota(&mut self) {
-        self.tracker.update_quotas(Update::Applied(self.quota.read()), at(self.millis));
+        self.tracker.update_quotas(WatchEvent::Applied(self.quota.read()), at(self.millis));
     }
 
     fn charge(&mut self) {
@@ -30,12 +30,12 @@ impl Bench {
         self.deliver_quota();
     }
 
-    fn pods(&mut self, update: Update<Object>) {
+    fn pods(&mut self, update: WatchEvent<Object>) {
         feed(&mut self.tracker, "pods", update, at(self.millis));
     }
 
     fn create(&mut self, name: &str) {
-        self.pods(Update::Applied(pod(name, "1", at(self.millis).unix_seconds)));
+        self.pods(WatchEvent::Applied(pod(name, "1", at(self.millis).unix_seconds)));
     }
 
     fn sync_at(&mut self, millis: u64) -> Plan {
@@ -98,7 +98,7 @@ fn a_delete_erases_charges_in_flight_only_by_default() {
     for (strict, used) in [(false, "1"), (true, "2")] {
         let mut bench = Bench::two_pods(strict);
         bench.charge();
-        bench.pods(Update::Deleted(key("a")));
+        bench.pods(WatchEvent::Deleted(key("a")));
         assert_eq!(bench.used_at(2000), used);
     }
 }
@@ -145,7 +145,7 @@ fn an_object_that_was_never_charged_does_not_cancel_a_later_charge() {
     bench.create("uncharged");
     assert_eq!(bench.used_at(1000), "3");
     bench.charge();
-    bench.pods(Update::Deleted(key("a")));
+    bench.pods(WatchEvent::Deleted(key("a")));
     assert_eq!(bench.used_at(2000), "3");
 }
 
@@ -194,12 +194,12 @@ fn a_new_leader_lists_again_and_does_not_free_a_pod_twice() {
 
     bench.tracker.set_writing(true);
     assert_eq!(bench.used_at(2000), "2");
-    bench.tracker.update_objects(&lagging[0], Update::Deleted(key("a")), at(2000));
+    bench.tracker.update_objects(&lagging[0], WatchEvent::Deleted(key("a")), at(2000));
     assert_eq!(bench.used_at(3000), "2");
     assert_ne!(bench.tracker.take_effects().subscriptions.unwrap(), lagging);
     list(&mut bench.tracker, "pods", [pod("b", "1", 0)], at(3000));
     assert_eq!(bench.used_at(4000), "2");
-    bench.pods(Update::Deleted(key("b")));
+    bench.pods(WatchEvent::Deleted(key("b")));
     assert_eq!(bench.used_at(5000), "1");
 }
 
@@ -220,12 +220,12 @@ fn an_excess_is_held_after_a_gap_in_the_watch_and_at_a_strict_start() {
 fn a_strict_quota_is_lowered_once_admission_is_quiet_or_after_a_second() {
     let mut bench = Bench::two_pods(true);
     bench.charge();
-    bench.pods(Update::Deleted(key("a")));
+    bench.pods(WatchEvent::Deleted(key("a")));
     assert_eq!(bench.sync_at(1010).wake, Some(at(1050).instant));
     assert_eq!(bench.used_at(1050), "2");
 
     bench.charge();
-    bench.pods(Update::Deleted(key("b")));
+    bench.pods(WatchEvent::Deleted(key("b")));
     assert!(bench.sync_at(1060).write.is_none());
     bench.millis = 2050;
     bench.charge();
@@ -238,12 +238,13 @@ fn a_kind_that_cannot_be_read_stalls_only_its_own_names() {
     quota.status.used = amounts(&[("secrets", "4")]);
     let mut bench = Bench::unlisted(quota, false);
     list(&mut bench.tracker, "pods", [pod("a", "1", 0)], at(0));
-    let fault = Fault { cause: "forbidden", message: "no".into() };
-    feed(&mut bench.tracker, "secrets", Update::Failed(fault.clone()), at(0));
+    let error =
+        WatchError { cause: purser_kubernetes_core::WatchCause::Forbidden, message: "no".into() };
+    feed(&mut bench.tracker, "secrets", WatchEvent::Failed(error.clone()), at(0));
 
     let waiting = bench.sync_at(0);
     assert!(waiting.write.is_none(), "config maps may come in a moment");
-    assert_eq!(waiting.stalled.iter().map(|it| &it.fault).collect::<Vec<_>>(), [&fault]);
+    assert_eq!(waiting.stalled.iter().map(|it| &it.error).collect::<Vec<_>>(), [&error]);
     assert!(bench.sync_at(3000).stalled.is_empty());
     assert_eq!(bench.quota.status.used, amounts(&[("pods", "1"), ("secrets", "4")]));
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::drift::Difference;
 use super::object::Status;
 use super::pending_charges::PendingCharges;
-use super::plan::{Timers, WATCH_TIMEOUT};
 use crate::object::ObjectUsage;
 use crate::usage_cache::UsageCache;
 use crate::usage_index::{UsageChange, UsageIndex};
-use crate::{Fault, Kind, Measure, Now, Object, Quantity, ResourceQuota, Settings, SyncToken};
+use crate::{Kind, Measure, Now, Object, Quantity, ResourceQuota, Settings, SyncToken, WatchError};
+
+/// How long to wait for the watch to show a version that is known to exist.
+pub(super) const WATCH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One tracked name of a quota.
 #[derive(Debug)]
@@ -35,7 +36,7 @@ pub(crate) struct TrackedQuota {
     pub(super) awaited: Option<(String, SyncToken)>,
     pub(super) timers: Timers,
     /// The stalls already reported.
-    pub(super) stalls: BTreeMap<Kind, Fault>,
+    pub(super) stalls: BTreeMap<Kind, WatchError>,
 }
 
 impl TrackedQuota {
@@ -198,4 +199,22 @@ fn has_reached(version: &str, target: &str) -> bool {
         (Ok(version), Ok(target)) => version >= target,
         _ => version == target,
     }
+}
+
+/// When things last happened, or began.
+#[derive(Debug, Default)]
+pub(super) struct Timers {
+    pub(super) charged: Option<Instant>,
+    pub(super) superseded: Option<Instant>,
+    pub(super) loading: Option<Instant>,
+    pub(super) lowering: Option<Instant>,
+    pub(super) credited: Option<Instant>,
+    pub(super) verified: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Difference {
+    pub(super) too_high: bool,
+    pub(super) since: Instant,
+    pub(super) lasting: bool,
 }

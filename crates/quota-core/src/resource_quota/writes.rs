@@ -9,7 +9,7 @@ impl QuotaTracker {
     /// What to do now for one quota.
     pub fn plan(&mut self, key: &ObjectKey, now: Now) -> Plan {
         let entry = entry_mut(&mut self.quotas, key).filter(|_| self.writing);
-        entry.map_or_else(Plan::default, |it| it.plan(&self.cache, self.settings.strict, now))
+        entry.map_or_else(Plan::default, |it| it.plan(&self.cache, &self.settings, now))
     }
 
     /// A write showed that `version` is no longer current, so more from it would only conflict.

@@ -1,16 +1,17 @@
 //! Gathers from the cluster what it takes to price a manifest.
 
 use futures::{StreamExt, stream};
-use kube::api::ApiResource;
+use k8s_openapi::api::core::v1::LimitRange;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::StorageClass;
+use purser_controller::{Collection, list};
 use purser_proto::quota::v1::CheckFitRequest;
-use purser_quota_core::{Defaults, Demands, Manifest, ManifestError};
+use purser_quota_core::{Defaults, Demands, Kind, Manifest, ManifestError, Served};
 use purser_service::error_chain;
 use tonic::Status;
 
-use crate::discovery::resource;
-use crate::json::Json;
-use crate::reader::collect;
-use crate::resource_quota::state::State;
+use crate::context::Context;
 
 const MAX_OBJECTS: usize = 10_000;
 const MAX_NAMESPACES: usize = 100;
@@ -18,7 +19,7 @@ const LISTS_AT_ONCE: usize = 8;
 
 /// What the request would create, and notes on the defaults that could not be read.
 pub(super) async fn demands(
-    state: &State,
+    context: &Context,
     request: CheckFitRequest,
 ) -> Result<(Demands, Vec<String>), Status> {
     let CheckFitRequest { objects, namespace } = request;
@@ -28,13 +29,20 @@ pub(super) async fn demands(
         off_thread(move || Manifest::parse(objects.iter().map(String::as_str), &namespace)).await?;
     at_most(MAX_NAMESPACES, manifest.namespaces().len(), "namespaces")?;
 
-    let (defaults, notes) = defaults(state, &manifest).await;
+    let (defaults, notes) = defaults(context, &manifest).await;
     let unavailable =
         |error| Status::unavailable(format!("cannot discover kinds: {}", error_chain(&error)));
-    let core = state.discovery.document("").await.map_err(unavailable)?;
-    let named = state.discovery.document("apps").await.map_err(unavailable)?;
+    let core = context.discovery.covering("").await.map_err(unavailable)?;
+    let named = context.discovery.covering("apps").await.map_err(unavailable)?;
     let discover = move |group: &str, kind: &str| {
-        if group.is_empty() { &core } else { &named }.served(group, kind)
+        let kinds = if group.is_empty() { &core } else { &named }.kinds(group);
+        match kinds.iter().find(|it| it.kind == kind) {
+            Some(found) if found.is_namespaced => {
+                Served::Namespaced(Kind::new(group, &found.plural))
+            }
+            Some(_) => Served::ClusterWide,
+            None => Served::Unknown,
+        }
     };
     Ok((off_thread(move || Demands::of(&manifest, defaults, discover)).await?, notes))
 }
@@ -60,33 +68,26 @@ async fn off_thread<T: Send + 'static>(
 }
 
 /// They are read for each check, so that nothing is watched which no quota names.
-async fn defaults(state: &State, manifest: &Manifest) -> (Defaults, Vec<String>) {
-    let mut lists = vec![
-        (resource("storage.k8s.io", "v1", "storageclasses"), None),
-        (resource("scheduling.k8s.io", "v1", "priorityclasses"), None),
-        (resource("node.k8s.io", "v1", "runtimeclasses"), None),
+async fn defaults(context: &Context, manifest: &Manifest) -> (Defaults, Vec<String>) {
+    let client = context.client();
+    let mut collections = vec![
+        Collection::of::<StorageClass>(client, None),
+        Collection::of::<PriorityClass>(client, None),
+        Collection::of::<RuntimeClass>(client, None),
     ];
-    let limit_ranges =
-        |namespace: &str| (resource("", "v1", "limitranges"), Some(namespace.to_owned()));
-    lists.extend(manifest.namespaces().into_iter().map(limit_ranges));
-    let mut lists = stream::iter(lists)
-        .map(|(resource, namespace)| read(state, resource, namespace))
-        .buffered(LISTS_AT_ONCE);
-
+    collections.extend(
+        manifest.namespaces().into_iter().map(|it| Collection::of::<LimitRange>(client, Some(it))),
+    );
+    let read = |it: Collection| list(it.json_with(|json| Ok(json.to_owned())));
+    let mut lists =
+        stream::iter(Vec::from_iter(collections.into_iter().map(read))).buffered(LISTS_AT_ONCE);
     let (mut defaults, mut notes) = (Defaults::default(), Vec::new());
     while let Some(list) = lists.next().await {
         let learn = |json: &String| defaults.learn(json).map_err(|error| error_chain(&error));
-        let learnt = list.and_then(|objects| objects.iter().try_for_each(learn));
+        let learnt = list
+            .map_err(|error| error_chain(&error))
+            .and_then(|objects| objects.iter().try_for_each(learn));
         notes.extend(learnt.err().map(|error| format!("some defaults are left out: {error}")));
     }
     (defaults, notes)
-}
-
-async fn read(
-    state: &State,
-    resource: ApiResource,
-    namespace: Option<String>,
-) -> Result<Vec<String>, String> {
-    let source = Json::<false>::source(state.client(), &resource, namespace.as_deref());
-    collect(&source, |object| Some(object.text)).await.map_err(|error| error_chain(&error))
 }

@@ -6,7 +6,7 @@ use std::mem::discriminant;
 use prost::Message;
 use purser_proto::quota::v1::{self, CountState};
 use purser_quota_core::{
-    Detail, Fit, KindReport, KindState, Quantity, QuotaReport, ResourceReport,
+    Detail, Fit, KindReport, Quantity, QuotaReport, ResourceReport, SyncState,
 };
 
 use super::PAGE_BYTES;
@@ -20,12 +20,12 @@ pub(crate) fn quantity(amount: Quantity) -> v1::Quantity {
 }
 
 /// With the reason for a stall.
-pub(super) fn state(state: Option<&KindState>) -> (CountState, String) {
+pub(super) fn state(state: Option<&SyncState>) -> (CountState, String) {
     match state {
-        Some(KindState::Synced) => (CountState::Synced, String::new()),
-        Some(KindState::Loading) => (CountState::Loading, String::new()),
-        Some(KindState::Stalled(fault)) => (CountState::Stalled, fault.message.clone()),
-        Some(KindState::NotServed) | None => (CountState::Untracked, String::new()),
+        Some(SyncState::Synced) => (CountState::Synced, String::new()),
+        Some(SyncState::Loading) => (CountState::Loading, String::new()),
+        Some(SyncState::Stale(error)) => (CountState::Stalled, error.message.clone()),
+        Some(SyncState::NotInstalled) | None => (CountState::Untracked, String::new()),
     }
 }
 
@@ -45,10 +45,10 @@ fn kind(report: KindReport) -> v1::Kind {
         name: report.kind.to_string(),
         state: count_state.into(),
         reason,
-        objects: (report.state == KindState::Synced).then_some(report.objects as u64),
+        objects: (report.state == SyncState::Synced).then_some(report.objects as u64),
         metadata_only: report.detail == Detail::Metadata,
         cause: match report.state {
-            KindState::Stalled(fault) => fault.cause.into(),
+            SyncState::Stale(error) => error.cause.label().into(),
             _ => String::new(),
         },
     }

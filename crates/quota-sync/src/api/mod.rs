@@ -12,13 +12,13 @@ use purser_proto::quota::v1::{
     self, CheckFitRequest, CheckFitResponse, GetQuotaRequest, GetQuotaResponse, GetStatusRequest,
     GetStatusResponse, ListQuotasRequest, ListQuotasResponse,
 };
-use purser_quota_core::{Fit, KindState, ObjectKey, QuotaTracker};
+use purser_quota_core::{Fit, ObjectKey, QuotaTracker, SyncState};
 use tonic::{Request, Response, Status};
 
 pub(crate) use self::convert::quantity;
 use crate::Mode;
 use crate::cluster_quota::ClusterQuotas;
-use crate::resource_quota::state::State;
+use crate::resource_quota::state::ResourceQuotas;
 
 const DEFAULT_PAGE: usize = 500;
 const MAX_PAGE: usize = 1000;
@@ -26,7 +26,7 @@ const MAX_PAGE: usize = 1000;
 pub(crate) const PAGE_BYTES: usize = 1 << 20;
 const MAX_CONSUMERS: u32 = 100;
 
-pub(crate) struct Api(pub(crate) Arc<State>, pub(crate) Option<Arc<ClusterQuotas>>);
+pub(crate) struct Api(pub(crate) Arc<ResourceQuotas>, pub(crate) Option<Arc<ClusterQuotas>>);
 
 impl Api {
     /// The book, if what it says about quotas can be believed.
@@ -36,11 +36,11 @@ impl Api {
         }
         let tracker = self.0.tracker();
         match tracker.quotas_state() {
-            KindState::Synced => Ok(tracker),
-            KindState::Stalled(fault) => {
-                Err(Status::unavailable(format!("cannot read quotas: {}", fault.message)))
+            SyncState::Synced => Ok(tracker),
+            SyncState::Stale(error) => {
+                Err(Status::unavailable(format!("cannot read quotas: {}", error.message)))
             }
-            KindState::Loading | KindState::NotServed => {
+            SyncState::Loading | SyncState::NotInstalled => {
                 Err(Status::unavailable("quotas are still being listed"))
             }
         }
@@ -120,7 +120,7 @@ impl QuotaService for Api {
         if !cluster_only {
             drop(self.tracker()?);
         }
-        let (demands, notes) = check::demands(&self.0, request.into_inner()).await?;
+        let (demands, notes) = check::demands(&self.0.context, request.into_inner()).await?;
         let mut fit =
             if cluster_only { Fit::unlimited(&demands) } else { self.tracker()?.check(&demands) };
         if cluster_only {

@@ -96,7 +96,7 @@ fn https_url(text: &str) -> Result<Uri, String> {
 
 fn namespace(text: &str) -> Result<String, String> {
     let name = text.trim();
-    if name.is_empty() || purser_quota_core::is_namespace_name(name) {
+    if name.is_empty() || purser_kubernetes_core::is_dns_label(name) {
         return Ok(name.into());
     }
     Err("expected the name of a namespace".into())

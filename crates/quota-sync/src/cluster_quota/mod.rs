@@ -25,8 +25,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::ListParams;
-use purser_controller::{Cache, Change, ObjectKey};
+use k8s_openapi::api::core::v1::Secret;
+use purser_controller::{Change, Collection, Informer};
+use purser_quota_core::ChargeLifetime;
 use purser_service::tls::ServingCertificate;
 use purser_service::{Check, HttpListener, Service, Shutdown, error_chain};
 use tokio::time::timeout;
@@ -41,7 +42,7 @@ pub use self::resources::cluster_quota_crds;
 pub(crate) use self::state::ClusterQuotas;
 use self::webhook_config::{Pair, SECRET_NAME, Settings};
 use crate::Error;
-use crate::resource_quota::state::State;
+use crate::context::Context;
 
 /// How long a stopping pod waits for another call, while the Service stops sending them to it.
 const ENDPOINT_DRAIN: Duration = Duration::from_secs(5);
@@ -64,10 +65,11 @@ impl Webhook {
     /// `None` if the flags give the API server no way to reach it.
     pub(crate) async fn bind(
         flags: &WebhookFlags,
+        lifetime: ChargeLifetime,
         service: &Service,
-        state: &Arc<State>,
+        context: &Arc<Context>,
     ) -> Result<Option<Self>, Error> {
-        let namespace = &state.controller.cluster.namespace;
+        let namespace = &context.controller.cluster.namespace;
         let Some(address) = flags.address(namespace) else {
             tracing::info!(
                 "ClusterQuotas are not enforced without --webhook-service or --webhook-url"
@@ -76,9 +78,13 @@ impl Webhook {
         };
         let (certificate, metrics) =
             (ServingCertificate::default(), WebhookMetrics::new(&service.metrics)?);
-        let quotas =
-            Arc::new(ClusterQuotas::new(state.clone(), flags.exempt(namespace), metrics.clone()));
-        let settings = Settings::new(flags, address, service, &state.controller.cluster);
+        let quotas = Arc::new(ClusterQuotas::new(
+            context.clone(),
+            flags.exempt(namespace),
+            lifetime,
+            metrics.clone(),
+        ));
+        let settings = Settings::new(flags, address, service, &context.controller.cluster);
         let client_cas = flags.webhook_client_ca_file.as_deref();
         Ok(Some(Self {
             leader: Arc::new(Leader::new(quotas.clone(), Queues::new(&service.metrics)?, settings)),
@@ -105,7 +111,7 @@ impl Webhook {
     pub(crate) async fn serve(self, leading: impl Future<Output = ()>) {
         let Self { quotas, leader, admission, listener, certificate, ready } = self;
         let _stop_the_writers = quotas.ledgers.stopped.drop_guard_ref();
-        let (stop_listening, pairs) = (Shutdown::new(), Cache::default());
+        let (stop_listening, pairs) = (Shutdown::new(), Informer::default());
         let drain = Arc::<ConnectionDrain>::default();
         let routes = drain.announce_on(admission.router());
         let leave = async {
@@ -115,9 +121,10 @@ impl Webhook {
             let _ = timeout(LEAVE_TIMEOUT, last_call).await;
             stop_listening.cancel();
         };
-        let secret = ListParams::default().fields(&format!("metadata.name={SECRET_NAME}"));
-        let pair = |secret| webhook_config::serving_pair(&secret);
-        let install = |change: Change<ObjectKey, Arc<Pair>>| {
+        let namespace = Some(&*quotas.context.controller.cluster.namespace);
+        let secret = Collection::of::<Secret>(quotas.client(), namespace).named(SECRET_NAME).json();
+        let pair = |secret, _: Option<&_>| webhook_config::serving_pair(&secret);
+        let install = |change: Change<Pair>| {
             if let Some(Err(error)) =
                 change.new.map(|it| certificate.replace(&it.certificate, &it.key))
             {
@@ -126,7 +133,7 @@ impl Webhook {
         };
         tokio::select! {
             _ = async { tokio::join!(leave, listener.serve(routes, &stop_listening)) } => {}
-            never = pairs.follow(leader.settings.secrets.clone(), secret, pair, install) => match never {},
+            never = pairs.run(secret, pair, install) => match never {},
             never = Box::pin(watches::run(&quotas, &leader.queues)) => match never {},
             never = become_ready(&quotas, &pairs, ready) => match never {},
         }
@@ -136,19 +143,12 @@ impl Webhook {
 /// A replica joins the Service only once it can answer. It is ready without the CRD too.
 async fn become_ready(
     quotas: &ClusterQuotas,
-    certificates: &Cache<Pair>,
+    certificates: &Informer<Pair>,
     ready: Check,
 ) -> Infallible {
-    for mut states in
-        [quotas.specs.subscribe(), quotas.ledgers.watched.subscribe(), certificates.subscribe()]
-    {
-        let _ = states
-            .wait_for(|state| {
-                ready.fail(state.error.as_deref().unwrap_or("listing"));
-                state.synced || state.kind_missing
-            })
-            .await;
-    }
+    quotas.specs.hold_back(&ready).await;
+    quotas.ledgers.watched.hold_back(&ready).await;
+    certificates.hold_back(&ready).await;
     ready.pass();
     std::future::pending().await
 }

@@ -1,28 +1,31 @@
 //! The core's [`Replica`], shared by the watches, the calls and the ledgers' writers.
 
-use std::time::Instant;
-
 use parking_lot::Mutex;
-use purser_quota_core::Now;
 use purser_quota_core::cluster_quota::{Effects, Replica};
+use purser_quota_core::{ChargeLifetime, Now};
 use tokio::sync::Notify;
 
-#[derive(Default)]
+use crate::context::now;
+
 pub(super) struct SharedReplica {
     replica: Mutex<Replica>,
     changed: Notify,
 }
 
 impl SharedReplica {
+    pub(super) fn new(lifetime: ChargeLifetime) -> Self {
+        Self { replica: Replica::new(lifetime).into(), changed: Notify::new() }
+    }
+
     pub(super) fn read<T>(&self, read: impl FnOnce(&Replica) -> T) -> T {
         read(&self.replica.lock())
     }
 
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Replica, Now) -> T) -> T {
         let mut replica = self.replica.lock();
-        let now = Now { unix_seconds: jiff::Timestamp::now().as_second(), instant: Instant::now() };
+
         self.changed.notify_one();
-        change(&mut replica, now)
+        change(&mut replica, now())
     }
 
     /// Waits for an update, and returns what follows from all updates so far.

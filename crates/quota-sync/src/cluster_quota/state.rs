@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use kube::Client;
-use purser_controller::{Cache, ObjectKey};
+use purser_controller::{Informer, ObjectKey};
+use purser_quota_core::ChargeLifetime;
 use tokio::sync::watch;
 
 use super::ledgers::Ledgers;
 use super::metrics::WebhookMetrics;
 use super::replica::SharedReplica;
 use super::resources::ClusterQuota;
-use crate::resource_quota::state::State;
+use crate::context::Context;
 
 pub(crate) struct ClusterQuotas {
-    pub(super) state: Arc<State>,
+    pub(super) context: Arc<Context>,
     /// The namespaces that no quota covers, sorted.
     pub(super) exempt: Vec<String>,
-    pub(super) specs: Cache<ClusterQuota>,
+    pub(super) specs: Informer<ClusterQuota>,
     /// Set once there is a quota. A cluster with none pays for no other watch.
     pub(super) has_quota: watch::Sender<bool>,
     pub(super) replica: Arc<SharedReplica>,
@@ -24,13 +25,18 @@ pub(crate) struct ClusterQuotas {
 }
 
 impl ClusterQuotas {
-    pub(super) fn new(state: Arc<State>, exempt: Vec<String>, metrics: WebhookMetrics) -> Self {
-        let replica = Arc::<SharedReplica>::default();
-        let ledgers = Ledgers::new(&state.controller.cluster, replica.clone(), metrics);
+    pub(super) fn new(
+        context: Arc<Context>,
+        exempt: Vec<String>,
+        lifetime: ChargeLifetime,
+        metrics: WebhookMetrics,
+    ) -> Self {
+        let replica = Arc::new(SharedReplica::new(lifetime));
+        let ledgers = Ledgers::new(&context.controller.cluster, replica.clone(), metrics);
         Self {
-            state,
+            context,
             exempt,
-            specs: Cache::default(),
+            specs: Informer::default(),
             has_quota: watch::Sender::default(),
             replica,
             ledgers,
@@ -38,7 +44,7 @@ impl ClusterQuotas {
     }
 
     pub(super) fn client(&self) -> &Client {
-        self.state.client()
+        self.context.client()
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Arc<ClusterQuota>> {
@@ -51,13 +57,12 @@ impl ClusterQuotas {
 
     /// By name.
     pub(super) fn all(&self) -> Vec<Arc<ClusterQuota>> {
-        self.specs.read(|all| all.range(..).map(|(_, quota)| quota.clone()).collect())
+        self.specs.all()
     }
 
     /// All of them, unless some may be missing.
     pub(super) fn all_if_synced(&self) -> Option<Vec<Arc<ClusterQuota>>> {
-        let state = self.specs.state();
-        (state.kind_missing || (state.synced && state.error.is_none())).then(|| self.all())
+        self.specs.state().is_current().then(|| self.all())
     }
 
     /// Whether a quota's ledger holds its current limits.

@@ -8,20 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1;
-use kube::Api;
-use kube::api::{ListParams, PartialObjectMeta};
-use purser_controller::{Cache, Change, Mirror, Tolerant};
+use kube::api::PartialObjectMeta;
+use purser_controller::{Change, Collection, Informer};
 use purser_quota_core::cluster_quota::{Effects, Ledger, Namespace, ResourceQuotaStatus};
-use purser_quota_core::{Object, ObjectKey, ResourceQuota, Subscription, Update};
+use purser_quota_core::{Object, ObjectKey, Subscription, WatchEvent};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::queues::{Queues, ShareTask, USAGE_DELAY};
-use super::resources::{self, ClusterQuota};
+use super::resources::{ClusterQuota, QuotaResource};
 use super::state::ClusterQuotas;
-use crate::protobuf::ProtobufSource;
-use crate::reader::{Read, follow_as};
-use crate::resource_quota::watches::{log_state, supervise_kinds};
 
 /// Lets a burst of changes to the watches that are needed cost one list.
 const SUBSCRIPTION_DELAY: Duration = Duration::from_millis(30);
@@ -46,36 +42,31 @@ pub(super) async fn run(quotas: &Arc<ClusterQuotas>, queues: &Queues) -> Infalli
 }
 
 async fn watch_quotas(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
-    let on_change =
-        |Change { key, old, new }: Change<purser_controller::ObjectKey, Arc<ClusterQuota>>| {
-            let (name, uid) = (key.name.as_str(), |it: &Option<Arc<ClusterQuota>>| {
-                it.as_ref().map(|it| it.uid.clone())
-            });
-            if uid(&old) != uid(&new) {
-                quotas.replica.update(|replica, _| replica.set_quota(name, None));
-                quotas.ledgers.close(name);
-            }
-            if let Some(quota) = &new {
-                quotas
-                    .replica
-                    .update(|replica, _| replica.set_quota(name, quota.watched(&quotas.exempt)));
-                quotas.ledgers.open(name, &quota.uid);
-                quotas.has_quota.send_replace(true);
-            }
-            if quotas.replica.read(|it| it.is_leading()) {
-                let is_edited = old.as_deref().map(ClusterQuota::revision)
-                    != new.as_deref().map(ClusterQuota::revision);
-                queues
-                    .statuses
-                    .add_after(name.into(), if is_edited { Duration::ZERO } else { USAGE_DELAY });
-                is_edited.then(|| queues.spec_changed.notify_one());
-            }
-        };
-    let api = resources::quotas(quotas.client());
-    quotas
-        .specs
-        .follow(api, ListParams::default(), |it| Some(ClusterQuota::of(it)), on_change)
-        .await
+    let on_change = |Change { key, old, new }: Change<ClusterQuota>| {
+        let (name, uid) =
+            (&*key.name, |it: &Option<Arc<ClusterQuota>>| it.as_ref().map(|it| it.uid.clone()));
+        if uid(&old) != uid(&new) {
+            quotas.replica.update(|replica, _| replica.set_quota(name, None));
+            quotas.ledgers.close(name);
+        }
+        if let Some(quota) = &new {
+            quotas
+                .replica
+                .update(|replica, _| replica.set_quota(name, quota.watched(&quotas.exempt)));
+            quotas.ledgers.open(name, &quota.uid);
+            quotas.has_quota.send_replace(true);
+        }
+        if quotas.replica.read(|it| it.is_leading()) {
+            let is_edited = old.as_deref().map(ClusterQuota::revision)
+                != new.as_deref().map(ClusterQuota::revision);
+            queues
+                .statuses
+                .add_after(name.into(), if is_edited { Duration::ZERO } else { USAGE_DELAY });
+            is_edited.then(|| queues.spec_changed.notify_one());
+        }
+    };
+    let source = Collection::of::<QuotaResource>(quotas.client(), None).json();
+    quotas.specs.run(source, |it, _| Some(ClusterQuota::of(it)), on_change).await
 }
 
 async fn watch_ledgers(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
@@ -99,45 +90,28 @@ async fn watch_ledgers(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
 }
 
 async fn watch_namespaces(quotas: &ClusterQuotas) -> Infallible {
-    let api = Api::<Tolerant<PartialObjectMeta<v1::Namespace>>>::all(quotas.client().clone());
-    let project = |Tolerant(PartialObjectMeta { metadata, .. })| {
+    let source = Collection::of::<v1::Namespace>(quotas.client(), None).metadata_only(true).json();
+    let project = |PartialObjectMeta::<v1::Namespace> { metadata, .. }, _: Option<&_>| {
         let terminating = metadata.deletion_timestamp.is_some();
         Some(Namespace { labels: metadata.labels.unwrap_or_default(), terminating })
     };
-    let on_change = |Change { key, new, .. }: Change<purser_controller::ObjectKey, _>| {
+    let on_change = |Change { key, new, .. }: Change<_>| {
         quotas.replica.update(|replica, _| replica.set_namespace(&key.name, new));
     };
-    let namespaces = Cache::default();
+    let namespaces = Informer::default();
     let announce = async {
         namespaces.synced().await;
         quotas.replica.update(|replica, _| replica.namespaces_listed());
     };
-    tokio::join!(namespaces.follow(api, ListParams::default(), project, on_change), announce).0
+    tokio::join!(namespaces.run(source, project, on_change), announce).0
 }
 
 async fn watch_resource_quotas(quotas: &ClusterQuotas) -> Infallible {
-    let set =
-        |key: &ObjectKey, status| quotas.replica.update(|it, _| it.set_resource_quota(key, status));
-    let keyed = |Read { key, value }: Read<ResourceQuota>| Read {
-        value: value.map(|it| (key.clone(), ResourceQuotaStatus::of(&it))),
-        key,
+    let on_change = |Change { key, new, .. }: Change<ResourceQuotaStatus>| {
+        quotas.replica.update(|it, _| it.set_resource_quota(&key, new.as_deref().cloned()));
     };
-    let mut known = Mirror::default();
-    let on_update = |update| match update {
-        Update::ListBegan => known.begin_list(),
-        Update::Applied((key, status)) => {
-            set(&key, Some(status));
-            known.apply(key, ());
-        }
-        Update::Deleted(key) => known.delete(&key).into_iter().for_each(|it| set(&it.key, None)),
-        Update::ListEnded => known.finish_list().into_iter().for_each(|it| set(&it.key, None)),
-        Update::Failed(fault) => {
-            tracing::debug!(error = fault.message, "cannot watch ResourceQuotas")
-        }
-        Update::Watching | Update::NotServed => {}
-    };
-    let source = ProtobufSource::quotas_in(quotas.client(), None);
-    follow_as(&quotas.state, "resourcequotas", &source, keyed, on_update).await
+    let source = quotas.context.resource_quotas(None, None);
+    Informer::default().run(source, |it, _| Some(ResourceQuotaStatus::of(&it)), on_change).await
 }
 
 async fn watch_objects(
@@ -145,10 +119,8 @@ async fn watch_objects(
     mut needed: watch::Receiver<Vec<Subscription>>,
 ) -> Infallible {
     let (replica, settled) = (quotas.replica.clone(), watch::Sender::default());
-    let apply = move |from: &Subscription, update: Update<Object>| {
-        if let Some(state) = replica.update(|it, now| it.update(from, update, now)) {
-            log_state(from.kind.as_str(), &state);
-        }
+    let apply = move |from: &Subscription, update: WatchEvent<Object>| {
+        replica.update(|it, now| it.update(from, update, now));
     };
     let settle = async {
         loop {
@@ -158,7 +130,7 @@ async fn watch_objects(
         }
     };
     tokio::select! {
-        never = supervise_kinds(&quotas.state, settled.subscribe(), apply) => never,
+        never = quotas.context.watch_kinds(settled.subscribe(), apply) => never,
         never = settle => never,
     }
 }

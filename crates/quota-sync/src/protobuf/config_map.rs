@@ -6,6 +6,8 @@ use http::Request;
 use kube::Client;
 use prost::Message;
 
+use super::calls;
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct ConfigMap {
     #[prost(message, required, tag = "1")]
@@ -46,7 +48,7 @@ pub(crate) async fn get(
     namespace: &str,
     name: &str,
 ) -> kube::Result<Option<ConfigMap>> {
-    super::get(client, format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await
+    calls::get(client, format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await
 }
 
 /// Creates a ConfigMap, or replaces the version that it names. Returns the new version.
@@ -60,5 +62,5 @@ pub(crate) async fn write(
         "" => Request::post(collection),
         _ => Request::put(format!("{collection}/{}", map.metadata.name)),
     };
-    super::write(client, request, "ConfigMap", &map.encode_to_vec()).await
+    calls::write(client, request, "ConfigMap", &map.encode_to_vec()).await
 }

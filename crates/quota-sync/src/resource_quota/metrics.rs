@@ -1,13 +1,13 @@
 //! The process's own metrics. Those of each quota are served by the gateway.
 
 use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
-use purser_controller::Cause;
-use purser_quota_core::{KindReport, KindState, QuotaTracker};
+use purser_controller::WatchCause;
+use purser_quota_core::{KindReport, QuotaTracker, SyncState};
 use purser_service::metrics::Metrics;
 
 pub(crate) struct QuotaMetrics {
     pub(crate) writes: IntCounterVec,
-    pub(crate) unreadable: IntCounter,
+
     pub(crate) drifts: IntCounter,
     stalled: IntGaugeVec,
 }
@@ -20,10 +20,7 @@ impl QuotaMetrics {
                 "Updates of a quota's status, by result.",
                 &["result"],
             )?,
-            unreadable: metrics.counter(
-                "purser_quota_unreadable_objects_total",
-                "Versions of objects that could not be evaluated, and were skipped.",
-            )?,
+
             drifts: metrics.counter(
                 "purser_quota_drifts_total",
                 "Times that recorded and true usage were found to differ lastingly.",
@@ -38,13 +35,13 @@ impl QuotaMetrics {
 
     pub(crate) fn show_stalls(&self, tracker: &QuotaTracker) {
         let cause = |report: KindReport| match report.state {
-            KindState::Stalled(fault) => Some(fault.cause),
+            SyncState::Stale(error) => Some(error.cause),
             _ => None,
         };
         let stalled: Vec<_> = tracker.kinds().filter_map(cause).collect();
-        for cause in Cause::ALL.map(Cause::label) {
+        for cause in WatchCause::ALL {
             let kinds = stalled.iter().filter(|it| **it == cause).count();
-            self.stalled.with_label_values(&[cause]).set(kinds as i64);
+            self.stalled.with_label_values(&[cause.label()]).set(kinds as i64);
         }
     }
 }

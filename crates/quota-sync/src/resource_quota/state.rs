@@ -1,23 +1,28 @@
-//! What the watches, the writer and the API share.
+//! What the watches, the writer and the API share about ResourceQuotas.
 
-use std::time::Instant;
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use purser_controller::{Controller, Queue};
-use purser_quota_core::{Now, QuotaTracker, Subscription};
+use purser_controller::Queue;
+use purser_quota_core::{Detail, Kind, Now, ObjectKey, QuotaTracker, Subscription};
 use purser_service::Service;
 use tokio::sync::watch;
 
-use crate::discovery::Discovery;
-use crate::resource_quota::metrics::QuotaMetrics;
-use crate::resource_quota::writer::Task;
+use super::metrics::QuotaMetrics;
+use crate::context::{Context, now};
 use crate::{Flags, Mode};
 
-pub(crate) struct State {
+/// A list is a task of its own, so that a slow one never holds up a write to the same quota.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Task {
+    Sync(ObjectKey),
+    Verify(ObjectKey, Kind, Detail),
+}
+
+pub(crate) struct ResourceQuotas {
     pub(crate) mode: Mode,
     pub(crate) strict: bool,
-    pub(crate) controller: Controller,
-    pub(crate) discovery: Discovery,
+    pub(crate) context: Arc<Context>,
     pub(crate) queue: Queue<Task>,
     pub(crate) metrics: QuotaMetrics,
     /// The watches that the book needs.
@@ -25,26 +30,21 @@ pub(crate) struct State {
     tracker: Mutex<QuotaTracker>,
 }
 
-impl State {
+impl ResourceQuotas {
     pub(crate) fn new(
         flags: &Flags,
         service: &Service,
-        controller: Controller,
+        context: Arc<Context>,
     ) -> prometheus::Result<Self> {
         Ok(Self {
             mode: flags.resource_quotas,
             strict: flags.strict_quotas,
-            discovery: Discovery::new(controller.cluster.client.clone()),
-            queue: controller.queue("quotas")?,
-            controller,
+            queue: context.controller.queue("quotas")?,
+            context,
             metrics: QuotaMetrics::new(&service.metrics)?,
             subscriptions: watch::Sender::default(),
             tracker: Mutex::new(QuotaTracker::new(flags.settings())),
         })
-    }
-
-    pub(crate) fn client(&self) -> &kube::Client {
-        &self.controller.cluster.client
     }
 
     /// For reading only; changes go through [`Self::change`].
@@ -55,8 +55,8 @@ impl State {
     /// Changes the book, and sets off what follows from that.
     pub(crate) fn change<T>(&self, change: impl FnOnce(&mut QuotaTracker, Now) -> T) -> T {
         let mut tracker = self.tracker.lock();
-        let now = Now { unix_seconds: jiff::Timestamp::now().as_second(), instant: Instant::now() };
-        let output = change(&mut tracker, now);
+
+        let output = change(&mut tracker, now());
         let effects = tracker.take_effects();
         effects.dirty.into_iter().for_each(|key| self.queue.add(Task::Sync(key)));
         if let Some(subscriptions) = effects.subscriptions {

@@ -3,24 +3,16 @@
 use std::time::Instant;
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use purser_controller::{EventKind, Failure};
+use purser_controller::{EventKind, Failure, list};
 use purser_quota_core::{Detail, Kind, ObjectKey, Stall, SyncToken, Write};
 use purser_service::Shutdown;
 use purser_stats_client::{Outcome, Stat};
 
-use crate::protobuf::{ProtobufSource, update_quota_status};
-use crate::reader::{KindReader, collect};
-use crate::resource_quota::state::State;
-
-/// A list is a task of its own, so that a slow one never holds up a write to the same quota.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Task {
-    Sync(ObjectKey),
-    Verify(ObjectKey, Kind, Detail),
-}
+use super::state::{ResourceQuotas, Task};
+use crate::protobuf::update_quota_status;
 
 /// One term as the leader.
-pub(crate) async fn run(state: &State, shutdown: &Shutdown) {
+pub(crate) async fn run(state: &ResourceQuotas, shutdown: &Shutdown) {
     let _term = Term::begin(state);
     let work = |task| async move {
         match task {
@@ -29,14 +21,14 @@ pub(crate) async fn run(state: &State, shutdown: &Shutdown) {
         }
     };
     // There is nothing to wait for: the book plans only for the names whose kinds are synced.
-    state.queue.run(state.controller.workers, async {}, shutdown, work).await;
+    state.queue.run(state.context.controller.workers, async {}, shutdown, work).await;
 }
 
 /// A term may end by being dropped.
-struct Term<'a>(&'a State);
+struct Term<'a>(&'a ResourceQuotas);
 
 impl<'a> Term<'a> {
-    fn begin(state: &'a State) -> Self {
+    fn begin(state: &'a ResourceQuotas) -> Self {
         state.change(|tracker, _| tracker.set_writing(true));
         Self(state)
     }
@@ -48,7 +40,7 @@ impl Drop for Term<'_> {
     }
 }
 
-async fn sync(state: &State, key: &ObjectKey) -> Result<(), Failure> {
+async fn sync(state: &ResourceQuotas, key: &ObjectKey) -> Result<(), Failure> {
     let plan = state.change(|tracker, now| tracker.plan(key, now));
     let task = Task::Sync(key.clone());
     match plan.wake {
@@ -68,14 +60,14 @@ async fn sync(state: &State, key: &ObjectKey) -> Result<(), Failure> {
     }
 }
 
-async fn write(state: &State, key: &ObjectKey, write: Write) -> Result<(), Failure> {
+async fn write(state: &ResourceQuotas, key: &ObjectKey, write: Write) -> Result<(), Failure> {
     let began = Instant::now();
-    let outcome = update_quota_status(state.client(), key, &write.protobuf).await;
+    let outcome = update_quota_status(state.context.client(), key, &write.protobuf).await;
     let count = |result| state.metrics.writes.with_label_values(&[result]).inc();
     let decide = |outcome| {
         let stat = Stat::new("resource-quota").namespace(&*key.namespace).outcome(outcome);
         let names = write.changed_names.try_into().unwrap_or(u32::MAX);
-        state.controller.record(stat.mutation_time(began.elapsed()).rules_applied(names));
+        state.context.controller.record(stat.mutation_time(began.elapsed()).rules_applied(names));
     };
     let superseded = match outcome {
         Ok(version) => {
@@ -103,16 +95,19 @@ async fn write(state: &State, key: &ObjectKey, write: Write) -> Result<(), Failu
     Ok(())
 }
 
-async fn read_back(state: &State, key: &ObjectKey, token: SyncToken) -> Result<(), Failure> {
-    let source = ProtobufSource::quotas(state.client(), Some(key));
-    for quota in collect(&source, |read| read.value.ok()).await? {
+async fn read_back(
+    state: &ResourceQuotas,
+    key: &ObjectKey,
+    token: SyncToken,
+) -> Result<(), Failure> {
+    for quota in list(state.context.resource_quotas(Some(&key.namespace), Some(&key.name))).await? {
         state.change(|tracker, _| tracker.read_back(key, token, quota.resource_version()));
     }
     Ok(())
 }
 
 async fn verify(
-    state: &State,
+    state: &ResourceQuotas,
     key: &ObjectKey,
     kind: &Kind,
     detail: Detail,
@@ -121,16 +116,14 @@ async fn verify(
     if !state.tracker().awaits_verification(key, kind) {
         return Ok(());
     }
-    let Some(resource) = state.discovery.locate(kind).await? else {
-        return Ok(());
-    };
+
     let began = Instant::now();
-    let listed = KindReader { state, kind, detail, resource }.list(&key.namespace).await?;
+    let listed = state.context.list(kind, detail, &key.namespace).await?;
     state.change(|tracker, now| tracker.verified(key, kind, began, listed, now));
     Ok(())
 }
 
-fn announce(state: &State, key: &ObjectKey, Stall { kind, fault, quota_uid, .. }: Stall) {
+fn announce(state: &ResourceQuotas, key: &ObjectKey, Stall { kind, error, quota_uid, .. }: Stall) {
     let quota = ObjectReference {
         api_version: Some("v1".into()),
         kind: Some("ResourceQuota".into()),
@@ -139,6 +132,6 @@ fn announce(state: &State, key: &ObjectKey, Stall { kind, fault, quota_uid, .. }
         uid: Some(quota_uid),
         ..ObjectReference::default()
     };
-    let note = format!("The usage of {kind} is not being updated: {}", fault.message);
-    state.controller.events.publish(quota, EventKind::Warning, "UsageStalled", &note);
+    let note = format!("The usage of {kind} is not being updated: {}", error.message);
+    state.context.controller.events.publish(quota, EventKind::Warning, "UsageStalled", &note);
 }

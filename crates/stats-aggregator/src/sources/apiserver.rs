@@ -7,10 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use futures::future::join_all;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::ListParams;
+use kube::Client;
 use kube::client::Body;
-use kube::{Api, Client};
-use purser_controller::Tolerant;
+use purser_controller::{Collection, list};
 use purser_service::{Cluster, error_chain};
 use purser_stats_core::Collector;
 use tokio::time::{Duration, Instant};
@@ -81,11 +80,10 @@ impl ApiServers {
 
     /// Keeps the last list if the new one cannot be had.
     async fn find_servers(&mut self) {
-        let slices =
-            Api::<Tolerant<EndpointSlice>>::namespaced(self.cluster.client.clone(), "default");
-        let selector = ListParams::default().labels("kubernetes.io/service-name=kubernetes");
-        let listed: BTreeSet<_> = match slices.list(&selector).await {
-            Ok(slices) => slices.iter().flat_map(|slice| addresses(slice)).collect(),
+        let slices = Collection::of::<EndpointSlice>(&self.cluster.client, Some("default"));
+        let slices = slices.labels("kubernetes.io/service-name=kubernetes").json();
+        let listed: BTreeSet<_> = match list(slices).await {
+            Ok(slices) => slices.iter().flat_map(addresses).collect(),
             Err(error) => {
                 return tracing::debug!(error = error_chain(&error), "cannot list the API servers");
             }

@@ -3,32 +3,30 @@
 use std::convert::Infallible;
 
 use k8s_openapi::api::core::v1::Event;
-use kube::Api;
-use kube::api::ListParams;
-use purser_controller::Tolerant;
+use kube::Client;
+use purser_controller::{Collection, SpawnedInformer};
 use purser_stats_core::{Collector, GATEKEEPER_REASONS, Violation};
 
 use super::SourceSink;
-use super::follower::Follower;
 use super::round::SourceRound;
 
-pub(super) struct GatekeeperEvents(Vec<Follower<Violation>>);
+pub(super) struct GatekeeperEvents(Vec<SpawnedInformer<Violation>>);
 
 impl GatekeeperEvents {
     /// A watch for each reason spares us all of the cluster's other Events.
-    pub(super) fn follow(events: &Api<Tolerant<Event>>) -> Self {
-        let follow = |reason| {
-            let selector = ListParams::default().fields(&format!("reason={reason}"));
-            Follower::start(events.clone(), selector, violation)
-        };
-        Self(GATEKEEPER_REASONS.map(follow).into())
+    pub(super) fn watch(client: &Client, namespace: Option<&str>) -> Self {
+        Self(Vec::from(GATEKEEPER_REASONS.map(|reason| {
+            let events =
+                Collection::of::<Event>(client, namespace).fields(&format!("reason={reason}"));
+            SpawnedInformer::start(events.json(), |event, _| violation(event))
+        })))
     }
 
     /// Every Event is read each time; the baselines tell which have risen.
     pub(super) async fn read(&self, sink: &SourceSink) -> SourceRound {
         let mut violations = Vec::new();
-        for follower in &self.0 {
-            match follower.current().await {
+        for informer in &self.0 {
+            match informer.current().await {
                 Ok(current) => violations.extend(current),
                 Err(problem) => return SourceRound::failed(problem),
             }
@@ -45,7 +43,7 @@ impl GatekeeperEvents {
 }
 
 /// An Event that stands for many similar ones has lost its annotations, and is left out.
-fn violation(Tolerant(event): Tolerant<Event>) -> Option<Violation> {
+fn violation(event: Event) -> Option<Violation> {
     let mut annotations = event.metadata.annotations?;
     let mut annotation = |name: &str| annotations.remove(name).filter(|value| !value.is_empty());
     // The audit writes Events too, which refuse nothing.

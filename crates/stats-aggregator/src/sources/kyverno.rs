@@ -9,9 +9,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
-use kube::api::ListParams;
-use purser_controller::Tolerant;
+use purser_controller::{Collection, list};
 use purser_service::error_chain;
 use purser_stats_core::Collector;
 
@@ -24,19 +22,22 @@ const PORT_NAMES: [&str; 2] = ["metrics", "metrics-port"];
 const SCRAPES_AT_ONCE: usize = 3;
 
 pub(super) struct KyvernoPods {
-    pods: Api<Tolerant<Pod>>,
-    selector: ListParams,
+    client: kube::Client,
+    namespace: String,
+    selector: String,
     http: Client<HttpConnector, Empty<Bytes>>,
 }
 
 impl KyvernoPods {
-    pub(super) fn new(pods: Api<Tolerant<Pod>>, selector: &str) -> Self {
-        let selector = ListParams::default().labels(selector).fields("status.phase=Running");
-        Self { pods, selector, http: Client::builder(TokioExecutor::new()).build_http() }
+    pub(super) fn new(client: kube::Client, namespace: &str, selector: &str) -> Self {
+        let http = Client::builder(TokioExecutor::new()).build_http();
+        Self { client, namespace: namespace.into(), selector: selector.into(), http }
     }
 
     pub(super) async fn read(&self, sink: &SourceSink) -> SourceRound {
-        let addresses: BTreeSet<_> = match self.pods.list(&self.selector).await {
+        let pods =
+            Collection::of::<Pod>(&self.client, Some(&self.namespace)).labels(&self.selector);
+        let addresses: BTreeSet<_> = match list(pods.fields("status.phase=Running").json()).await {
             Ok(pods) => pods.iter().filter_map(address).collect(),
             Err(error) => return SourceRound::failed(error_chain(&error)),
         };
@@ -68,7 +69,7 @@ impl KyvernoPods {
     }
 }
 
-fn address(pod: &Tolerant<Pod>) -> Option<String> {
+fn address(pod: &Pod) -> Option<String> {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let mut ports = containers.flat_map(|container| container.ports.iter().flatten());
     let port = ports.find(|port| PORT_NAMES.contains(&port.name.as_deref().unwrap_or_default()))?;

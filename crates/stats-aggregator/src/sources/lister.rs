@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kube::api::{ApiResource, DynamicObject, ListParams};
-use kube::error::DiscoveryError;
-use kube::{Api, Client, ResourceExt};
-use purser_controller::Tolerant;
+use kube::api::DynamicObject;
+use kube::{Client, ResourceExt};
+use purser_controller::{Collection, Discovery, ServedKind, SpawnedInformer};
 use purser_service::error_chain;
 use purser_stats_core::{Engine, KnownPolicies, KyvernoSettings, PolicyKey, Source};
 use serde_json::Value;
-
-use super::follower::Follower;
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const KYVERNO: &str = "kyverno.io";
@@ -21,11 +18,11 @@ const CONSTRAINTS: &str = "constraints.gatekeeper.sh";
 type Entries = Vec<(PolicyKey, KyvernoSettings)>;
 
 pub(super) struct PolicyLister {
-    client: Client,
+    discovery: Arc<Discovery>,
     cluster: Arc<str>,
     groups: &'static [&'static str],
-    /// By API version and kind.
-    followers: BTreeMap<(String, String), Follower<Entries>>,
+    /// By the path of their kind.
+    informers: BTreeMap<String, SpawnedInformer<Entries>>,
 }
 
 impl PolicyLister {
@@ -35,44 +32,48 @@ impl PolicyLister {
             Source::KyvernoPush | Source::KyvernoScrape => &[KYVERNO, KYVERNO_CEL],
             Source::GatekeeperEvents => &[CONSTRAINTS],
         };
-        Self { client, cluster, groups, followers: BTreeMap::new() }
+        Self { discovery: Discovery::new(client), cluster, groups, informers: BTreeMap::new() }
     }
 
     /// All of them or an error, since whatever is missing will be retired.
     pub(super) async fn list_policies(&mut self) -> Result<KnownPolicies, String> {
         let kinds = self.discover().await.map_err(|error| error_chain(&error))?;
-        let mut before = std::mem::take(&mut self.followers);
+        let mut before = std::mem::take(&mut self.informers);
         for (kind, engine) in kinds {
-            let name = (kind.api_version.clone(), kind.kind.clone());
-            let follower = before.remove(&name).unwrap_or_else(|| self.follow(kind, engine));
-            self.followers.insert(name, follower);
+            let informer = before.remove(&kind.path(None));
+            self.informers
+                .insert(kind.path(None), informer.unwrap_or_else(|| self.watch(kind, engine)));
         }
         let mut known = KnownPolicies::new();
-        for follower in self.followers.values() {
+        for informer in self.informers.values() {
             known.extend(
-                follower.current().await?.iter().flat_map(|entries| entries.iter().cloned()),
+                informer.current().await?.iter().flat_map(|entries| entries.iter().cloned()),
             );
         }
         Ok(known)
     }
 
-    async fn discover(&self) -> kube::Result<Vec<(ApiResource, Engine)>> {
-        let mut kinds = Vec::new();
+    /// The kinds that hold policies, each in the most preferred version that has it.
+    async fn discover(&self) -> kube::Result<Vec<(ServedKind, Engine)>> {
+        let mut kinds = BTreeMap::new();
         for group in self.groups {
-            match kube::discovery::group(&self.client, group).await {
-                Ok(found) => kinds.extend(found.resources_by_stability().into_iter().filter_map(
-                    |(kind, _)| engine_of(group, &kind.kind).map(|engine| (kind, engine)),
-                )),
-                Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_))) => {}
-                Err(error) => return Err(error),
+            let served = self.discovery.covering(group).await?;
+            served.require_complete(group)?;
+            for kind in served.kinds(group) {
+                if let Some(engine) = engine_of(group, &kind.kind) {
+                    kinds
+                        .entry((group, kind.kind.clone()))
+                        .or_insert_with(|| (kind.clone(), engine));
+                }
             }
         }
-        Ok(kinds)
+        Ok(kinds.into_values().collect())
     }
 
-    fn follow(&self, kind: ApiResource, engine: Engine) -> Follower<Entries> {
-        let (api, cluster) = (Api::all_with(self.client.clone(), &kind), self.cluster.clone());
-        Follower::start(api, ListParams::default(), move |object: Tolerant<DynamicObject>| {
+    fn watch(&self, kind: ServedKind, engine: Engine) -> SpawnedInformer<Entries> {
+        let (all, cluster) =
+            (Collection::at(&self.discovery.client, kind.path(None)), self.cluster.clone());
+        SpawnedInformer::start(all.json(), move |object, _| {
             Some(entries(&cluster, engine, &kind.kind, &object))
         })
     }

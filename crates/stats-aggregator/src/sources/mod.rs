@@ -2,7 +2,7 @@
 
 mod apiserver;
 mod flags;
-mod follower;
+
 mod gatekeeper;
 mod kyverno;
 mod lister;
@@ -14,7 +14,6 @@ mod task;
 
 use std::time::Duration;
 
-use kube::Api;
 use purser_service::{Cluster, Service, Shutdown};
 use purser_stats_core::{Source, SourceLease};
 use tokio::task::JoinSet;
@@ -148,15 +147,12 @@ fn reader(
     Ok(match source {
         Source::ApiServer => Reader::ApiServers(ApiServers::new(cluster.clone())?.into()),
         Source::KyvernoPush => Reader::KyvernoPushes,
-        Source::KyvernoScrape => {
-            let pods = Api::namespaced(client, &flags.kyverno_namespace);
-            Reader::KyvernoPods(KyvernoPods::new(pods, &flags.kyverno_selector).into())
-        }
-        Source::GatekeeperEvents => {
-            Reader::GatekeeperEvents(GatekeeperEvents::follow(&match &flags.gatekeeper_namespace {
-                Some(namespace) => Api::namespaced(client, namespace),
-                None => Api::all(client),
-            }))
-        }
+        Source::KyvernoScrape => Reader::KyvernoPods(
+            KyvernoPods::new(client, &flags.kyverno_namespace, &flags.kyverno_selector).into(),
+        ),
+        Source::GatekeeperEvents => Reader::GatekeeperEvents(GatekeeperEvents::watch(
+            &client,
+            flags.gatekeeper_namespace.as_deref(),
+        )),
     })
 }

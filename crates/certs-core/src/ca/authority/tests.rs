@@ -11,8 +11,7 @@ fn load(certificates: &[&Ca], key: &Ca) -> Result<Authority, AuthorityError> {
 
 fn issued_chain(authority: &Authority) -> Vec<Certificate> {
     let request = testing::request("alice", &[], &[]);
-    Certificate::from_pem(authority.issue(&testing::order(&request)).unwrap().pem.as_bytes())
-        .unwrap()
+    Certificate::from_pem(testing::issue(authority, &request, 1).unwrap().pem.as_bytes()).unwrap()
 }
 
 #[test]
@@ -74,24 +73,6 @@ fn a_bad_pair_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_key_held_elsewhere_signs_through_the_interface() {
-    struct Unplugged(crate::PublicKey);
-    impl SigningKey for Unplugged {
-        fn public_key(&self) -> &crate::PublicKey {
-            &self.0
-        }
-        fn sign(&self, _: &[u8]) -> Result<Vec<u8>, crate::SignError> {
-            Err(crate::SignError("unplugged".into()))
-        }
-    }
-    let certificate = Ca::root("ca").certificate();
-    let key = Unplugged(certificate.public_key.clone().unwrap());
-    let authority = Authority::new(vec![certificate], Box::new(key)).unwrap();
-    let error = authority.issue(&testing::order(&testing::request("a", &[], &[]))).unwrap_err();
-    assert_eq!(error.to_string(), "the CA key did not sign: unplugged");
-}
-
-#[test]
 fn mutated_files_never_panic_and_what_loads_signs_with_its_own_key() {
     let ca = Ca::root("root").child("ca");
     let file = ca.pem.clone() + &ca.key_pem();
@@ -106,7 +87,7 @@ fn mutated_files_never_panic_and_what_loads_signs_with_its_own_key() {
     let request = testing::request("alice", &[], &[]);
     seeded(3000, files, |file| {
         if let Ok(authority) = Authority::from_pem(&file, &file)
-            && let Ok(issued) = authority.issue(&testing::order(&request))
+            && let Some(issued) = testing::issue(&authority, &request, 1)
         {
             let chain = Certificate::from_pem(issued.pem.as_bytes()).unwrap();
             prop_assert!(chain[0].is_issued_by(authority.certificate()));

@@ -1,12 +1,13 @@
 //! The names and CAs that a custom signer may not have.
 
+use purser_kubernetes_core::is_dns_name;
+
 use super::SpecError;
-use crate::request::names::is_host_name;
 use crate::{Certificate, quote};
 
 /// Whether custom signers may live under `domain`.
 pub fn check_domain(domain: &str) -> Result<(), &'static str> {
-    if !is_host_name(domain) || !domain.contains('.') {
+    if !is_dns_name(domain) || !domain.contains('.') {
         return Err("a signer domain is a lower-case DNS name such as example.com");
     }
     let dotted = format!(".{domain}");
@@ -20,7 +21,7 @@ pub fn check_domain(domain: &str) -> Result<(), &'static str> {
 pub fn check_signer_name(name: &str) -> Result<&str, SpecError> {
     let error = |why| SpecError::new("signerName", format!("{}: {why}", quote(name)));
     match name.split_once('/') {
-        Some((domain, path)) if is_host_name(path) => {
+        Some((domain, path)) if is_dns_name(path) => {
             check_domain(domain).map(|()| domain).map_err(error)
         }
         _ => Err(error("write DOMAIN/NAME in lower case, such as example.com/webhooks")),

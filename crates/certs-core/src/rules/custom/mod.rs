@@ -6,13 +6,12 @@ mod spec;
 mod tests;
 
 use ipnet::IpNet;
-
-pub use guard::{check_domain, check_signer_name, is_related};
-pub use spec::{Spec, SpecError};
+use purser_kubernetes_core::is_dns_label;
 
 use super::template::Template;
-use crate::request::names::is_label;
 use crate::{Check, Checks, KeyType, Request, Requester, Subject, Usage, quote};
+pub use guard::{check_domain, check_signer_name, is_related};
+pub use spec::{Spec, SpecError};
 
 const NAMESPACE: &str = "namespace";
 const SERVICE_ACCOUNT: &str = "serviceAccount";
@@ -165,7 +164,7 @@ fn check_templates(
     let account = requester.service_account();
     let value = |variable: &str| match variable {
         NAMESPACE => account.map(|(namespace, _)| namespace),
-        SERVICE_ACCOUNT => account.map(|(_, name)| name).filter(|name| is_label(name)),
+        SERVICE_ACCOUNT => account.map(|(_, name)| name).filter(|name| is_dns_label(name)),
         _ => None,
     };
     match values.iter().find(|name| !templates.iter().any(|t| t.matches(name, &value))) {

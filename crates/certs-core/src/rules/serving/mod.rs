@@ -5,7 +5,7 @@
 
 mod policy;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::net::IpAddr;
 
@@ -38,7 +38,7 @@ impl Policy {
         &self,
         request: &Request,
         requester: Requester<'_>,
-        cluster: &impl ClusterHosts,
+        cluster: &dyn ClusterHosts,
     ) -> Checks {
         let own_name = requester.username == request.subject.common_name;
         let Some(node) = requester.node().filter(|_| own_name) else {
@@ -77,7 +77,7 @@ impl Policy {
         rule: &'static str,
         node: &str,
         host: &Host,
-        cluster: &impl ClusterHosts,
+        cluster: &dyn ClusterHosts,
     ) -> Check {
         if let Some(owner) = self.other_owner(node, host, cluster) {
             let remedy = format!("take it off the node, or off its other owner; {BY_HAND}");
@@ -121,7 +121,7 @@ impl Policy {
     }
 
     /// An owner that not even a grant overrides.
-    fn other_owner(&self, node: &str, host: &Host, cluster: &impl ClusterHosts) -> Option<String> {
+    fn other_owner(&self, node: &str, host: &Host, cluster: &dyn ClusterHosts) -> Option<String> {
         let reserved = match host {
             Host::Name(name) => {
                 matches!(name.as_str(), "kubernetes" | "kubernetes.default")
@@ -139,7 +139,7 @@ impl Policy {
         Some(format!("the node {other}"))
     }
 
-    fn other_node(&self, node: &str, host: &Host, cluster: &impl ClusterHosts) -> Option<String> {
+    fn other_node(&self, node: &str, host: &Host, cluster: &dyn ClusterHosts) -> Option<String> {
         let by_name = || {
             let Host::Name(name) = host else { return None };
             let spelt = self.names.iter().filter_map(|template| template.node_of(name));
@@ -150,7 +150,7 @@ impl Policy {
     }
 
     /// Why a template or a range is not enough for this host.
-    fn needs_grant(&self, host: &Host, cluster: &impl ClusterHosts) -> Option<String> {
+    fn needs_grant(&self, host: &Host, cluster: &dyn ClusterHosts) -> Option<String> {
         if cluster.is_api_server(host) || self.api_servers.contains(host) || host.is_local() {
             return Some("a way to reach the API server".to_owned());
         }
@@ -159,7 +159,7 @@ impl Policy {
     }
 }
 
-fn node_exists(node: &str, cluster: &impl ClusterHosts) -> Check {
+fn node_exists(node: &str, cluster: &dyn ClusterHosts) -> Check {
     if cluster.node_exists(node) {
         return Check::pass("node-exists", "the Node exists");
     }

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use ipnet::IpNet;
+use purser_kubernetes_core::is_dns_name;
 
 use crate::quote;
-use crate::request::names::is_host_name;
 use crate::rules::template::Template;
 
 const NODE: &str = "node";
@@ -68,7 +68,7 @@ impl FromStr for Host {
         let name = text.to_ascii_lowercase();
         match text.parse::<IpAddr>() {
             Ok(address) => Ok(address.into()),
-            Err(_) if is_host_name(&name) => Ok(Self::Name(name)),
+            Err(_) if is_dns_name(&name) => Ok(Self::Name(name)),
             Err(_) => {
                 Err(PolicyError(format!("{} is neither a host name nor an address", quote(text))))
             }
@@ -128,7 +128,7 @@ impl FromStr for Grant {
 
     fn from_str(text: &str) -> Result<Self, PolicyError> {
         match text.split_once('=') {
-            Some((node, host)) if is_host_name(node.trim()) => {
+            Some((node, host)) if is_dns_name(node.trim()) => {
                 Ok(Self { node: node.trim().to_owned(), host: host.trim().parse()? })
             }
             _ => Err(PolicyError("write NODE=NAME or NODE=ADDRESS".into())),

@@ -15,7 +15,7 @@ const NODES: [(&str, &[&str]); 8] = [
     ("x.y.svc", &[]),
 ];
 
-struct Cluster;
+pub(crate) struct Cluster;
 
 fn lists(hosts: &[&str], host: &Host) -> bool {
     hosts.contains(&host.to_string().as_str())
@@ -43,7 +43,7 @@ impl ClusterHosts for Cluster {
     }
 }
 
-fn policy(grants: &[&str]) -> Policy {
+pub(crate) fn policy(grants: &[&str]) -> Policy {
     Policy {
         names: vec!["{node}".parse().unwrap(), "{node}.example.com".parse().unwrap()],
         ranges: vec!["10.0.0.0/16".parse().unwrap(), "127.0.0.0/8".parse().unwrap()],

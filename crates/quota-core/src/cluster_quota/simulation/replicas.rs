@@ -10,7 +10,7 @@ use crate::cluster_quota::{
     Action, Answer, Call, CallStep, Decision, Finding, Job, Ledger, Outcome, Replica, Round,
     RoundInput, RoundStep, Verdict,
 };
-use crate::{Kind, KindState, Subscription};
+use crate::{Kind, Subscription, SyncState};
 
 /// The longest that a call may be told to wait, with all the slack that a slow API server earns it.
 const LONGEST_WAIT: u64 = 7000;
@@ -43,7 +43,7 @@ impl Process {
     }
 
     pub(super) fn is_synced(&self) -> bool {
-        self.replica.view().state(&Kind::new("", "pods")) == Some(&KindState::Synced)
+        self.replica.view().state(&Kind::new("", "pods")) == Some(&SyncState::Synced)
     }
 }
 

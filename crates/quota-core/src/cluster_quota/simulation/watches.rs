@@ -7,7 +7,7 @@ use super::cluster::{Cluster, FULL, QUOTAS};
 use super::replicas::Process;
 use crate::cluster_quota::tests::{CPU, Pod, labelled, quota_spec, resource_quota};
 use crate::cluster_quota::{MemberStorage, QuotaSpec};
-use crate::{ObjectKey, Update};
+use crate::{ObjectKey, WatchEvent};
 
 impl Cluster {
     pub(super) fn start_process(&self) -> Process {
@@ -84,8 +84,11 @@ impl Cluster {
         if let Some((pod, is_deleted)) = self.history.get(*position).filter(|_| !process.is_stalled)
         {
             let object = pod.object();
-            let update =
-                if *is_deleted { Update::Deleted(object.key()) } else { Update::Applied(object) };
+            let update = if *is_deleted {
+                WatchEvent::Deleted(object.key())
+            } else {
+                WatchEvent::Applied(object)
+            };
             process.replica.update(watch, update, now);
             process.shown.insert(pod.uid.clone(), self.millis);
             *position += 1;
@@ -95,8 +98,10 @@ impl Cluster {
     pub(super) fn list_pods(&mut self, index: usize) {
         let (now, process) = (self.now(), &mut self.processes[index]);
         let Some(watch) = process.replica.view().subscriptions().pop() else { return };
-        let listed = self.pods.values().map(|pod| Update::Applied(pod.object()));
-        for update in [Update::ListBegan].into_iter().chain(listed).chain([Update::ListEnded]) {
+        let listed = self.pods.values().map(|pod| WatchEvent::Applied(pod.object()));
+        for update in
+            [WatchEvent::ListStarted].into_iter().chain(listed).chain([WatchEvent::ListDone])
+        {
             process.replica.update(&watch, update, now);
         }
         process.shown.clear();

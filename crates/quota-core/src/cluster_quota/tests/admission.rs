@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::Fault;
+use crate::WatchError;
 use crate::testing::{object, q, timestamp};
 
 const SEE_SHARE: &str = "; see `kubectl get clusterquotashare team -n a`";
@@ -12,7 +12,7 @@ const SEE_SHARE: &str = "; see `kubectl get clusterquotashare team -n a`";
 fn a_pod_that_is_marked_and_not_yet_removed_is_charged_for_5_s() {
     let mut team = Team::new(json!({"hard": {"pods": 1}}));
     let metadata = json!({"namespace": "a", "name": "marked", "deletionTimestamp": timestamp(0), "deletionGracePeriodSeconds": 0});
-    team.show("pods", Update::Applied(object("pods", &json!({"metadata": metadata}))));
+    team.show("pods", WatchEvent::Applied(object("pods", &json!({"metadata": metadata}))));
     for (millis, admitted) in [(0, 0), (4000, 0), (1000, 1)] {
         team.wait(millis);
         assert_eq!(team.admitted("a", 0..1), admitted, "at {} ms", team.millis);
@@ -268,7 +268,13 @@ fn one_small_leak_holds_up_no_request_that_leaves_something() {
 #[test]
 fn a_stalled_kind_stops_only_its_own_names() {
     let mut team = Team::new(json!({"hard": {"pods": 9, "secrets": 9}}));
-    team.show("secrets", Update::Failed(Fault { cause: "forbidden", message: String::new() }));
+    team.show(
+        "secrets",
+        WatchEvent::Failed(WatchError {
+            cause: purser_kubernetes_core::WatchCause::Forbidden,
+            message: String::new(),
+        }),
+    );
     let secret = |name: &str| {
         let secret = json!({"metadata": {"namespace": "a", "name": name, "uid": name}});
         request(name, "secrets", "a", &secret.to_string(), None).unwrap()

@@ -54,7 +54,7 @@ fn a_count_is_written_at_once_only_if_it_frees_something_that_is_scarce() {
         assert!(team.admits(&pod));
         team.store(&pod);
         assert_eq!(team.ledger().reservations.len(), 1);
-        team.show("pods", Update::Deleted(pod.object().key()));
+        team.show("pods", WatchEvent::Deleted(pod.object().key()));
         assert_eq!(team.ledger().reservations.is_empty(), is_written_at_once);
         team.wait(250);
         assert!(team.ledger().reservations.is_empty());

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::testing::at;
-use crate::{Detail, Kind, Now, Object, ResourceQuota, Update};
+use crate::{Detail, Kind, Now, Object, ResourceQuota, WatchEvent};
 
 pub(super) const CPU: &str = "requests.cpu";
 
@@ -130,9 +130,9 @@ impl Team {
     fn list(&mut self) {
         let now = self.now();
         for watch in self.replica.view().subscriptions() {
-            if self.replica.view().state(&watch.kind) == Some(&crate::KindState::Loading) {
-                self.replica.update(&watch, Update::ListBegan, now);
-                self.replica.update(&watch, Update::ListEnded, now);
+            if self.replica.view().state(&watch.kind) == Some(&crate::SyncState::Loading) {
+                self.replica.update(&watch, WatchEvent::ListStarted, now);
+                self.replica.update(&watch, WatchEvent::ListDone, now);
             }
         }
         self.settle();
@@ -153,7 +153,7 @@ impl Team {
     }
 
     /// Shows the replica a step of a watch, and lets it write.
-    fn show(&mut self, kind: &str, update: Update<Object>) {
+    fn show(&mut self, kind: &str, update: WatchEvent<Object>) {
         let watch =
             self.replica.view().subscriptions().into_iter().find(|it| it.kind.as_str() == kind);
         self.replica.update(&watch.unwrap(), update, self.now());
@@ -162,7 +162,7 @@ impl Team {
 
     fn store(&mut self, pod: &Pod) {
         self.pods.push(pod.clone());
-        self.show("pods", Update::Applied(pod.object()));
+        self.show("pods", WatchEvent::Applied(pod.object()));
     }
 
     fn wait(&mut self, millis: u64) {

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use purser_controller::list;
 use purser_quota_core::cluster_quota::{
     Action, Call, CallStep, Decision, Labels, Outcome, Replica, Request, ResourceQuotaStatus,
 };
-use purser_quota_core::{Detail, Kind, Object};
+use purser_quota_core::{Kind, Object};
 use purser_service::error_chain;
 use tokio::time::{Instant, timeout_at};
 
 use super::shared_reads::SharedReads;
 use crate::cluster_quota::state::ClusterQuotas;
-use crate::protobuf::{self, ProtobufSource};
-use crate::reader::{KindReader, collect};
+use crate::protobuf;
 
 /// Within the time that the webhook configuration gives a call.
 const DEADLINE: Duration = Duration::from_secs(13);
@@ -74,7 +74,8 @@ impl CallRunner {
             }
             Action::ReadObject(name) => {
                 let key = (request.kind().clone(), namespace.into(), name.clone());
-                let read = Box::pin(described("the object", self.find(request, &name)));
+                let find = self.quotas.context.find(request.kind(), namespace, &name);
+                let read = Box::pin(described("the object", find));
                 Outcome::Object(before(deadline, self.objects.read(key, read)).await)
             }
             Action::Submit(quota, job) => {
@@ -92,16 +93,8 @@ impl CallRunner {
         &self,
         namespace: &str,
     ) -> kube::Result<Vec<ResourceQuotaStatus>> {
-        let source = ProtobufSource::quotas_in(self.quotas.client(), Some(namespace));
-        collect(&source, |read| Some(ResourceQuotaStatus::of(&read.value.ok()?))).await
-    }
-
-    async fn find(&self, request: &Request, name: &str) -> kube::Result<Option<Object>> {
-        let (state, kind) = (&*self.quotas.state, request.kind());
-        let Some(resource) = state.discovery.locate(kind).await? else { return Ok(None) };
-        KindReader { state, kind, detail: Detail::Metadata, resource }
-            .find(request.namespace(), name)
-            .await
+        let listed = list(self.quotas.context.resource_quotas(Some(namespace), None)).await?;
+        Ok(listed.iter().map(ResourceQuotaStatus::of).collect())
     }
 }
 

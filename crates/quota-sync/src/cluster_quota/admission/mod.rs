@@ -29,7 +29,7 @@ pub(super) use self::drain::ConnectionDrain;
 use self::review::{ObjectKind, Received};
 pub(super) use self::route::{Route, probe_answer};
 use super::metrics::WebhookMetrics;
-use super::resources::{self, ClusterQuota};
+use super::resources;
 use super::state::ClusterQuotas;
 
 /// How long a call waits for the watch to show a quota that the API server already knows of. The
@@ -93,7 +93,7 @@ impl Admission {
         let is_ours = |quota: &str| !matches!(&route, Route::Quota(called) if called != quota);
         for (quota, finding) in decision.findings.iter().filter(|(quota, _)| is_ours(quota)) {
             record::finding(
-                &self.quotas.state.controller,
+                &self.quotas.context.controller,
                 (&request, &kind),
                 (quota, finding),
                 began.elapsed(),
@@ -109,8 +109,8 @@ impl Admission {
             Route::Quota(quota)
                 if !self.quotas.replica.read(|it| it.view().selects(quota, namespace)) =>
             {
-                match Box::pin(resources::quotas(self.quotas.client()).get(quota)).await {
-                    Ok(quota) => ClusterQuota::of(quota).resource_version,
+                match Box::pin(resources::get(self.quotas.client(), quota)).await {
+                    Ok(quota) => quota.resource_version,
                     Err(kube::Error::Api(status)) if status.code == 404 => 0,
                     Err(error) => {
                         return Err(format!("cannot read quota {quota}: {}", error_chain(&error)));

@@ -1,5 +1,7 @@
 //! The paths at which the API server calls the webhook.
 
+use purser_kubernetes_core::is_dns_name;
+
 /// The last two segments of a path. `--webhook-url` may put more before them.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::cluster_quota) enum Route {
@@ -38,6 +40,5 @@ pub(in crate::cluster_quota) fn probe_answer(digest: &str) -> String {
 
 /// It goes into the path of a request to the API server.
 fn is_name(name: &str) -> bool {
-    let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-');
-    name.len() <= 63 && name.starts_with(char::is_alphanumeric) && name.bytes().all(plain)
+    name.len() <= 63 && is_dns_name(name)
 }

@@ -11,13 +11,12 @@ use purser_proto::quota::v1::{
     CountState, GetClusterQuotaRequest, GetClusterQuotaResponse, ListClusterQuotasRequest,
     ListClusterQuotasResponse,
 };
-use purser_quota_core::{Demands, Detail, Fit};
+use purser_quota_core::{Demands, Detail, Fit, SyncState};
 use purser_service::error_chain;
 use tonic::{Request, Response, Status};
 
 use super::state::ClusterQuotas;
 use crate::api::PAGE_BYTES;
-use crate::reader::KindReader;
 
 const MAX_SHARES: u32 = 100;
 
@@ -110,14 +109,9 @@ impl ClusterQuotas {
         // The watches may keep only metadata, so the objects that would be replaced are listed.
         let needed: BTreeSet<_> =
             ledgers.iter().flat_map(|(it, _)| demands.drawing_on(&it.ledger)).collect();
-        let (state, mut stored) = (&*self.state, HashMap::new());
+        let mut stored = HashMap::new();
         for (kind, namespace) in needed {
-            let Some(resource) = state.discovery.locate(&kind).await.map_err(unavailable)? else {
-                continue;
-            };
-            let listed = KindReader { state, kind: &kind, detail: Detail::Whole, resource }
-                .list(&namespace)
-                .await;
+            let listed = self.context.list(&kind, Detail::Whole, &namespace).await;
             stored.insert((kind, namespace), listed.map_err(unavailable)?);
         }
         for (held, quota) in ledgers {
@@ -128,16 +122,18 @@ impl ClusterQuotas {
 
     fn check_synced(&self) -> Result<(), (CountState, String)> {
         [self.specs.state(), self.ledgers.watched.state()].into_iter().try_for_each(|state| {
-            match state.error {
-                _ if state.kind_missing => {
-                    Err((CountState::Untracked, "the ClusterQuota CRD is not installed".into()))
+            Err(match state {
+                SyncState::Synced => return Ok(()),
+                SyncState::NotInstalled => {
+                    (CountState::Untracked, "the ClusterQuota CRD is not installed".into())
                 }
-                Some(error) => {
-                    Err((CountState::Stalled, format!("cannot read ClusterQuotas: {error}")))
+                SyncState::Stale(error) => {
+                    (CountState::Stalled, format!("cannot read ClusterQuotas: {}", error.message))
                 }
-                None if state.synced => Ok(()),
-                None => Err((CountState::Loading, "ClusterQuotas are still being listed".into())),
-            }
+                SyncState::Loading => {
+                    (CountState::Loading, "ClusterQuotas are still being listed".into())
+                }
+            })
         })
     }
 }

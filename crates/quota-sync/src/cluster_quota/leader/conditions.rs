@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use purser_quota_core::cluster_quota::{ClusterView, Limits, MAX_NAMESPACES};
-use purser_quota_core::{KindState, Measure};
+use purser_quota_core::{Measure, SyncState};
 
 use super::nodes::NodeResources;
 use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, READY};
@@ -62,8 +62,8 @@ fn check_countable(view: &ClusterView, quota: &str, limits: &Limits) -> Result<(
         return Err(NotReady::new("TooManyNamespaces", message));
     }
     measures.values().map(Measure::kind).try_for_each(|kind| match view.state(kind) {
-        Some(KindState::Stalled(fault)) => {
-            Err(NotReady::new("KindStalled", format!("cannot count {kind}: {}", fault.message)))
+        Some(SyncState::Stale(error)) => {
+            Err(NotReady::new("KindStalled", format!("cannot count {kind}: {}", error.message)))
         }
         _ => Ok(()),
     })
@@ -115,17 +115,17 @@ fn names_of_no_kind(view: &ClusterView, limits: &Limits) -> Option<Vec<String>> 
             continue;
         };
         match view.state(kind)? {
-            KindState::Loading => return None,
-            KindState::NotServed if kind.group().is_empty() => unknown.push(format!(
+            SyncState::Loading => return None,
+            SyncState::NotInstalled if kind.group().is_empty() => unknown.push(format!(
                 "{name} limits nothing: the core API group has no such namespaced kind; name the \
                  group, as in count/deployments.apps"
             )),
-            KindState::NotServed => {
+            SyncState::NotInstalled => {
                 unknown.push(format!(
                     "{name} limits nothing: the cluster has no namespaced kind {kind}"
                 ));
             }
-            KindState::Synced | KindState::Stalled(_) => {}
+            SyncState::Synced | SyncState::Stale(_) => {}
         }
     }
     Some(unknown)

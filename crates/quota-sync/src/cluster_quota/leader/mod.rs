@@ -22,7 +22,6 @@ pub(super) use self::status::mark_stopped;
 use super::queues::Queues;
 use super::state::ClusterQuotas;
 use super::webhook_config::{self, Settings, WebhookStatus};
-use crate::reader::KindReader;
 
 /// Shares are many and nobody waits for one, so they leave the API server to others.
 const SHARE_WORKERS: usize = 2;
@@ -55,7 +54,7 @@ impl Leader {
         let (webhook, nodes) = (WebhookStatus::default(), NodeResources::default());
         let statuses = StatusWriter { quotas, webhook: &webhook, nodes: &nodes };
         let shares = ShareWriter::new(quotas, queues, &webhook);
-        let (workers, never) = (quotas.state.controller.workers, Shutdown::new());
+        let (workers, never) = (quotas.context.controller.workers, Shutdown::new());
         let work = async {
             tokio::join!(
                 Box::pin(queues.lists.run(workers, async {}, &never, |it| self.list(it))),
@@ -75,10 +74,9 @@ impl Leader {
     }
 
     async fn list(&self, list: ConsistentList) -> Result<(), Failure> {
-        let (state, kind, began) = (&*self.quotas.state, &list.kind, Instant::now());
-        let Some(resource) = state.discovery.locate(kind).await? else { return Ok(()) };
-        let reader = KindReader { state, kind, detail: Detail::Metadata, resource };
-        let objects = reader.list(&list.namespace).await?;
+        let began = Instant::now();
+        let objects =
+            self.quotas.context.list(&list.kind, Detail::Metadata, &list.namespace).await?;
         self.quotas.replica.update(|replica, _| replica.listed(list, began, objects));
         Ok(())
     }

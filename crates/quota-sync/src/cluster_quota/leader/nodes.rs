@@ -2,23 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
-use std::sync::Arc;
 
-use kube::api::ListParams;
+use k8s_openapi::api::core::v1;
 use parking_lot::Mutex;
-use purser_controller::{Cache, Change, ObjectKey, api_in};
+use purser_controller::{Change, Collection, Informer, SyncState};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tokio::sync::Notify;
 
 use crate::cluster_quota::queues::Queues;
 use crate::cluster_quota::state::ClusterQuotas;
-use crate::discovery::resource;
-use crate::json::Json;
 
 #[derive(Default)]
 pub(super) struct NodeResources {
-    nodes: Cache<BTreeSet<String>>,
+    nodes: Informer<BTreeSet<String>>,
     /// How many Nodes have each resource.
     counts: Mutex<HashMap<String, usize>>,
     is_needed: Notify,
@@ -40,10 +37,10 @@ impl NodeResources {
     /// Whether some Node has a resource. `None` while they are being listed, or why they cannot be.
     pub(super) fn has(&self, resource: &str) -> Option<Result<bool, String>> {
         self.is_needed.notify_one();
-        let state = self.nodes.state();
-        match state.synced {
-            true => Some(Ok(self.counts.lock().contains_key(resource))),
-            false => state.error.map(Err),
+        match self.nodes.state() {
+            SyncState::Loading => None,
+            SyncState::Stale(error) => Some(Err(error.message)),
+            _ => Some(Ok(self.counts.lock().contains_key(resource))),
         }
     }
 
@@ -51,17 +48,8 @@ impl NodeResources {
         self.is_needed.notified().await;
         let sync_statuses =
             || quotas.all().iter().for_each(|it| queues.statuses.add(it.name.as_str().into()));
-        let project = |node: Json<false>| {
-            Some(
-                serde_json::from_str::<Node>(&node.text)
-                    .ok()?
-                    .status
-                    .capacity
-                    .into_keys()
-                    .collect(),
-            )
-        };
-        let on_change = |Change { old, new, .. }: Change<ObjectKey, Arc<BTreeSet<String>>>| {
+        let project = |node: Node, _: Option<&_>| Some(node.status.capacity.into_keys().collect());
+        let on_change = |Change { old, new, .. }: Change<BTreeSet<String>>| {
             if self.count(&old.unwrap_or_default(), &new.unwrap_or_default()) {
                 sync_statuses();
             }
@@ -73,9 +61,9 @@ impl NodeResources {
                 sync_statuses();
             }
         };
-        let api = api_in(quotas.client(), &resource("", "v1", "nodes"), None);
+        let nodes = Collection::of::<v1::Node>(quotas.client(), None).json();
         tokio::select! {
-            never = self.nodes.follow(api, ListParams::default(), project, on_change) => never,
+            never = self.nodes.run(nodes, project, on_change) => never,
             never = on_state => never,
         }
     }

@@ -9,17 +9,19 @@ use std::sync::Arc;
 
 use http::header::CONTENT_TYPE;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{DeleteParams, DynamicObject, ListParams};
+use kube::Resource;
+use kube::api::{DeleteParams, DynamicObject};
+use kube::core::Request;
 use parking_lot::Mutex;
-use purser_controller::{Cache, Change, Failure, TokenBucket, Tolerant};
+use purser_controller::{Change, Collection, Failure, Informer, TokenBucket, call};
 use purser_quota_core::cluster_quota::{Amounts, Ledger, stable_hash};
-use purser_quota_core::{KindState, ObjectKey};
+use purser_quota_core::{ObjectKey, SyncState};
 use serde_json::{Value, json};
 use tokio::time::{Duration, Instant};
 
 use crate::cluster_quota::queues::{Queues, ShareTask, USAGE_DELAY};
 use crate::cluster_quota::resources::{
-    self, API_VERSION, ClusterQuota, QUOTA_LABEL, SHARE_KIND, ShareStatus,
+    self, API_VERSION, ClusterQuota, QUOTA_LABEL, SHARE_KIND, ShareResource, ShareStatus,
 };
 use crate::cluster_quota::state::ClusterQuotas;
 use crate::cluster_quota::webhook_config::WebhookStatus;
@@ -75,7 +77,7 @@ pub(super) struct ShareWriter<'a> {
     quotas: &'a ClusterQuotas,
     queues: &'a Queues,
     webhook: &'a WebhookStatus,
-    published: Cache<Digest>,
+    published: Informer<Digest>,
     turns: Mutex<Turns>,
 }
 
@@ -88,20 +90,20 @@ impl<'a> ShareWriter<'a> {
         let [routine, nearly_full] = [ROUTINE_RATE, NEARLY_FULL_RATE]
             .map(|(each, burst)| TokenBucket::new(each, burst, Instant::now()));
         let turns = Mutex::new(Turns { routine, nearly_full, last: HashMap::new() });
-        Self { quotas, queues, webhook, published: Cache::default(), turns }
+        Self { quotas, queues, webhook, published: Informer::default(), turns }
     }
 
     pub(super) async fn watch(&self) -> Infallible {
         self.quotas.has_had_quota().await;
-        let project = |share: Tolerant<DynamicObject>| {
+        let project = |share: DynamicObject, _: Option<&_>| {
             let owner = share.metadata.owner_references.iter().flatten().next();
             Some(Digest::of(owner.map_or("", |it| &it.uid), &ShareStatus::of(&share)))
         };
-        let on_change = |Change { key, .. }: Change<purser_controller::ObjectKey, _>| {
-            self.queues.share_changed(ObjectKey::new(&key.namespace, &key.name));
+        let on_change = |Change { key, .. }: Change<_>| {
+            self.queues.share_changed(key);
         };
-        let api = resources::shares(self.quotas.client(), None);
-        self.published.follow(api, ListParams::default(), project, on_change).await
+        let shares = Collection::of::<ShareResource>(self.quotas.client(), None);
+        self.published.run(shares.json(), project, on_change).await
     }
 
     /// Waits until a share can be told from one that should not exist.
@@ -164,7 +166,7 @@ impl<'a> ShareWriter<'a> {
     fn status(&self, quota: &ClusterQuota, namespace: &str) -> Option<ShareStatus> {
         let ledger = self.quotas.ledgers.latest(&quota.name).ledger;
         let share = self.quotas.replica.read(|replica| {
-            let is_loading = |kind| replica.view().state(kind) == Some(&KindState::Loading);
+            let is_loading = |kind| replica.view().state(kind) == Some(&SyncState::Loading);
             (!quota.limits()?.kinds().keys().any(is_loading))
                 .then(|| replica.view().share(&quota.name, namespace))
         })?;
@@ -207,7 +209,7 @@ impl<'a> ShareWriter<'a> {
     }
 
     fn published(&self, namespace: &str, quota: &str) -> Option<Arc<Digest>> {
-        self.published.get(&purser_controller::ObjectKey::new(namespace, quota))
+        self.published.get(&ObjectKey::new(namespace, quota))
     }
 
     /// Not by server-side apply, whose record of fields would double what etcd stores for each write.
@@ -220,8 +222,7 @@ impl<'a> ShareWriter<'a> {
     ) -> kube::Result<()> {
         let status = ShareStatus { updated_at: Some(Time(jiff::Timestamp::now())), ..status };
         let (owners, untracked) = (json!([quota.as_owner()]), json!([{}]));
-        let shares =
-            resources::shares(self.quotas.client(), Some(namespace)).resource_url().to_owned();
+        let shares = ShareResource::url_path(&(), Some(namespace));
         let (request, body) = if exists {
             let set = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
             let patch = [
@@ -237,7 +238,7 @@ impl<'a> ShareWriter<'a> {
             (http::Request::post(shares).header(CONTENT_TYPE, "application/json"), share)
         };
         let request = request.body(body.to_string().into()).map_err(kube::Error::HttpError)?;
-        match self.quotas.client().request_text(request).await {
+        match call(self.quotas.client(), request).await {
             // The watch is behind, and what it brings will have the share synced again.
             Err(kube::Error::Api(status)) if status.code == if exists { 404 } else { 409 } => {
                 Ok(())
@@ -247,8 +248,9 @@ impl<'a> ShareWriter<'a> {
     }
 
     async fn delete(&self, key: &ObjectKey) -> kube::Result<()> {
-        let api = resources::shares(self.quotas.client(), Some(&key.namespace));
-        match api.delete(&key.name, &DeleteParams::default()).await {
+        let shares = Request::new(ShareResource::url_path(&(), Some(&key.namespace)));
+        let request = shares.delete(&key.name, &DeleteParams::default());
+        match call(self.quotas.client(), request.map_err(kube::Error::BuildRequest)?).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
             deleted => deleted.map(drop),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{Patch, PatchParams};
-use purser_controller::Failure;
+use purser_controller::{Failure, call};
 use serde_json::json;
 
 use super::conditions;
@@ -77,9 +77,14 @@ async fn write(
     // With the uid, this cannot land on a new quota of the same name.
     let metadata = json!({"name": quota.name, "uid": quota.uid});
     let applied = json!({"apiVersion": API_VERSION, "kind": QUOTA_KIND, "metadata": metadata, "status": status});
-    let (api, params) =
-        (resources::quotas(quotas.client()), PatchParams::apply(FIELD_MANAGER).force());
-    match api.patch_status(&quota.name, &params, &Patch::Apply(applied)).await {
+    let params = PatchParams::apply(FIELD_MANAGER).force();
+    let request = resources::requests().patch_subresource(
+        "status",
+        &quota.name,
+        &params,
+        &Patch::Apply(applied),
+    );
+    match call(quotas.client(), request.map_err(kube::Error::BuildRequest)?).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
         written => written.map(drop),
     }

@@ -9,10 +9,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::Api;
-use kube::api::ListParams;
+use k8s_openapi::api::core::v1::ConfigMap;
 use parking_lot::Mutex;
-use purser_controller::{Cache, Change, ObjectKey};
+use purser_controller::{Change, Collection, Informer, ObjectKey};
 use purser_quota_core::cluster_quota::{Job, Ledger, MemberList, Verdict};
 use purser_service::{Cluster, Shutdown};
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
@@ -29,7 +28,7 @@ use super::resources::QUOTA_LABEL;
 const MAX_BACKGROUND_ROUNDS: usize = 16;
 
 pub(super) struct Ledgers {
-    pub(super) watched: Cache<LedgerConfigMap>,
+    pub(super) watched: Informer<LedgerConfigMap>,
     /// Cancelled once the last call has been answered, which is later than shutdown.
     pub(super) stopped: Shutdown,
     backend: Arc<Backend>,
@@ -46,7 +45,7 @@ impl Ledgers {
             ConfigMaps { client: cluster.client.clone(), namespace: cluster.namespace.clone() };
         let background_rounds = Semaphore::new(MAX_BACKGROUND_ROUNDS);
         Self {
-            watched: Cache::default(),
+            watched: Informer::default(),
             stopped: Shutdown::new(),
             backend: Arc::new(Backend { config_maps, replica, metrics, background_rounds }),
             handles: Mutex::default(),
@@ -70,7 +69,7 @@ impl Ledgers {
         self.handles.lock().insert(handle.quota.clone(), handle.clone());
         for prefix in [MemberList::PREFIX, Ledger::PREFIX] {
             let key =
-                ObjectKey::new(&self.backend.config_maps.namespace, format!("{prefix}{quota}"));
+                ObjectKey::new(&self.backend.config_maps.namespace, &format!("{prefix}{quota}"));
             self.watched.get(&key).into_iter().for_each(|it| self.keep(quota, &it, None));
         }
         self.wake(quota);
@@ -110,7 +109,7 @@ impl Ledgers {
 
     /// Keeps the copies up to date, and reports each quota's ledger before and after a change.
     pub(super) async fn watch(&self, on_change: impl Fn(&str, &Ledger, &Ledger)) -> Infallible {
-        let on_change = |Change { key, old, new }: Change<ObjectKey, Arc<LedgerConfigMap>>| {
+        let on_change = |Change { key, old, new }: Change<LedgerConfigMap>| {
             let mut prefixes = [Ledger::PREFIX, MemberList::PREFIX].into_iter();
             let Some(quota) = prefixes.find_map(|it| key.name.strip_prefix(it)) else { return };
             match (old.as_deref(), new.as_deref()) {
@@ -135,15 +134,8 @@ impl Ledgers {
             on_change(quota, &ledger(old), &ledger(new));
         };
         let ConfigMaps { client, namespace } = &self.backend.config_maps;
-        let ours = ListParams::default().labels(QUOTA_LABEL);
-        self.watched
-            .follow(
-                Api::namespaced(client.clone(), namespace),
-                ours,
-                LedgerConfigMap::of,
-                on_change,
-            )
-            .await
+        let ours = Collection::of::<ConfigMap>(client, Some(namespace)).labels(QUOTA_LABEL);
+        self.watched.run(ours.json(), |it, _| LedgerConfigMap::of(it), on_change).await
     }
 
     fn keep(&self, quota: &str, watched: &LedgerConfigMap, outdated: Option<&str>) {

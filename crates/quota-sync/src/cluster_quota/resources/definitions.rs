@@ -1,81 +1,78 @@
-//! The CustomResourceDefinitions. Comments on the types' fields become what `kubectl explain` shows.
+//! The CustomResourceDefinitions. Objects are read more leniently than these types would read them.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, CustomResourceSubresourceStatus,
+    CustomResourceDefinition, CustomResourceValidation,
 };
-use kube::api::ApiResource;
+use kube::{CustomResource, CustomResourceExt};
 use purser_quota_core::cluster_quota::Spec;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{EFFECTIVE, QuotaStatus, READY, ShareStatus, quota_resource, share_resource};
+use super::status::{QuotaStatus, ShareStatus};
 
-/// The definitions of ClusterQuota and ClusterQuotaShare.
+#[derive(CustomResource, Clone, Debug, Deserialize, Serialize)]
+#[kube(group = "purser.dev", version = "v1alpha1", kind = "ClusterQuota", root = "QuotaResource")]
+#[kube(plural = "clusterquotas", category = "purser", status = "QuotaStatus", schema = "disabled")]
+#[kube(
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Effective","type":"string","jsonPath":".status.conditions[?(@.type==\"Effective\")].status"}"#,
+    printcolumn = r#"{"name":"Enforcement","type":"string","jsonPath":".spec.enforcement"}"#,
+    printcolumn = r#"{"name":"Namespaces","type":"integer","jsonPath":".status.namespaceCount"}"#,
+    printcolumn = r#"{"name":"Used","type":"string","jsonPath":".status.summary"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Effect","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Effective\")].message"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+pub struct QuotaDefinition {}
+
+#[derive(CustomResource, Clone, Debug, Deserialize, Serialize)]
+#[kube(
+    group = "purser.dev",
+    version = "v1alpha1",
+    kind = "ClusterQuotaShare",
+    root = "ShareResource"
+)]
+#[kube(namespaced, category = "purser", schema = "disabled")]
+#[kube(
+    printcolumn = r#"{"name":"Enforcement","type":"string","jsonPath":".status.enforcement"}"#,
+    printcolumn = r#"{"name":"This namespace","type":"string","jsonPath":".status.shareSummary"}"#,
+    printcolumn = r#"{"name":"All namespaces","type":"string","jsonPath":".status.summary"}"#,
+    printcolumn = r#"{"name":"Updated","type":"date","jsonPath":".status.updatedAt"}"#
+)]
+pub struct ShareDefinition {}
+
+/// The definitions of ClusterQuota and ClusterQuotaShare. kube's own schema cannot bound a name or
+/// leave out the spec, so the derived schemas of the parts are put together here.
 pub fn cluster_quota_crds() -> Vec<CustomResourceDefinition> {
-    vec![quota_definition(), share_definition()]
-}
-
-fn quota_definition() -> CustomResourceDefinition {
-    let condition = |type_, field| format!(r#".status.conditions[?(@.type=="{type_}")].{field}"#);
-    let columns = json!([
-        {"name": "Ready", "type": "string", "jsonPath": condition(READY, "status")},
-        {"name": "Effective", "type": "string", "jsonPath": condition(EFFECTIVE, "status")},
-        {"name": "Enforcement", "type": "string", "jsonPath": ".spec.enforcement"},
-        {"name": "Namespaces", "type": "integer", "jsonPath": ".status.namespaceCount"},
-        {"name": "Used", "type": "string", "jsonPath": ".status.summary"},
-        {"name": "Reason", "type": "string", "priority": 1, "jsonPath": condition(READY, "reason")},
-        {"name": "Effect", "type": "string", "priority": 1, "jsonPath": condition(EFFECTIVE, "message")},
-        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-    ]);
     // The name becomes a label's value.
     let metadata =
         json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
-    let schema = json!({
+    let quota = json!({
         "description": "One budget across all the namespaces that it selects.",
         "type": "object",
         "required": ["spec"],
         "properties": {"metadata": metadata, "spec": schema_of::<Spec>(), "status": schema_of::<QuotaStatus>()},
     });
-    let mut definition = definition(&quota_resource(), "Cluster", &columns, &schema);
-    definition.spec.versions[0].subresources.get_or_insert_default().status =
-        Some(CustomResourceSubresourceStatus(json!({})));
-    definition
-}
-
-fn share_definition() -> CustomResourceDefinition {
-    let columns = json!([
-        {"name": "Enforcement", "type": "string", "jsonPath": ".status.enforcement"},
-        {"name": "This namespace", "type": "string", "jsonPath": ".status.shareSummary"},
-        {"name": "All namespaces", "type": "string", "jsonPath": ".status.summary"},
-        {"name": "Updated", "type": "date", "jsonPath": ".status.updatedAt"},
-    ]);
-    let schema = json!({
+    let share = json!({
         "description": "The ClusterQuota of the same name, as this namespace may see it. quota-sync \
             writes it for people to read; admission does not depend on it.",
         "type": "object",
         "properties": {"status": schema_of::<ShareStatus>()},
     });
-    definition(&share_resource(), "Namespaced", &columns, &schema)
+    vec![with_schema(QuotaResource::crd(), quota), with_schema(ShareResource::crd(), share)]
 }
 
-fn definition(
-    ApiResource { group, version, kind, plural, .. }: &ApiResource,
-    scope: &str,
-    columns: &Value,
-    schema: &Value,
+fn with_schema(
+    mut definition: CustomResourceDefinition,
+    schema: Value,
 ) -> CustomResourceDefinition {
-    let names = json!({"kind": kind, "plural": plural, "singular": kind.to_lowercase(), "categories": ["purser"]});
-    let version = json!({
-        "name": version, "served": true, "storage": true,
-        "additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": schema},
-    });
-    let definition = json!({
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {"group": group, "scope": scope, "names": names, "versions": [version]},
-    });
-    serde_json::from_value(definition).expect("a built-in definition is valid")
+    let open_api_v3_schema =
+        Some(serde_json::from_value(schema).expect("a built-in schema is valid"));
+    definition.spec.versions[0].schema = Some(CustomResourceValidation { open_api_v3_schema });
+    definition
 }
 
 fn schema_of<T: JsonSchema>() -> Schema {

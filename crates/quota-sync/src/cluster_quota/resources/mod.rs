@@ -1,19 +1,21 @@
 //! The custom resources: ClusterQuota, and the ClusterQuotaShare that a tenant reads.
 
 mod definitions;
+mod status;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference, Time};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::{Api, Client};
-use purser_controller::{Tolerant, api_in};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
+use kube::api::{DynamicObject, GetParams};
+use kube::core::Request;
+use kube::{Client, Resource};
+use purser_controller::{call, decode_object};
 use purser_quota_core::cluster_quota::{Amounts, Enforcement, Limits, QuotaSpec, Selector, Spec};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use self::definitions::cluster_quota_crds;
+pub(super) use self::definitions::{QuotaResource, ShareResource};
+pub(super) use self::status::{QuotaStatus, ShareStatus};
 
 pub(super) const GROUP: &str = "purser.dev";
 pub(super) const API_VERSION: &str = "purser.dev/v1alpha1";
@@ -26,25 +28,14 @@ pub(super) const FIELD_MANAGER: &str = "quota-sync";
 pub(super) const READY: &str = "Ready";
 pub(super) const EFFECTIVE: &str = "Effective";
 
-pub(super) fn quotas(client: &Client) -> Api<Tolerant<DynamicObject>> {
-    Api::all_with(client.clone(), &quota_resource())
+/// Builds requests about ClusterQuotas.
+pub(super) fn requests() -> Request {
+    Request::new(QuotaResource::url_path(&(), None))
 }
 
-/// The shares of one namespace, or of all.
-pub(super) fn shares(client: &Client, namespace: Option<&str>) -> Api<Tolerant<DynamicObject>> {
-    api_in(client, &share_resource(), namespace)
-}
-
-fn quota_resource() -> ApiResource {
-    resource(QUOTA_KIND, "clusterquotas")
-}
-
-fn share_resource() -> ApiResource {
-    resource(SHARE_KIND, "clusterquotashares")
-}
-
-fn resource(kind: &str, plural: &str) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(GROUP, "v1alpha1", kind), plural)
+pub(super) async fn get(client: &Client, name: &str) -> kube::Result<ClusterQuota> {
+    let request = requests().get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
+    decode_object(&call(client, request).await?).map(ClusterQuota::of)
 }
 
 /// A ClusterQuota.
@@ -60,72 +51,8 @@ pub(super) struct ClusterQuota {
     pub(super) status: QuotaStatus,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct QuotaStatus {
-    /// The limits that admission goes by.
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) hard: Amounts,
-    /// What the objects in all of the namespaces use.
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) used: Amounts,
-    /// What is held for requests that were admitted and are not counted yet. Admission adds it to used.
-    #[serde(skip_serializing_if = "Amounts::is_empty")]
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) reserved: Amounts,
-    /// How many namespaces are counted.
-    #[schemars(with = "i64")]
-    pub(super) namespace_count: usize,
-    /// Used and hard on one line.
-    pub(super) summary: String,
-    /// Ready is True while this generation of the spec is being enforced. Effective is False while it
-    /// selects no namespace, or limits a resource that the cluster does not have.
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub(super) conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct ShareStatus {
-    /// Deny or Warn.
-    pub(super) enforcement: Enforcement,
-    /// The limits on all of the namespaces together.
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) hard: Amounts,
-    /// What all of the namespaces use.
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) used: Amounts,
-    /// What is held in all of the namespaces for requests that are not counted yet.
-    #[serde(skip_serializing_if = "Amounts::is_empty")]
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) reserved: Amounts,
-    /// What this namespace uses.
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) share: Amounts,
-    /// What is held in this namespace for requests that are not counted yet.
-    #[serde(skip_serializing_if = "Amounts::is_empty")]
-    #[schemars(with = "BTreeMap<String, String>")]
-    pub(super) share_reserved: Amounts,
-    /// Used and hard on one line.
-    pub(super) summary: String,
-    /// The share on one line.
-    pub(super) share_summary: String,
-    /// When these figures were written. The totals are refreshed less often than the share.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Time")]
-    pub(super) updated_at: Option<Time>,
-}
-
-impl ShareStatus {
-    pub(super) fn of(share: &DynamicObject) -> Self {
-        Self::deserialize(&share.data["status"]).unwrap_or_default()
-    }
-}
-
 impl ClusterQuota {
-    pub(super) fn of(
-        Tolerant(DynamicObject { metadata, data, .. }): Tolerant<DynamicObject>,
-    ) -> Self {
+    pub(super) fn of(DynamicObject { metadata, data, .. }: DynamicObject) -> Self {
         let spec = Spec::deserialize(&data["spec"]).map_err(|error| error.to_string());
         let unmeant = || "namespaceSelector is empty, and allNamespaces is not true".to_owned();
         Self {

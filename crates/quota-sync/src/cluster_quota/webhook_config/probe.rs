@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 use kube::api::{Patch, PatchParams};
+use purser_controller::call;
 use purser_service::error_chain;
 use serde_json::json;
 
@@ -33,9 +34,11 @@ impl Prober {
             field_manager: Some(PROBE_MANAGER.into()),
             ..PatchParams::default()
         };
-        let quotas = resources::quotas(client);
+        let patch = Patch::Merge(json!({}));
+        let request = resources::requests().patch_subresource("status", target, &params, &patch);
+        let dry_run = async { call(client, request.map_err(kube::Error::BuildRequest)?).await };
         self.arrived = None;
-        let why = match quotas.patch_status(target, &params, &Patch::Merge(json!({}))).await {
+        let why = match dry_run.await {
             Err(kube::Error::Api(status)) if status.message.contains(&probe_answer(&digest)) => {
                 (self.failing, self.arrived) = (None, Some(digest));
                 return;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kube::api::{ListParams, PostParams};
-use purser_controller::Cache;
+use kube::api::{PartialObjectMeta, PostParams};
+use purser_controller::{Collection, Informer};
 use purser_quota_core::cluster_quota::MemberStorage;
-use purser_service::error_chain;
+use purser_service::{Backoff, error_chain};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -35,6 +35,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 const LOAD_TIME: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(SHORTEST_PAUSE, LONGEST_RETRY);
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -50,9 +51,10 @@ pub(in crate::cluster_quota) async fn keep_configured(
     settings: &Settings,
     status: &WebhookStatus,
 ) -> Infallible {
-    let (watched, changed, old_replicas) = (Cache::default(), Notify::new(), OldReplicas::new());
-    let selectors = ListParams::default().fields(&format!("metadata.name={NAME}"));
-    let version = |config: WebhookConfig| config.metadata.resource_version;
+    let (watched, changed, old_replicas) = (Informer::default(), Notify::new(), OldReplicas::new());
+    let source =
+        Collection::of::<WebhookConfig>(&settings.client, None).named(NAME).metadata_only(true);
+    let version = |config: PartialObjectMeta, _: Option<&_>| config.metadata.resource_version;
     let reconciler = WebhookConfigReconciler {
         quotas,
         queues,
@@ -63,7 +65,7 @@ pub(in crate::cluster_quota) async fn keep_configured(
         memory: Memory::default(),
     };
     tokio::select! {
-        never = watched.follow(settings.configs(), selectors, version, |_| changed.notify_one()) => never,
+        never = watched.run(source.json(), version, |_| changed.notify_one()) => never,
         never = Box::pin(old_replicas.watch(settings, &changed)) => never,
         never = reconciler.run(&changed) => never,
     }
@@ -95,20 +97,20 @@ struct Memory {
 impl WebhookConfigReconciler<'_> {
     async fn run(mut self, changed: &Notify) -> Infallible {
         self.old_replicas.looked().await;
-        let mut retry = SHORTEST_PAUSE;
+        let mut backoff = BACKOFF;
         loop {
             let began = Instant::now();
             let is_settled = Box::pin(self.reconcile()).await.unwrap_or_else(|error| {
                 self.fail(error_chain(&error));
                 false
             });
-            retry = if is_settled { SHORTEST_PAUSE } else { retry.mul_f64(1.5).min(LONGEST_RETRY) };
+            backoff = if is_settled { BACKOFF } else { backoff };
             let settled = self.memory.next_rotation.unwrap_or(PROBE_INTERVAL).min(PROBE_INTERVAL);
             // A pass over many quotas is slow, and must leave the thread to the calls.
             sleep(began.elapsed().clamp(SHORTEST_PAUSE, LONGEST_RETRY)).await;
             tokio::select! {
-                _ = timeout(if is_settled { settled } else { retry }, changed.notified()) => {}
-                () = self.queues.spec_changed.notified() => retry = SHORTEST_PAUSE,
+                _ = timeout(if is_settled { settled } else { backoff.fail() }, changed.notified()) => {}
+                () = self.queues.spec_changed.notified() => backoff = BACKOFF,
                 () = self.queues.selection_changed.notified(), if self.memory.lists_names => {}
             }
         }

@@ -14,7 +14,7 @@ use crate::cluster_quota::flags::{Address, WebhookFlags};
 
 pub(in crate::cluster_quota) struct Settings {
     pub(in crate::cluster_quota) health: Health,
-    pub(in crate::cluster_quota) secrets: Api<Secret>,
+    pub(super) secrets: Api<Secret>,
     pub(super) readiness: Readiness,
     pub(super) client: Client,
     /// purser's own.

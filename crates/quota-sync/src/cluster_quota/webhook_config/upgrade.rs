@@ -6,10 +6,8 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::Api;
-use kube::api::ListParams;
 use parking_lot::Mutex;
-use purser_controller::Cache;
+use purser_controller::{Collection, Informer, SyncState};
 use purser_service::health::LEASE_LABEL;
 use tokio::sync::Notify;
 
@@ -21,18 +19,18 @@ const LAST_CALLS: Duration = Duration::from_secs(15);
 
 pub(super) struct OldReplicas {
     /// When the health Lease of each expires.
-    leases: Cache<Timestamp>,
+    leases: Informer<Timestamp>,
     /// When one was last known to run. The start of a term counts, as one may just have stopped.
     last_seen: Mutex<Instant>,
 }
 
 impl OldReplicas {
     pub(super) fn new() -> Self {
-        Self { leases: Cache::default(), last_seen: Instant::now().into() }
+        Self { leases: Informer::default(), last_seen: Instant::now().into() }
     }
 
     pub(super) async fn watch(&self, settings: &Settings, changed: &Notify) -> Infallible {
-        let expiry = |lease: Lease| {
+        let expiry = |lease: Lease, _: Option<&_>| {
             let spec = lease.spec.filter(|spec| spec.acquire_time.is_none())?;
             spec.renew_time?
                 .0
@@ -43,14 +41,15 @@ impl OldReplicas {
             *self.last_seen.lock() = Instant::now();
             changed.notify_one();
         };
-        let api = Api::namespaced(settings.client.clone(), &settings.namespace);
-        let ours = ListParams::default().labels(&format!("{LEASE_LABEL}=quota-sync"));
-        self.leases.follow(api, ours, expiry, on_change).await
+        let all = Collection::of::<Lease>(&settings.client, Some(&settings.namespace));
+        self.leases
+            .run(all.labels(&format!("{LEASE_LABEL}=quota-sync")).json(), expiry, on_change)
+            .await
     }
 
     /// Waits until the Leases have been listed, or have failed to be.
     pub(super) async fn looked(&self) {
-        let _ = self.leases.subscribe().wait_for(|it| it.synced || it.error.is_some()).await;
+        self.leases.until(|state| *state != SyncState::Loading).await;
     }
 
     /// Why the per-quota layout is needed, if it is.
@@ -68,7 +67,7 @@ impl OldReplicas {
             return Some("it has the annotation purser.dev/downgrade".into());
         }
         config.and_then(live::layout).filter(|it| *it == Layout::PerQuota)?;
-        match self.leases.state().error {
+        match self.leases.state().problem() {
             Some(error) => Some(format!("cannot tell which releases are running: {error}")),
             None => (self.last_seen.lock().elapsed() < LAST_CALLS)
                 .then(|| "a replica of the first release may still be answering".into()),

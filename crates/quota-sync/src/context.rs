@@ -1,0 +1,179 @@
+//! What ResourceQuotas and ClusterQuotas share: the cluster, and how the objects of each kind are read.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1;
+use prometheus::IntCounter;
+use purser_controller::{
+    Collection, Controller, Discovery, JsonListWatch, ServedKind, list, list_and_watch,
+};
+use purser_quota_core::{
+    DecodeError, Detail, Kind, Now, Object, ResourceQuota, Subscription, WatchEvent,
+};
+use purser_service::error_chain;
+use purser_service::metrics::Metrics;
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::protobuf::ProtobufListWatch;
+
+/// The stock controller counts only kinds with all of these.
+const COUNTABLE_VERBS: [&str; 4] = ["create", "list", "watch", "delete"];
+
+pub(crate) struct Context {
+    pub(crate) controller: Controller,
+    pub(crate) discovery: Arc<Discovery>,
+    unreadable: IntCounter,
+}
+
+impl Context {
+    pub(crate) fn new(controller: Controller, metrics: &Metrics) -> prometheus::Result<Self> {
+        let unreadable = metrics.counter(
+            "purser_quota_unreadable_objects_total",
+            "Versions of objects that could not be evaluated in full.",
+        )?;
+        Ok(Self {
+            discovery: Discovery::new(controller.cluster.client.clone()),
+            controller,
+            unreadable,
+        })
+    }
+
+    pub(crate) fn client(&self) -> &kube::Client {
+        &self.controller.cluster.client
+    }
+
+    /// The ResourceQuotas of one namespace or of all, and perhaps only the one of a name.
+    pub(crate) fn resource_quotas(
+        &self,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> ProtobufListWatch<ResourceQuota> {
+        let all = Collection::of::<v1::ResourceQuota>(self.client(), namespace);
+        let unreadable = self.count_unreadable();
+        let parse = move |bytes: &[u8]| ResourceQuota::from_protobuf(bytes).map_err(&unreadable);
+        ProtobufListWatch::new(name.into_iter().fold(all, Collection::named), parse)
+    }
+
+    /// A consistent list of one namespace.
+    pub(crate) async fn list(
+        &self,
+        kind: &Kind,
+        detail: Detail,
+        namespace: &str,
+    ) -> kube::Result<Vec<Object>> {
+        match self.protobuf(kind, detail, Some(namespace)) {
+            Some(pods) => list(pods).await,
+            None => list(self.json(kind, detail, Some(namespace), None)).await,
+        }
+    }
+
+    /// A consistent read of one object's metadata.
+    pub(crate) async fn find(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> kube::Result<Option<Object>> {
+        Ok(list(self.json(kind, Detail::Metadata, Some(namespace), Some(name))).await?.pop())
+    }
+
+    /// Runs one task for each watch that is `needed`, and ends it when the need does.
+    pub(crate) async fn watch_kinds(
+        self: &Arc<Self>,
+        mut needed: watch::Receiver<Vec<Subscription>>,
+        apply: impl Fn(&Subscription, WatchEvent<Object>) + Clone + Send + Sync + 'static,
+    ) -> Infallible {
+        let (mut running, mut tasks) =
+            (HashMap::<Subscription, AbortHandle>::new(), JoinSet::new());
+        loop {
+            let mut unneeded = std::mem::take(&mut running);
+            for subscription in needed.borrow_and_update().iter() {
+                let start =
+                    || tasks.spawn(self.clone().watch_kind(subscription.clone(), apply.clone()));
+                running.insert(
+                    subscription.clone(),
+                    unneeded.remove(subscription).unwrap_or_else(start),
+                );
+            }
+            unneeded.values().for_each(AbortHandle::abort);
+            tokio::select! {
+                _ = needed.changed() => {}
+                // A task ends by itself only in a panic. Its count would go stale, so it starts anew.
+                Some(Err(ended)) = tasks.join_next() => if ended.is_panic() {
+                    running.retain(|_, task| task.id() != ended.id());
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                },
+            }
+        }
+    }
+
+    async fn watch_kind(
+        self: Arc<Self>,
+        subscription: Subscription,
+        apply: impl Fn(&Subscription, WatchEvent<Object>),
+    ) -> Infallible {
+        let Subscription { kind, detail, .. } = &subscription;
+        let on_event =
+            |event: WatchEvent<(_, _)>, _: &str| apply(&subscription, event.map(|it| it.1));
+        match self.protobuf(kind, *detail, None) {
+            Some(pods) => list_and_watch(pods, on_event).await,
+            None => list_and_watch(self.json(kind, *detail, None, None), on_event).await,
+        }
+    }
+
+    /// Whole pods are the one kind that is worth reading as protobuf.
+    fn protobuf(
+        &self,
+        kind: &Kind,
+        detail: Detail,
+        namespace: Option<&str>,
+    ) -> Option<ProtobufListWatch<Object>> {
+        let (pods, unreadable) =
+            (Collection::of::<v1::Pod>(self.client(), namespace), self.count_unreadable());
+        let parse = move |bytes: &[u8]| Object::from_pod_protobuf(bytes).map_err(&unreadable);
+        ((kind.as_str(), detail) == ("pods", Detail::Whole))
+            .then(|| ProtobufListWatch::new(pods, parse))
+    }
+
+    fn json(
+        &self,
+        kind: &Kind,
+        detail: Detail,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> JsonListWatch<Object> {
+        let (plural, unreadable) = (kind.resource().to_owned(), self.count_unreadable());
+        let is_countable = move |it: &ServedKind| {
+            let has = |verb: &&str| it.verbs.iter().any(|it| it == verb);
+            it.plural == plural && it.is_namespaced && COUNTABLE_VERBS.iter().all(has)
+        };
+        let all = match kind.as_str() {
+            "pods" => Collection::of::<v1::Pod>(self.client(), namespace),
+            whole => Collection::discovered(
+                &self.discovery,
+                (kind.group(), whole),
+                namespace,
+                is_countable,
+            ),
+        };
+        let (chosen, kind) = (name.into_iter().fold(all, Collection::named), kind.clone());
+        let parse = move |json: &str| kind.evaluate(json, detail).map_err(&unreadable);
+        chosen.metadata_only(detail == Detail::Metadata).json_with(parse)
+    }
+
+    fn count_unreadable(&self) -> impl Fn(DecodeError) -> String + use<> {
+        let unreadable = self.unreadable.clone();
+        move |error| {
+            unreadable.inc();
+            error_chain(&error)
+        }
+    }
+}
+
+pub(crate) fn now() -> Now {
+    Now { unix_seconds: jiff::Timestamp::now().as_second(), instant: Instant::now() }
+}
