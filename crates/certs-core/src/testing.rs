@@ -128,10 +128,10 @@ impl Ca {
     }
 
     pub(crate) fn certificate(&self) -> Certificate {
-        Certificate::from_pem(self.pem.as_bytes()).unwrap().remove(0)
+        Certificate::from_pem(&self.pem).unwrap().remove(0)
     }
 
     pub(crate) fn authority(&self) -> Authority {
-        Authority::from_pem(self.pem.as_bytes(), self.key_pem().as_bytes()).unwrap()
+        Authority::from_pem(&self.pem, &self.key_pem()).unwrap()
     }
 }

@@ -200,7 +200,10 @@ impl Status {
 
     fn history(&self, created: Option<Timestamp>) -> History {
         let updated = |kind| self.condition(kind)?.last_update_time.as_ref()?.parse().ok();
-        let chain = self.certificate.as_ref().and_then(|pem| Certificate::from_pem(&pem.0).ok());
+        let chain = self
+            .certificate
+            .as_ref()
+            .and_then(|pem| Certificate::from_pem(&String::from_utf8_lossy(&pem.0)).ok());
         History {
             created,
             approved: updated("Approved"),

@@ -29,7 +29,6 @@ struct Node {
 /// How many versions are one unconditional edge away from `running`. A leading `v` does not
 /// matter, and a vendor's build, such as `v1.34.3+k3s1`, falls back to its release.
 pub fn count_updates(graph: &[u8], running: &str) -> Result<usize, GraphError> {
-    let graph = graph.strip_prefix("\u{feff}".as_bytes()).unwrap_or(graph);
     let Graph { nodes, edges } = serde_json::from_slice(graph)?;
     let versions: Vec<_> = nodes.iter().map(|node| node.version.trim_start_matches('v')).collect();
     let exact = running.trim_start_matches('v');

@@ -1,16 +1,14 @@
 //! Where kube reads a kubeconfig's files less forgivingly than kubectl does.
 
-use std::env;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
+use std::{env, fs, io};
 
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request};
 use kube::Config;
 use kube::client::Body;
 use kube::config::{Kubeconfig, KubeconfigError};
-use purser_transport::files::Reloading;
+use purser_transport::files::{Reloading, TextFile};
 use purser_transport::{FileError, bearer_token};
 
 type Parsed = Result<Kubeconfig, KubeconfigError>;
@@ -32,21 +30,11 @@ pub(crate) fn of_user() -> Parsed {
     of_environment()?.map_or_else(at_home, Ok)
 }
 
-/// Refuses UTF-16 that ends in half a character, on which kube panics.
+/// kube panics on some bytes that are not text. A pipe is left unread, since it reads only once.
 fn check(path: &Path) -> Result<(), KubeconfigError> {
-    if is_broken_utf16(path) {
-        let cause = "it is UTF-16 that was cut short or added to; save it as UTF-8";
-        return Err(KubeconfigError::ReadConfig(io::Error::other(cause), path.into()));
-    }
-    Ok(())
-}
-
-/// A pipe has no length, and so is left unread.
-fn is_broken_utf16(path: &Path) -> bool {
-    let mut mark = [0; 2];
-    path.metadata().is_ok_and(|file| file.len() % 2 == 1)
-        && File::open(path).and_then(|mut file| file.read_exact(&mut mark)).is_ok()
-        && matches!(mark, [0xff, 0xfe] | [0xfe, 0xff])
+    let Some(Ok(bytes)) = path.is_file().then(|| fs::read(path)) else { return Ok(()) };
+    let unreadable = |error| KubeconfigError::ReadConfig(io::Error::other(error), path.into());
+    TextFile::decode(path, &bytes).map(drop).map_err(unreadable)
 }
 
 /// A `tokenFile` that we read ourselves, since kube takes its line end for part of the token.

@@ -20,7 +20,7 @@ pub struct FileError {
     problem: String,
 }
 
-/// A file's text, however it was saved.
+/// The text of a file, with the name by which errors call it.
 #[derive(PartialEq)]
 pub struct TextFile {
     path: PathBuf,
@@ -29,7 +29,7 @@ pub struct TextFile {
 
 impl TextFile {
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let mut file = Self { path: path.into(), text: String::new() };
+        let file = Self::from_text(path, String::new());
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -37,8 +37,14 @@ impl TextFile {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(file.error("is larger than 1 MiB"));
         }
-        file.text = purser_text_core::decode(&bytes);
-        Ok(file)
+        Self::decode(path, &bytes)
+    }
+
+    /// Reads UTF-8, or what a byte order mark announces. Errors name `origin`.
+    pub fn decode(origin: impl AsRef<Path>, bytes: &[u8]) -> Result<Self, FileError> {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        let file = Self::from_text(origin, text.into_owned());
+        if is_malformed { Err(file.error("is not text; save it as UTF-8")) } else { Ok(file) }
     }
 
     pub fn path(&self) -> &Path {
@@ -46,8 +52,8 @@ impl TextFile {
     }
 
     /// Text from elsewhere than a file; errors name `origin`.
-    pub fn from_text(origin: &str, text: String) -> Self {
-        Self { path: origin.into(), text }
+    pub fn from_text(origin: impl AsRef<Path>, text: String) -> Self {
+        Self { path: origin.as_ref().into(), text }
     }
 
     pub fn error(&self, problem: impl ToString) -> FileError {
@@ -131,6 +137,20 @@ mod tests {
             matches!(state(), (found, why) if found == value && why.starts_with(problem))
         };
         assert!((0..1000).any(is_reached), "{:?}", state());
+    }
+
+    #[test]
+    fn a_byte_order_mark_is_read_and_other_bytes_are_an_error() {
+        let read = |bytes: &[u8]| TextFile::decode("a.txt", bytes).map(|file| file.text);
+        for saved in [&b"ab"[..], b"\xef\xbb\xbfab", b"\xff\xfea\0b\0", b"\xfe\xff\0a\0b"] {
+            assert_eq!(read(saved).unwrap(), "ab");
+        }
+        for saved in [&b"caf\xe9"[..], b"\xff\xfea\0b"] {
+            assert_eq!(
+                read(saved).unwrap_err().to_string(),
+                "a.txt: is not text; save it as UTF-8"
+            );
+        }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Certificates and keys for TLS, from PEM text.
 
-use purser_text_core::pem;
 use rustls::RootCertStore;
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
@@ -23,20 +23,22 @@ pub enum PemError {
     Mismatch,
 }
 
-/// At least one.
+/// Every certificate of a PEM file, of which there is at least one.
 pub fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
-    let blocks = pem::blocks(text.as_bytes()).into_iter().flatten();
-    let found = blocks.filter(pem::Block::is_certificate).map(|block| block.der.into());
-    Some(Vec::from_iter(found)).filter(|found| !found.is_empty()).ok_or(PemError::Certificate)
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&unindented(text)).collect();
+    found.ok().filter(|found| !found.is_empty()).ok_or(PemError::Certificate)
 }
 
 fn private_key(text: &str) -> Result<PrivateKeyDer<'static>, PemError> {
-    let mut blocks = pem::blocks(text.as_bytes()).into_iter().flatten();
-    let block = blocks.find(pem::Block::is_private_key).ok_or(PemError::Key)?;
-    if block.encrypted {
-        return Err(PemError::EncryptedKey);
-    }
-    block.der.try_into().map_err(|_| PemError::Key)
+    PrivateKeyDer::from_pem_slice(&unindented(text)).map_err(|_| {
+        if text.contains("ENCRYPTED") { PemError::EncryptedKey } else { PemError::Key }
+    })
+}
+
+/// rustls finds a marker only at the start of a line. Joined files keep their byte order marks.
+fn unindented(text: &str) -> Vec<u8> {
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+    Vec::from_iter(lines).join("\n").into_bytes()
 }
 
 pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey, PemError> {
@@ -91,6 +93,8 @@ mod tests {
         assert_eq!(fault(&certificate[..100], &key), PemError::Certificate);
         assert_eq!(fault(&certificate, &certificate), PemError::Key);
         assert_eq!(fault(&certificate, &encrypted), PemError::EncryptedKey);
+        let legacy = key.replacen('\n', "\nProc-Type: 4,ENCRYPTED\nDEK-Info: DES-CBC,00\n\n", 1);
+        assert_eq!(fault(&certificate, &legacy), PemError::EncryptedKey);
         assert_eq!(fault(&certificate, &other_key), PemError::Mismatch);
     }
 }

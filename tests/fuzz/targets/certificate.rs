@@ -3,12 +3,11 @@
 #![no_main]
 
 use purser_certs_core::Certificate;
-use purser_text_core::pem;
 use x509_cert::der::Decode;
 
 libfuzzer_sys::fuzz_target!(|der: &[u8]| {
     let ours = Certificate::from_der(der);
-    let from_pem = Certificate::from_pem(pem::encode("CERTIFICATE", der).as_bytes());
+    let from_pem = Certificate::from_pem(&pem::encode(&pem::Pem::new("CERTIFICATE", der)));
     assert_eq!(from_pem, ours.clone().map(|certificate| vec![certificate]));
     let Ok(ours) = ours else { return };
     assert!(!ours.subject().to_string().contains(char::is_control));

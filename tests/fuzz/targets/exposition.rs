@@ -7,8 +7,8 @@ mod sources;
 use purser_stats_core::Source;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let page = String::from_utf8_lossy(input).replace('\u{feff}', "");
-    let saved = format!("\u{feff}# a comment\n{}\n", page.replace('\n', "\r\n\r\n"));
+    let page = String::from_utf8_lossy(input).into_owned();
+    let saved = format!("# a comment\n{}\n", page.replace('\n', "\r\n\r\n"));
     for source in [Source::ApiServer, Source::KyvernoScrape] {
         let [clean, saved] = [&page, &saved].map(|page| {
             let (samples, rejected) = sources::read(source, |collector| match source {

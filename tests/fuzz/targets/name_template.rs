@@ -9,10 +9,9 @@ use std::sync::LazyLock;
 use purser_certs_core::custom::{Policy, Spec};
 use purser_certs_core::serving::NameTemplate;
 use purser_certs_core::{AltNames, Request, Requester, Subject, Usage};
-use purser_text_core::pem;
 
 static BLANK: LazyLock<Request> = LazyLock::new(|| {
-    let pem = pem::encode("CERTIFICATE REQUEST", include_bytes!("../seeds/request/p256"));
+    let pem = pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", include_bytes!("../seeds/request/p256")));
     let mut request = Request::from_pem(pem.as_bytes()).unwrap();
     (request.subject, request.names) = (Subject::default(), AltNames::default());
     request

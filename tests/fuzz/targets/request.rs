@@ -6,9 +6,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use purser_certs_core::{
-    Authority, Certificate, Order, PublicKey, Request, SignError, SigningKey, Subject, Usage,
+    Authority, Certificate, CertificateTemplate,  PublicKey, Request, SignError, SigningKey, Subject, Usage,
 };
-use purser_text_core::pem;
 use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
@@ -35,18 +34,12 @@ static CA: LazyLock<Authority> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|der: &[u8]| {
-    let Ok(request) = Request::from_pem(pem::encode("CERTIFICATE REQUEST", der).as_bytes()) else {
+    let Ok(request) = Request::from_pem(pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der)).as_bytes()) else {
         return;
     };
-    let order = Order {
-        request: &request,
-        usages: &[Usage::CLIENT_AUTH],
-        requested_lifetime: None,
-        longest_lifetime: Duration::from_secs(3600),
-        now: CA.certificate().not_before,
-        serial: 1,
-    };
-    let issued = pem::blocks(CA.issue(&order).unwrap().pem.as_bytes()).unwrap().remove(0).der;
+    let template = CertificateTemplate::of(&request, &[Usage::CLIENT_AUTH], Duration::from_secs(3600));
+    let unsigned = CA.build(&template, CA.certificate().not_before, 1).unwrap();
+    let issued = pem::parse(unsigned.assemble(&[0]).pem).unwrap().into_contents();
     let subject = Certificate::from_der(&issued).unwrap().subject();
     assert_eq!(sorted(subject), sorted(request.subject.clone()));
 

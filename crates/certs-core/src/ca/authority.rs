@@ -57,7 +57,7 @@ pub struct Authority {
 
 impl Authority {
     /// Loads a pair. The two arguments may be the same file.
-    pub fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, AuthorityError> {
+    pub fn from_pem(certificates: &str, key: &str) -> Result<Self, AuthorityError> {
         Self::new(Certificate::from_pem(certificates)?, Box::new(SoftwareKey::from_pem(key)?))
     }
 

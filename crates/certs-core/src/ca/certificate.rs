@@ -1,4 +1,4 @@
-//! The few fields of a certificate that signing and cleaning need.
+//! The few fields of an X.509 certificate that purser needs.
 
 use jiff::Timestamp;
 
@@ -35,12 +35,12 @@ pub struct Certificate {
 
 impl Certificate {
     /// Reads every certificate of a PEM file, of which there is at least one.
-    pub fn from_pem(file: &[u8]) -> Result<Vec<Self>, CertificateError> {
+    pub fn from_pem(file: &str) -> Result<Vec<Self>, CertificateError> {
         let blocks = pem::blocks(file).map_err(CertificateError::Pem)?;
-        let certificates = (blocks.into_iter().filter(pem::Block::is_certificate))
+        let certificates = (blocks.iter().filter(|block| block.tag() == "CERTIFICATE"))
             .zip(1..)
             .map(|(block, number)| {
-                Self::decode(&block.der)
+                Self::decode(block.contents())
                     .map_err(|Malformed(cause)| CertificateError::Malformed { number, cause })
             })
             .collect::<Result<Vec<_>, _>>()?;
@@ -106,7 +106,7 @@ impl Certificate {
         Ok(())
     }
 
-    /// The subject, for people to read.
+    /// The attributes that Go keeps of the subject. Empty if it is malformed.
     pub fn subject(&self) -> Subject {
         Reader(&self.raw_subject).sequence().and_then(Subject::decode).unwrap_or_default()
     }

@@ -58,14 +58,14 @@ enum Pair {
 
 impl SoftwareKey {
     /// Reads the first key of a file, in PKCS#1, SEC1 or PKCS#8.
-    pub(crate) fn from_pem(file: &[u8]) -> Result<Self, KeyError> {
-        let blocks = pem::blocks(file).map_err(KeyError::Pem)?;
-        let block = blocks.iter().find(|block| block.is_private_key());
-        let block = block.ok_or(KeyError::Missing)?;
-        if block.encrypted {
+    pub(crate) fn from_pem(file: &str) -> Result<Self, KeyError> {
+        if ["BEGIN ENCRYPTED", "Proc-Type: 4,ENCRYPTED"].iter().any(|mark| file.contains(mark)) {
             return Err(KeyError::Encrypted);
         }
-        let pair = Pair::from_der(&block.der).ok_or(KeyError::Unsupported)?;
+        let blocks = pem::blocks(file).map_err(KeyError::Pem)?;
+        let block = blocks.iter().find(|block| block.tag().ends_with("PRIVATE KEY"));
+        let pair = Pair::from_der(block.ok_or(KeyError::Missing)?.contents())
+            .ok_or(KeyError::Unsupported)?;
         let public_key = pair.public_key().ok_or(KeyError::Unsupported)?;
         Ok(Self { pair, public_key })
     }

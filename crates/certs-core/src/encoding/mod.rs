@@ -1,10 +1,9 @@
-//! Just enough DER and PEM.
+//! Just enough DER, and PEM files.
 //!
-//! General libraries will not do here: a request must be read exactly as the API server's
+//! A general DER library will not do here: a request must be read exactly as the API server's
 //! admission read it, and a CA's name must be copied byte for byte.
 
 pub(crate) mod der;
 pub(crate) mod oid;
+pub(crate) mod pem;
 pub(crate) mod time;
-
-pub(crate) use purser_text_core::pem;

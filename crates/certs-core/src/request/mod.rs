@@ -2,12 +2,13 @@
 
 pub(crate) mod names;
 pub(crate) mod public_key;
+mod strict_pem;
 pub(crate) mod subject;
 mod uri;
 pub(crate) mod usage;
 
 use crate::encoding::der::{self, Element, Malformed, Reader, Signed};
-use crate::encoding::{oid, pem};
+use crate::encoding::oid;
 use crate::{AltNames, PublicKey, Subject};
 
 /// Why a request cannot be signed by anyone.
@@ -38,7 +39,7 @@ pub struct Request {
 impl Request {
     /// Reads `spec.request`. The signature is left to [`Request::verify`], which costs far more.
     pub fn from_pem(pem: &[u8]) -> Result<Self, RequestError> {
-        Self::from_der(pem::first_request(pem).map_err(RequestError::Unreadable)?)
+        Self::from_der(strict_pem::first_request(pem).map_err(RequestError::Unreadable)?)
     }
 
     pub(crate) fn from_der(der: Vec<u8>) -> Result<Self, RequestError> {
@@ -105,7 +106,7 @@ mod tests {
 
     #[test]
     fn a_changed_subject_breaks_the_signature() {
-        let mut der = pem::first_request(sample().as_bytes()).unwrap();
+        let mut der = strict_pem::first_request(sample().as_bytes()).unwrap();
         assert_eq!(Request::from_der(der.clone()).unwrap().verify(), Ok(()));
         let at = der.windows(5).position(|bytes| bytes == b"alice").unwrap();
         der[at] = b'A';
@@ -127,13 +128,13 @@ mod tests {
 
     #[test]
     fn mutated_der_never_panics_and_what_parses_can_be_issued() {
-        let der = pem::first_request(sample().as_bytes()).unwrap();
+        let der = strict_pem::first_request(sample().as_bytes()).unwrap();
         let authority = testing::Ca::root("ca").authority();
         seeded(3000, mutations(der), |der| {
             if let Ok(request) = Request::from_der(der) {
                 let _ = request.verify();
                 let issued = testing::issue(&authority, &request, 1).unwrap();
-                let certificate = crate::Certificate::from_pem(issued.pem.as_bytes()).unwrap();
+                let certificate = crate::Certificate::from_pem(&issued.pem).unwrap();
                 prop_assert!(!certificate[0].is_ca);
             }
             Ok(())

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, bail, ensure};
+use purser_transport::files::TextFile;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use serde_saphyr::DuplicateKeyPolicy;
 
@@ -26,8 +28,9 @@ pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<String>> {
             } else {
                 file.display().to_string()
             };
-            let found = crate::input::read(&file, MAX_FILE_BYTES, "it is larger than 32 MiB")
-                .and_then(|it| objects(&it))
+            let saved = crate::input::read(&file, MAX_FILE_BYTES, "it is larger than 32 MiB")
+                .with_context(|| format!("cannot read {name}"))?;
+            let found = objects(&TextFile::decode(&name, &saved)?.text)
                 .with_context(|| format!("cannot read {name}"))?;
             bytes += found.iter().map(String::len).sum::<usize>();
             ensure!(
@@ -55,22 +58,22 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn objects(bytes: &[u8]) -> anyhow::Result<Vec<String>> {
-    let mut found = Vec::new();
-    for (number, document) in (1..).zip(documents(&purser_text_core::decode(bytes))?) {
-        flatten(document, &mut found).with_context(|| format!("document {number}"))?;
+fn objects(text: &str) -> anyhow::Result<Vec<String>> {
+    // JSON values in a row, as jq prints them, are YAML only one by one.
+    let values = || serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let is_json = values().all(|value| value.is_ok());
+    let parts = values().take_while(|_| is_json).flatten().map(RawValue::get);
+    let (mut found, mut number) = (Vec::new(), 0);
+    for part in parts.chain((!is_json).then_some(text)) {
+        for document in documents(part)? {
+            number += 1;
+            flatten(document, &mut found).with_context(|| format!("document {number}"))?;
+        }
     }
     Ok(found)
 }
 
 fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
-    // One JSON value is YAML too, but several in a row are not.
-    if text.trim_start().starts_with(['{', '[']) {
-        ensure!(json_nodes(text) <= MAX_NODES, "it holds over 4 million keys and values");
-        if let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect() {
-            return Ok(values);
-        }
-    }
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: MAX_NODES, max_events: 2 * MAX_NODES },
         duplicate_keys: DuplicateKeyPolicy::LastWins,
@@ -78,20 +81,6 @@ fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
         with_snippet: false,
     };
     Ok(serde_saphyr::from_multiple_with_options(text, options)?)
-}
-
-/// Each node but the first follows one of four marks.
-fn json_nodes(text: &str) -> usize {
-    let (mut nodes, mut in_string, mut bytes) = (1, false, text.bytes());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => _ = bytes.next(),
-            b'{' | b'[' | b',' | b':' if !in_string => nodes += 1,
-            _ => {}
-        }
-    }
-    nodes
 }
 
 fn flatten(document: Value, found: &mut Vec<String>) -> anyhow::Result<()> {
@@ -144,19 +133,23 @@ mod tests {
     const TWO: &str = "---\n# a comment\napiVersion: v1\nkind: Pod\nmetadata: {name: a}\n---\n\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: b\n";
 
     fn error(text: &str) -> String {
-        format!("{:#}", objects(text.as_bytes()).unwrap_err())
+        format!("{:#}", objects(text).unwrap_err())
     }
 
     #[test]
     fn every_way_to_save_the_same_objects_reads_alike() {
-        let clean = objects(TWO.as_bytes()).unwrap();
+        let clean = objects(TWO).unwrap();
         assert_eq!(clean.len(), 2);
         let utf16 = format!("\u{feff}{TWO}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let variants = [
             format!("\u{feff}{}", TWO.replace('\n', "\r\n")).into_bytes(),
             TWO.replace("---", "\u{feff}---").replace('\n', "\r\n\r\n").into_bytes(),
             utf16,
-            [b"# caf\xe9\n", TWO.as_bytes()].concat(),
+            clean
+                .join("")
+                .replace(':', ":\t")
+                .replace(r#""kind""#, r#""\ud83d\ude00\/":1,"kind""#)
+                .into_bytes(),
             clean.join("\n").into_bytes(),
             format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#, clean.join(","))
                 .into_bytes(),
@@ -167,7 +160,8 @@ mod tests {
             texts.iter().map(|it| it.parse().unwrap()).collect()
         };
         for variant in variants {
-            assert_eq!(values(&objects(&variant).unwrap()), values(&clean));
+            let file = TextFile::decode("a", &variant).unwrap();
+            assert_eq!(values(&objects(&file.text).unwrap()), values(&clean));
         }
     }
 
@@ -176,13 +170,13 @@ mod tests {
         // An object, its key, a list and a string, and then numbers.
         let of = |nodes: usize| format!(r#"{{"a": ["\",:"{}]}}"#, ",1".repeat(nodes - 4));
         assert_eq!(error(&of(4_000_000)), "document 1: an object has no kind");
-        assert_eq!(error(&of(4_000_001)), "it holds over 4 million keys and values");
+        assert!(error(&of(4_000_001)).contains("budget"), "{}", error(&of(4_000_001)));
     }
 
     #[test]
     fn secrets_are_neither_sent_nor_quoted() {
         let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a, annotations: {copy: hunter2}}\nstringData: {key: hunter2}\n";
-        assert!(!objects(secret.as_bytes()).unwrap()[0].contains("hunter2"));
+        assert!(!objects(secret).unwrap()[0].contains("hunter2"));
         let message = error(&format!("{secret}  oops: ["));
         assert!(message.contains("line 5") && !message.contains("hunter2"), "{message}");
     }

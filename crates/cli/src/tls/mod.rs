@@ -134,7 +134,7 @@ impl Publish {
             .with_context(|| format!("cannot read the Secret {name}"))?
             .with_context(|| format!("cert-manager has not made the Secret {name}"))?;
         let ca = entry(&secret, CA_CERTIFICATE);
-        Certificate::from_pem(ca.as_bytes())
+        Certificate::from_pem(&ca)
             .with_context(|| format!("cannot use {CA_CERTIFICATE} of the Secret {name}"))?;
         publish(cluster, &self.ca_configmap, &ca).await
     }

@@ -63,7 +63,7 @@ impl FileCas {
 /// Reads a CA from a certificate file and a key file.
 fn authority(files: &[TextFile]) -> Result<Arc<Authority>, FileError> {
     let (certificates, key) = (&files[0], &files[1]);
-    let authority = Authority::from_pem(certificates.text.as_bytes(), key.text.as_bytes());
+    let authority = Authority::from_pem(&certificates.text, &key.text);
     authority.map(Arc::new).map_err(|error| match error {
         AuthorityError::Key(_) => key.error(error),
         AuthorityError::Mismatch => {
@@ -77,7 +77,7 @@ fn authority(files: &[TextFile]) -> Result<Arc<Authority>, FileError> {
 fn certificates(files: &[TextFile]) -> Result<Arc<[Certificate]>, FileError> {
     let mut all = Vec::new();
     for file in files {
-        all.extend(Certificate::from_pem(file.text.as_bytes()).map_err(|error| file.error(error))?);
+        all.extend(Certificate::from_pem(&file.text).map_err(|error| file.error(error))?);
     }
     Ok(all.into())
 }

@@ -11,6 +11,7 @@ use purser_certs_core::custom::{Policy, Spec, SpecError};
 use purser_certs_core::{Authority, AuthorityError, Ca, Certificate, CertificateError};
 use purser_controller::{Collection, Informer};
 use purser_service::{Cluster, flags};
+use purser_transport::files::{FileError, TextFile};
 use tokio::sync::Notify;
 
 use super::crd::{Signer, SignerSpec, SignerStatus};
@@ -103,7 +104,7 @@ impl CustomSigners {
 
 fn certificates(map: ConfigMap, _: Option<&Bundle>) -> Option<Bundle> {
     let text: Vec<_> = map.data.unwrap_or_default().into_values().collect();
-    match Certificate::from_pem(text.join("\n").as_bytes()) {
+    match Certificate::from_pem(&text.join("\n")) {
         Err(CertificateError::Missing) => Some(Ok(Vec::new())),
         found => Some(found),
     }
@@ -112,38 +113,41 @@ fn certificates(map: ConfigMap, _: Option<&Bundle>) -> Option<Bundle> {
 /// A Secret that has gone bad keeps the CA of its earlier version.
 fn secret_entry(secret: Secret, earlier: Option<&SecretEntry>) -> Option<SecretEntry> {
     let read = read_ca(&secret);
-    let ObjectMeta { name, uid, resource_version, .. } = secret.metadata;
+    let ObjectMeta { uid, resource_version, .. } = secret.metadata;
     let (last_good, roots, problem) = match read {
         Ok((ca, roots)) => (Some(ca), roots, None),
-        Err((key, error)) => {
+        Err(error) => {
             let kept = earlier
                 .filter(|it| it.uid == uid)
                 .map(|it| (it.last_good.clone(), it.roots.clone()));
             let (ca, roots) = kept.unwrap_or_default();
-            (ca, roots, Some(format!("{key} of the Secret {}: {error}", name.unwrap_or_default())))
+            (ca, roots, Some(error.to_string()))
         }
     };
     Some(SecretEntry { uid, resource_version, last_good, roots, problem })
 }
 
-/// The CA and its roots, or which key of the Secret is bad and why.
-fn read_ca(secret: &Secret) -> Result<(Ca, Vec<Certificate>), (&'static str, String)> {
-    // A damaged one is not skipped, since it may hold what ties the CA to a protected one.
-    let roots = match Certificate::from_pem(secret.file("ca.crt")) {
+/// The CA of a Secret, and the roots in its `ca.crt`.
+fn read_ca(secret: &Secret) -> Result<(Ca, Vec<Certificate>), FileError> {
+    let name = secret.metadata.name.as_deref().unwrap_or_default();
+    let file = |key| TextFile::decode(format!("{key} of the Secret {name}"), secret.file(key));
+    let bundle = file("ca.crt")?;
+    // A damaged root is not skipped, since it may be what ties the CA to a protected one.
+    let roots = match Certificate::from_pem(&bundle.text) {
         Err(CertificateError::Missing) => Vec::new(),
-        found => found.map_err(|error| ("ca.crt", error.to_string()))?,
+        found => found.map_err(|error| bundle.error(error))?,
     };
-    if roots.len() > MAX_ROOTS {
-        let count = roots.len();
-        return Err((
-            "ca.crt",
-            format!("it holds {count} certificates, and the limit is {MAX_ROOTS}"),
-        ));
+    let count = roots.len();
+    if count > MAX_ROOTS {
+        return Err(
+            bundle.error(format!("it holds {count} certificates, and the limit is {MAX_ROOTS}"))
+        );
     }
-    match Authority::from_pem(secret.file("tls.crt"), secret.file("tls.key")) {
+    let (certificates, key) = (file("tls.crt")?, file("tls.key")?);
+    match Authority::from_pem(&certificates.text, &key.text) {
         Ok(authority) => Ok((Ca(Arc::new(authority)), roots)),
-        Err(error @ AuthorityError::Key(_)) => Err(("tls.key", error.to_string())),
-        Err(error) => Err(("tls.crt", error.to_string())),
+        Err(error @ AuthorityError::Key(_)) => Err(key.error(error)),
+        Err(error) => Err(certificates.error(error)),
     }
 }
 
@@ -240,12 +244,9 @@ mod tests {
             let secret = json!({"metadata": {}, "data": serde_json::Value::from_iter(data)});
             read_ca(&from_value(secret).unwrap())
                 .map(|(_, roots)| roots.len())
-                .map_err(|(file, _)| file)
+                .map_err(|error| error.to_string().contains("ca.crt of the Secret"))
         };
-        assert_eq!(
-            [0, 32, 33].map(|count| roots(&ca.repeat(count))),
-            [Ok(0), Ok(32), Err("ca.crt")]
-        );
-        assert_eq!(roots(&format!("{ca}{}", &ca[..100])), Err("ca.crt"));
+        assert_eq!([0, 32, 33].map(|count| roots(&ca.repeat(count))), [Ok(0), Ok(32), Err(true)]);
+        assert_eq!(roots(&format!("{ca}{}", &ca[..100])), Err(true));
     }
 }

@@ -14,8 +14,7 @@ use hyper_util::rt::TokioExecutor;
 use parking_lot::Mutex;
 use purser_health_core::{UnixSeconds, count_updates};
 use purser_service::error_chain;
-use rustls::ClientConfig;
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls::{ClientConfig, RootCertStore};
 use tokio::time::{Instant, timeout};
 
 use super::observer::Observer;
@@ -116,7 +115,15 @@ impl UpdateService {
         let response = if self.url.scheme() == Some(&Scheme::HTTPS) {
             let tls = ClientConfig::builder_with_provider(purser_transport::tls_provider())
                 .with_safe_default_protocol_versions()?;
-            let tls = tls.with_platform_verifier()?.with_no_client_auth();
+            let mut roots = RootCertStore::empty();
+            let system =
+                tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?;
+            if roots.add_parsable_certificates(system.certs).0 == 0 {
+                return Err(
+                    "the system has no CA certificates; name some with SSL_CERT_FILE".into()
+                );
+            }
+            let tls = tls.with_root_certificates(roots).with_no_client_auth();
             let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
             builder.build(connector.enable_http1().build()).request(request)
         } else {

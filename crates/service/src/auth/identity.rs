@@ -7,10 +7,7 @@ use std::time::SystemTime;
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use x509_cert::Certificate;
-use x509_cert::der::Decode;
-use x509_cert::der::oid::db::rfc4519::{COMMON_NAME, ORGANIZATION_NAME};
-use x509_cert::ext::pkix::name::DirectoryString;
+use purser_certs_core::Certificate;
 
 use super::Right;
 
@@ -45,18 +42,12 @@ impl Identity {
     /// As Kubernetes reads one: the last common name is the user, and each organisation a group.
     pub(crate) fn of_certificate(der: &[u8]) -> Option<Self> {
         let certificate = Certificate::from_der(der).ok()?;
-        let signed = certificate.tbs_certificate();
-        let values = |kind| {
-            let attributes = signed.subject().iter().filter(move |attribute| attribute.oid == kind);
-            attributes
-                .filter_map(|attribute| DirectoryString::try_from(&attribute.value).ok())
-                .map(|text| text.value().into_owned())
-        };
+        let subject = certificate.subject();
         Some(Self {
-            proof: Proof::Certificate { expires: signed.validity().not_after.to_system_time() },
-            name: values(COMMON_NAME).last().filter(|name| !name.is_empty())?,
+            proof: Proof::Certificate { expires: certificate.not_after.into() },
+            name: Some(subject.common_name).filter(|name| !name.is_empty())?,
             uid: None,
-            groups: values(ORGANIZATION_NAME).collect(),
+            groups: subject.organizations,
             extra: None,
         })
     }

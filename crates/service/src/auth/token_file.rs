@@ -15,31 +15,41 @@ impl Tokens {
     /// An error names the line, and never quotes it.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let mut tokens = HashMap::new();
-        for (line, number) in text.lines().map(str::trim).zip(1..) {
-            // Groups come last, so whether they are quoted or not, they are all the rest.
-            let fields: Vec<_> =
-                line.split(',').map(|field| field.trim().trim_matches('"').trim()).collect();
-            let (token, name, rest) = match fields[..] {
-                _ if line.starts_with('#') || fields.iter().all(|field| field.is_empty()) => {
+        for (line, number) in
+            text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..)
+        {
+            let fields = if line.starts_with('#') { Vec::new() } else { csv_fields(line) };
+            let (token, name, uid, groups) = match &fields[..] {
+                _ if fields.iter().all(|field| field.is_empty()) => {
                     continue;
                 }
                 // A spreadsheet's heading must not become a token that anyone can guess.
                 [token, ..] if token.eq_ignore_ascii_case("token") => continue,
-                [token, name, uid, ref groups @ ..] if is_token(token) && !name.is_empty() => {
-                    (token, name, (uid, groups))
+                // kube-apiserver would refuse the line, and a guess could grant the wrong rights.
+                _ if line.matches('"').count() % 2 == 1
+                    || fields.iter().take(3).any(|it| it.starts_with('"')) =>
+                {
+                    return Err(format!(
+                        "line {number}: a quote is not closed, or has a space before it"
+                    ));
+                }
+                [token, name, uid, groups @ ..] if is_token(token) && !name.is_empty() => {
+                    (token, name, uid, groups)
                 }
                 _ => return Err(format!("line {number}: {EXPECTED}")),
             };
             let identity = Identity {
                 proof: Proof::TokenFile,
                 name: name.into(),
-                uid: Some(rest.0.into()),
-                groups: rest
-                    .1
+                uid: Some(uid.into()),
+                // Groups come last, so they are all the rest, whether quoted or not.
+                groups: (groups
                     .iter()
-                    .filter(|group| !group.is_empty())
-                    .map(ToString::to_string)
-                    .collect(),
+                    .flat_map(|field| field.split(','))
+                    .map(|group| group.trim_matches(['"', ' ', '\t'])))
+                .filter(|group| !group.is_empty())
+                .map(str::to_owned)
+                .collect(),
                 extra: None,
             };
             if tokens.insert(fingerprint(token), Arc::new(identity)).is_some() {
@@ -52,6 +62,18 @@ impl Tokens {
     pub(super) fn find(&self, token: &str) -> Option<Arc<Identity>> {
         self.0.get(&fingerprint(token)).cloned()
     }
+}
+
+fn csv_fields(line: &str) -> Vec<String> {
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .trim(csv::Trim::All)
+        .from_reader(line.as_bytes());
+    reader
+        .records()
+        .flatten()
+        .flat_map(|record| Vec::from_iter(record.iter().map(str::to_owned)))
+        .collect()
 }
 
 /// RFC 6750's alphabet. It also keeps a line with other separators from being misread.
@@ -74,10 +96,20 @@ mod tests {
     }
 
     #[test]
+    fn a_quoted_user_keeps_its_commas() {
+        let tokens = Tokens::parse(r#"tok,"cn=alice,ou=dev",1001,"readers""#).unwrap();
+        let alice = tokens.find("tok").unwrap();
+        assert_eq!((&*alice.name, alice.uid.as_deref()), ("cn=alice,ou=dev", Some("1001")));
+        assert_eq!(alice.groups, ["readers"]);
+    }
+
+    #[test]
     fn a_mistake_names_its_line_and_no_token() {
         for (text, expected) in [
             ("a,b,c\ns3cret,user", "line 2: expected"),
             ("s3cret;user;1;\"a,b,c\"", "line 1: expected"),
+            ("s3cret, \"cn=a,ou=b\",1", "line 1: a quote"),
+            ("s3cret,\"a,1,b", "line 1: a quote"),
             ("s3cret,,1", "line 1: expected"),
             ("s3cret,a,1\n\ns3cret,b,2", "line 3: repeats"),
         ] {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::RwLock;
+use purser_certs_core::Certificate;
 use purser_transport::files::{FileError, Reloading, TextFile};
 use purser_transport::pem::{self, PemError};
 use purser_transport::tls_provider;
@@ -19,8 +20,6 @@ use rustls::server::{
 };
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::TlsAcceptor;
-use x509_cert::Certificate;
-use x509_cert::der::Decode;
 
 use self::accepted::HANDSHAKE_TIMEOUT;
 pub(crate) use self::accepted::{Accepted, Transport};
@@ -128,8 +127,7 @@ impl Acceptor {
 
 fn life_of(key: &CertifiedKey) -> Option<Range<SystemTime>> {
     let certificate = Certificate::from_der(key.cert.first()?).ok()?;
-    let validity = certificate.tbs_certificate().validity();
-    Some(validity.not_before.to_system_time()..validity.not_after.to_system_time())
+    Some(certificate.not_before.into()..certificate.not_after.into())
 }
 
 /// A certificate is optional, since a caller may bring a token instead.

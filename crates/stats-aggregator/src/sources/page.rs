@@ -60,8 +60,7 @@ impl Page {
             }
             _ => self.body.into(),
         };
-        Ok(String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        String::from_utf8(bytes).map_err(|error| format!("the page is not text: {error}"))
     }
 }
 

@@ -15,8 +15,7 @@ pub(super) enum Location {
 impl Location {
     pub(super) fn parse(url: &str) -> Result<Self, OpenError> {
         // A URL that comes from a Secret keeps the line end and the mark of its file.
-        let url = purser_text_core::decode(url.as_bytes());
-        let url = url.trim();
+        let url = url.trim_start_matches('\u{feff}').trim();
         match url.split_once("://") {
             Some(("sqlite", path)) if !path.is_empty() => Ok(Self::Sqlite(path.into())),
             Some(("postgres" | "postgresql", _)) => {

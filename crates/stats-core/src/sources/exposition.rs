@@ -68,7 +68,7 @@ fn point<'a>(metric: &'a str, labels: &'a [Label<'a>], value: Value<'a>) -> Poin
 
 /// Each line's name, and the rest of it. A comment's name is wanted by nobody.
 fn lines(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_ascii);
+    let lines = text.lines().map(str::trim_ascii);
     lines.map(|line| line.split_at(line.find(['{', ' ', '\t']).unwrap_or(line.len())))
 }
 
@@ -161,7 +161,8 @@ mod tests {
 
     #[test]
     fn labels_are_unescaped_and_sorted_however_the_page_was_saved() {
-        let text = "\u{feff}c_count { z=\"}\\\"\\n\\\\,\" , \"a.b\"=\"é\",} 1e+03 17\r\n\r\n# c_count 1\nother 2";
+        let text =
+            "c_count { z=\"}\\\"\\n\\\\,\" , \"a.b\"=\"é\",} 1e+03 17\r\n\r\n# c_count 1\nother 2";
         assert_eq!(points(text), [r#"c_count [("a.b", "é"), ("z", "}\"\n\\,")] Number(1000.0)"#]);
     }
 

@@ -6,12 +6,12 @@ use crate::testing::{self, Ca, at, mutations, seeded};
 
 fn load(certificates: &[&Ca], key: &Ca) -> Result<Authority, AuthorityError> {
     let file: String = certificates.iter().map(|ca| ca.pem.as_str()).collect();
-    Authority::from_pem(file.as_bytes(), key.key_pem().as_bytes())
+    Authority::from_pem(&file, &key.key_pem())
 }
 
 fn issued_chain(authority: &Authority) -> Vec<Certificate> {
     let request = testing::request("alice", &[], &[]);
-    Certificate::from_pem(testing::issue(authority, &request, 1).unwrap().pem.as_bytes()).unwrap()
+    Certificate::from_pem(&testing::issue(authority, &request, 1).unwrap().pem).unwrap()
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_bad_pair_is_refused_with_its_cause() {
     assert_eq!(load(&[], &good).unwrap_err(), CertificateError::Missing.into());
     assert!(load(&[&good; 32], &good).is_ok());
     assert_eq!(load(&[&good; 33], &good).unwrap_err(), AuthorityError::TooMany(33));
-    let keyless = Authority::from_pem(good.pem.as_bytes(), good.pem.as_bytes());
+    let keyless = Authority::from_pem(&good.pem, &good.pem);
     assert_eq!(keyless.unwrap_err(), KeyError::Missing.into());
 }
 
@@ -86,10 +86,11 @@ fn mutated_files_never_panic_and_what_loads_signs_with_its_own_key() {
     ];
     let request = testing::request("alice", &[], &[]);
     seeded(3000, files, |file| {
+        let file = String::from_utf8_lossy(&file);
         if let Ok(authority) = Authority::from_pem(&file, &file)
             && let Some(issued) = testing::issue(&authority, &request, 1)
         {
-            let chain = Certificate::from_pem(issued.pem.as_bytes()).unwrap();
+            let chain = Certificate::from_pem(&issued.pem).unwrap();
             prop_assert!(chain[0].is_issued_by(authority.certificate()));
         }
         Ok(())

@@ -86,7 +86,7 @@ fn apply_mode(mode: Option<&str>, tls: &mut Tls) -> Result<SslMode, String> {
 fn fill_in_defaults(config: &mut Config, password: Option<String>) {
     if let Some(password) = password.filter(|_| config.get_password().is_none()) {
         // It may come from a file. Spaces on its own line may be part of it.
-        let text = purser_text_core::decode(password.as_bytes());
+        let text = password.trim_start_matches('\u{feff}');
         config.password(text.lines().find(|line| !line.is_empty()).unwrap_or_default());
     }
     if config.get_connect_timeout().is_none() {

@@ -104,18 +104,12 @@ fn after_heading(file: &[u8]) -> Result<&[u8], StoreError> {
         Some((found, _)) => Err(StoreError::BadBackup(format!(
             "has format {found}, and this release reads format {FORMAT}"
         ))),
-        None if is_resaved(file) => {
-            let cause = "was saved as text, as PowerShell's > does; give `export` a file name";
+        None => {
+            let cause = "is not one that `purser stats export` wrote, or was saved as text, as \
+                         PowerShell's > does";
             Err(StoreError::BadBackup(cause.into()))
         }
-        None => Err(StoreError::BadBackup("is not one that `purser stats export` wrote".into())),
     }
-}
-
-/// Whether the heading is there only in another encoding.
-fn is_resaved(file: &[u8]) -> bool {
-    let start = &file[..file.len().min(100)];
-    !start.starts_with(HEADING.as_bytes()) && purser_text_core::decode(start).starts_with(HEADING)
 }
 
 /// Slots are not read when the store is loaded, so a bad one would only show later.

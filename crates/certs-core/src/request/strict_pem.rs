@@ -1,15 +1,22 @@
-//! The strict reader, for the PEM of a CertificateSigningRequest.
+//! The strict reader for the PEM of a CertificateSigningRequest.
 
 use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 
-use super::{BASE64, BEGIN, DASHES};
+const BEGIN: &str = "-----BEGIN ";
+const DASHES: &str = "-----";
+/// Like Go's decoder, it ignores the bits past the last byte.
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
 
 /// Decodes the request that the API server admitted.
 ///
 /// The API server skips blocks that it cannot read, in ways that vary with its Go version. Were
 /// we to choose another block than it did, we would sign a subject that admission never saw. So
 /// the very first marker must open a block that every version accepts.
-pub fn first_request(pem: &[u8]) -> Result<Vec<u8>, &'static str> {
+pub(super) fn first_request(pem: &[u8]) -> Result<Vec<u8>, &'static str> {
     let text = String::from_utf8_lossy(pem);
     let start = text.find(BEGIN).ok_or("it holds no PEM block")?;
     if start > 0 && !text[..start].ends_with('\n') {
@@ -32,7 +39,7 @@ pub fn first_request(pem: &[u8]) -> Result<Vec<u8>, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pem::encode;
+    use crate::encoding::pem::encode;
 
     fn request(der: &[u8]) -> String {
         encode("CERTIFICATE REQUEST", der)
