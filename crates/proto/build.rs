@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out_dir.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
-        .codec_path("crate::codec::BoundedCodec")
+        .codec_path("purser_transport::codec::BoundedCodec")
         // Each is near a kilobyte, which every move of a policy's stats would copy six times.
         .boxed(".purser.stats.v1.Activity.total")
         .boxed(".purser.stats.v1.Activity.last_five_minutes")

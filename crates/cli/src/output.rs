@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table, presets};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
-pub use purser_proto::latency_text as latency;
+pub use purser_api_helpers::latency_text as latency;
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

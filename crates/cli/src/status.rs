@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use purser_api_helpers::{HealthLeaseExt, StatusExt};
 use purser_proto::gateway::v1::gateway_service_client::GatewayServiceClient;
 use purser_proto::gateway::v1::{
     HealthLease, ListServicesRequest, ListServicesResponse, ServiceState,

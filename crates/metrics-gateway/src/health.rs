@@ -3,8 +3,8 @@
 //! The labels are `component` and `replica`, since Prometheus usually gives `service` and `pod` to
 //! the target that it scrapes.
 
+use purser_api_helpers::seconds;
 use purser_proto::gateway::v1::HealthLease;
-use purser_proto::seconds;
 use purser_proto::status::v1::GetStatusResponse;
 
 use crate::exposition::{Family, Labels};

@@ -53,12 +53,12 @@ fn families(gateway: &Gateway, answers: Vec<Answer>) -> Vec<Family> {
     for (source, answer) in gateway.sources.iter().zip(answers) {
         statuses.extend(answer.status.map(|status| (source.name(), status)));
         let labels = Labels::new([("source", source.name())]);
-        scrape.up.sample(&labels, u8::from(answer.families.is_ok()));
-        match answer.families {
-            Ok(families) => scrape.add(&labels, families),
-            Err(error) => {
-                scrape.errors.sample(&labels.with("code", &format!("{:?}", error.code())), 1)
-            }
+        scrape.up.sample(&labels, u8::from(answer.error.is_none()));
+        if answer.error.is_none() || !answer.families.is_empty() {
+            scrape.add(&labels, answer.families);
+        }
+        if let Some(error) = answer.error {
+            scrape.errors.sample(&labels.with("code", &format!("{:?}", error.code())), 1);
         }
     }
     if let Some(cluster) = &gateway.cluster {
@@ -89,7 +89,7 @@ impl ScrapeFamilies {
             families: Vec::new(),
             up: Family::gauge(
                 "purser_source_up",
-                "Whether the source answered this scrape. If not, its series are absent.",
+                "Whether the source answered this scrape in full. The series of an API that failed are absent.",
             ),
             errors: Family::gauge(
                 "purser_source_error",

@@ -1,16 +1,10 @@
 //! The generated types of purser's gRPC APIs.
 
-mod codec;
-mod figures;
-mod health;
-mod stat;
-
 #[allow(clippy::large_enum_variant, clippy::doc_lazy_continuation)]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/packages.rs"));
 }
 
-pub use figures::{latency_text, seconds, span_text};
 /// The part of OpenTelemetry's protocol that the aggregator reads.
 pub use generated::opentelemetry::proto::collector::metrics::v1 as otlp;
 pub use generated::purser::*;

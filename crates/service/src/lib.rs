@@ -12,6 +12,7 @@ mod grpc;
 pub mod health;
 mod http;
 mod http_listener;
+mod rpc_rules;
 
 mod kubeconfig;
 mod listener;
@@ -32,6 +33,7 @@ pub use http_listener::HttpListener;
 pub use process::main;
 pub use purser_transport::{Backoff, Channel, Credentials, Peer};
 pub use readiness::{Check, Readiness};
+pub use rpc_rules::{Right, RpcRule, RpcRules};
 pub use security::PeerFlags;
 pub use service::Service;
 pub use status::StatusHandle;

@@ -21,7 +21,9 @@ use crate::listener::Listener;
 use crate::metrics::Metrics;
 use crate::readiness::SHUTDOWN_CHECK;
 use crate::tls::{Acceptor, ServingCertificate};
-use crate::{Cluster, Credentials, Error, Readiness, ServiceFlags, Shutdown, StatusHandle, http};
+use crate::{
+    Cluster, Credentials, Error, Readiness, RpcRules, ServiceFlags, Shutdown, StatusHandle, http,
+};
 
 /// A service whose ports are bound, but which answers nothing until [`serve`](Self::serve).
 pub struct Service {
@@ -90,6 +92,7 @@ impl Service {
                 listener: grpc,
                 routes: Routes::default(),
                 names: Vec::new(),
+                rules: RpcRules::default(),
                 refused,
             },
             http: HttpListener::new(http, http_acceptor, security.tls_only),
@@ -149,6 +152,12 @@ impl Service {
     {
         self.grpc.names.push(S::NAME);
         self.grpc.routes = self.grpc.routes.add_service(api);
+        self
+    }
+
+    #[must_use]
+    pub fn with_rpc_rules(mut self, rules: RpcRules) -> Self {
+        self.grpc.rules = rules;
         self
     }
 

@@ -59,7 +59,8 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let service = service
         .with_grpc(StatsServiceServer::new(stats))
         .with_grpc(BackupServiceServer::new(BackupApi::new(store.clone())))
-        .with_grpc(otlp);
+        .with_grpc(otlp)
+        .with_rpc_rules(api::RPC_RULES);
     tokio::select! {
         biased;
         never = keep_up(&store, store_check) => match never {},

@@ -103,7 +103,7 @@ impl StatsClient {
     /// full or shut down, is counted in [`dropped`](Self::dropped).
     pub fn record(&self, stat: Stat) {
         // One invalid stat would get its whole batch refused.
-        let buffered = match stat.0.to_stat().and_then(|stat| stat.check_names()) {
+        let buffered = match stat.check() {
             Ok(()) => self.buffer.try_send(stat.0).is_ok(),
             Err(error) => {
                 tracing::debug!(%error, "dropped an invalid stat");

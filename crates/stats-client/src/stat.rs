@@ -1,6 +1,9 @@
+//! One evaluation of one policy, as a caller states it.
+
 use std::time::Duration;
 
 use purser_proto::stats::v1::{self, PolicyStat};
+use purser_stats_model::{InvalidField, phase_nanos};
 
 /// One evaluation of one policy. A phase that is given no time did not run.
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +82,21 @@ impl Stat {
     pub fn background_scan(mut self) -> Self {
         self.0.set_cause(v1::Cause::BackgroundScan);
         self
+    }
+
+    /// Fails as the aggregator would.
+    pub(crate) fn check(&self) -> Result<(), InvalidField> {
+        let PolicyStat { policy, engine, namespace, rule, .. } = &self.0;
+        let times = [
+            ("mutation_time", self.0.mutation_time),
+            ("validation_time", self.0.validation_time),
+            ("generation_time", self.0.generation_time),
+        ];
+        for (field, time) in times {
+            time.map(|time| phase_nanos(field, time.seconds, time.nanos)).transpose()?;
+        }
+        purser_stats_model::Stat { policy, engine, namespace, rule, ..Default::default() }
+            .check_names()
     }
 }
 

@@ -1,6 +1,7 @@
 //! A checked batch, packed into two allocations so that it is cheap to queue and to free.
 
-use crate::stat::{MAX_LABEL_BYTES, check_cluster, check_length};
+use purser_stats_model::{MAX_LABEL_BYTES, check_cluster, check_length};
+
 use crate::{Cause, InvalidField, Outcome, PHASES, Stat};
 
 const MAX_STATS: usize = 10_000;

@@ -22,7 +22,6 @@ mod registry;
 mod row;
 mod senders;
 mod sources;
-mod stat;
 mod window;
 
 pub use batch::{Batch, InvalidBatch, Origin};
@@ -34,14 +33,14 @@ pub use journal::Journal;
 pub use name_index::PolicyId;
 pub use observed::{Buckets, Count, Precision, Summary, Times};
 pub use open_minute::OpenMinute;
+pub use purser_stats_model::{
+    Cause, InvalidField, OVERFLOW_NAME, Outcome, PHASES, Stat, check_cluster, phase_nanos,
+};
 pub use ranking::{Order, Rank};
 pub use registry::{Policy, PolicyKey, PolicyRegistry};
 pub use row::{Place, Row};
 pub use senders::{Receipt, Refusal, SenderWindow, Senders};
 pub use sources::*;
-pub use stat::{
-    Cause, InvalidField, OVERFLOW_NAME, Outcome, PHASES, Stat, check_cluster, phase_nanos,
-};
 pub use window::{Micros, Slot, Window};
 
 #[cfg(test)]

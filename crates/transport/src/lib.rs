@@ -2,6 +2,8 @@
 
 mod backoff;
 mod channel;
+#[doc(hidden)]
+pub mod codec;
 mod credentials;
 mod error;
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::PostParams;
 use kube::{Api, Client};
-use purser_proto::seconds;
+use purser_api_helpers::seconds;
 use purser_tests::{ControlPlane, Port, Process, Running, control_plane, run, sample, tool};
 use serde_json::{Value, json};
 use tonic::Code;

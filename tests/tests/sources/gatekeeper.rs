@@ -1,5 +1,6 @@
 //! Events as Gatekeeper writes them, on a real API server; and replicas that share the reading.
 
+use purser_api_helpers::FiguresExt;
 use purser_proto::stats::v1::Precision;
 use purser_tests::{Postgres, Running, control_plane, crd, create_awkward};
 use serde_json::{Value, json};

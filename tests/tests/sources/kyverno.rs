@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use purser_proto::seconds;
+use purser_api_helpers::{FiguresExt, seconds};
 use purser_proto::stats::v1::Precision;
 use purser_tests::{ControlPlane, Port, Running, control_plane, crd, http_get, sample};
 use serde_json::{Value, json};

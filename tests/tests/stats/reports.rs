@@ -1,7 +1,7 @@
 //! What is counted, and what is refused.
 
 use futures::{StreamExt, stream};
-use purser_proto::seconds;
+use purser_api_helpers::seconds;
 use purser_proto::stats::v1::{self, Cause, PolicyStat};
 use tonic::Code;
 

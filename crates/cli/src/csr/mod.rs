@@ -5,6 +5,7 @@ mod text;
 use std::process::ExitCode;
 
 use clap::{Subcommand, ValueEnum};
+use purser_api_helpers::Pages;
 use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
 use purser_proto::certs::v1::{
     ExplainRequestRequest, GetSummaryRequest, ListRequestsRequest, ListRequestsResponse,
@@ -100,20 +101,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn list(args: &Args, remote: &Remote) -> anyhow::Result<ListRequestsResponse> {
-    let mut client = CertsServiceClient::new(remote.channel());
-    let mut query = ListRequestsRequest {
+    let query = ListRequestsRequest {
         page_size: 1000,
         page_token: String::new(),
         signer_name: args.signer.clone().unwrap_or_default(),
         states: args.state.iter().map(|&state| RequestState::from(state).into()).collect(),
     };
     let mut all = ListRequestsResponse::default();
-    loop {
-        let page = remote.call(client.list_requests(query.clone())).await?;
+    let mut pages = Pages::new(remote.channel(), query);
+    while let Some(page) = remote.next_page(&mut pages).await? {
         all.requests.extend(page.requests);
-        if page.next_page_token.is_empty() {
-            return Ok(all);
-        }
-        query.page_token = page.next_page_token;
     }
+    Ok(all)
 }

@@ -14,7 +14,7 @@ pub fn requests(listed: &ListRequestsResponse, now: i64) -> String {
     let row = |request: &CertificateRequest| {
         let age = request
             .create_time
-            .map_or_else(|| "-".into(), |time| purser_proto::span_text(now - time.seconds));
+            .map_or_else(|| "-".into(), |time| purser_api_helpers::span_text(now - time.seconds));
         let detail = match request.expire_time {
             Some(_) if request.reason.is_empty() => {
                 format!("expires {}", output::time(request.expire_time))

@@ -1,6 +1,6 @@
 //! ClusterQuotas in `purser quota`.
 
-use purser_proto::quota::v1::cluster_quota_service_client::ClusterQuotaServiceClient;
+use purser_api_helpers::Pages;
 use purser_proto::quota::v1::{
     ClusterQuota, ClusterResource, CountState, Enforcement, ListClusterQuotasRequest,
     ListClusterQuotasResponse,
@@ -16,21 +16,18 @@ pub async fn list(
     namespace: &str,
     top: u32,
 ) -> anyhow::Result<ListClusterQuotasResponse> {
-    let mut client = ClusterQuotaServiceClient::new(remote.channel());
-    let mut all = ListClusterQuotasResponse::default();
-    loop {
-        let request = ListClusterQuotasRequest {
-            namespace: namespace.into(),
-            top_namespaces: top,
-            page_token: all.next_page_token,
-        };
-        let mut page = remote.call(client.list_cluster_quotas(request)).await?;
+    let request = ListClusterQuotasRequest {
+        namespace: namespace.into(),
+        top_namespaces: top,
+        ..Default::default()
+    };
+    let (mut pages, mut all) =
+        (Pages::new(remote.channel(), request), ListClusterQuotasResponse::default());
+    while let Some(mut page) = remote.next_page(&mut pages).await? {
         page.cluster_quotas.splice(..0, all.cluster_quotas);
-        if page.next_page_token.is_empty() {
-            return Ok(page);
-        }
         all = page;
     }
+    Ok(all)
 }
 
 /// The quotas, or null if they are not known.

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Subcommand;
+use purser_api_helpers::Pages;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_proto::quota::v1::{
     CheckFitRequest, CountState, GetStatusRequest, ListQuotasRequest, ListQuotasResponse, Mode,
@@ -72,7 +73,12 @@ impl Args {
             && remote.call(client.get_status(GetStatusRequest {})).await?.mode() == Mode::Off;
         let all = match only_shared {
             true => ListQuotasResponse::default(),
-            false => self.resource_quotas(remote, namespace).await?,
+            false => self.resource_quotas(remote, namespace).await.or_else(|error| {
+                // The ClusterQuotas are still worth showing; the exit code says that more is missing.
+                let tables =
+                    cluster_quota::tables(&shared).filter(|_| self.output.format != Format::Json);
+                tables.map(output::print).transpose().and(Err(error))
+            })?,
         };
         if self.output.format == Format::Json {
             let mut json = output::json("purser.quota.v1.ListQuotasResponse", &all)?;
@@ -91,18 +97,14 @@ impl Args {
         remote: &Remote,
         namespace: String,
     ) -> anyhow::Result<ListQuotasResponse> {
-        let mut request =
+        let request =
             ListQuotasRequest { namespace, top_consumers: self.top, ..Default::default() };
-        let (mut client, mut all) =
-            (QuotaServiceClient::new(remote.channel()), ListQuotasResponse::default());
-        loop {
-            let page = remote.call(client.list_quotas(request.clone())).await?;
+        let (mut pages, mut all) =
+            (Pages::new(remote.channel(), request), ListQuotasResponse::default());
+        while let Some(page) = remote.next_page(&mut pages).await? {
             all.quotas.extend(page.quotas);
-            if page.next_page_token.is_empty() {
-                return Ok(all);
-            }
-            request.page_token = page.next_page_token;
         }
+        Ok(all)
     }
 
     async fn check(&self, remote: &Remote, files: &[PathBuf]) -> anyhow::Result<ExitCode> {

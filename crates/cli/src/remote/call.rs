@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use purser_api_helpers::{ListRequest, Pages};
 use purser_service::{Channel, error_chain};
 use tonic::{Code, Response, Status};
 
@@ -29,6 +30,14 @@ impl Remote {
             Err(Status::deadline_exceeded(format!("no answer within {TIMEOUT:?}")))
         });
         answer.map(Response::into_inner).map_err(|status| self.explain(&status))
+    }
+
+    /// The next page of a list, within the same time limit as any call.
+    pub async fn next_page<R: ListRequest>(
+        &self,
+        pages: &mut Pages<R>,
+    ) -> anyhow::Result<Option<R::Page>> {
+        self.call(async { pages.next().await.map(Response::new) }).await
     }
 
     pub fn explain(&self, status: &Status) -> anyhow::Error {

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Subcommand, ValueEnum};
+use purser_api_helpers::Pages;
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{
     self, GetPolicyStatsRequest, ListPolicyStatsRequest, ListPolicyStatsResponse, PolicyFilter,
     RemovePolicyStatsRequest, WatchPolicyStatsRequest,
 };
-use purser_service::Channel;
-use purser_service::Peer;
+use purser_service::{Channel, Peer};
 
 use self::tables::{View, Window};
 use crate::output::{self, Format, OutputArgs};
@@ -118,13 +118,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 impl Args {
     async fn list(&self, remote: &Remote) -> anyhow::Result<()> {
-        let (mut client, mut request) = (client(remote), self.list_request());
+        let mut pages = Pages::new(remote.channel(), self.list_request());
         let wanted = self.top.unwrap_or(u32::MAX) as usize;
         let mut all = ListPolicyStatsResponse::default();
         let mut seen = std::collections::HashSet::new();
-        loop {
-            request.page_size = (wanted - all.policies.len()) as u32;
-            let page = remote.call(client.list_policy_stats(request.clone())).await?;
+        while all.policies.len() < wanted {
+            pages.request.page_size = (wanted - all.policies.len()) as u32;
+            let Some(page) = remote.next_page(&mut pages).await? else { break };
             // A policy whose rank falls between two pages comes twice.
             let unseen = |stats: &v1::PolicyStats| {
                 seen.insert((stats.policy.clone(), stats.engine.clone(), stats.cluster.clone()))
@@ -132,10 +132,6 @@ impl Args {
             all.policies.extend(page.policies.into_iter().filter(unseen));
             all.sources.extend(page.sources);
             all.total_size = page.total_size;
-            if page.next_page_token.is_empty() || all.policies.len() >= wanted {
-                break;
-            }
-            request.page_token = page.next_page_token;
         }
         self.output
             .print("purser.stats.v1.ListPolicyStatsResponse", &all, |all| self.view().list(all))

@@ -2,7 +2,9 @@
 
 use clap::ValueEnum;
 use prost_types::Duration;
-use purser_proto::seconds;
+use purser_api_helpers::{
+    FiguresExt, LatencyExt, PrecisionExt, ResultExt, SourceStatusExt, seconds,
+};
 use purser_proto::stats::v1::{
     Activity, BlockedNamespace, Figures, Latency, ListPolicyStatsResponse, PolicyStats, Precision,
     SourceStatus, WatchPolicyStatsResponse,

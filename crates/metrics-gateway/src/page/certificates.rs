@@ -1,11 +1,11 @@
 //! Certificate requests that wait, and why; and the CAs.
 
 use maud::{Markup, html};
+use purser_api_helpers::span_text;
 use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
 use purser_proto::certs::v1::{
     CertificateRequest, GetSummaryRequest, ListRequestsRequest, RequestState, SignerSummary,
 };
-use purser_proto::span_text;
 use purser_service::Channel;
 use tonic::Status;
 

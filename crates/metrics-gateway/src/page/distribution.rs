@@ -1,7 +1,7 @@
 //! Latency distributions as small SVG charts.
 
 use maud::{Markup, html};
-use purser_proto::seconds;
+use purser_api_helpers::{FiguresExt, seconds};
 use purser_proto::stats::v1::{Buckets, Figures, Histogram, Latency};
 
 /// Every distribution has one axis, so that rows compare: 10 µs to 10 s in fifths of a decade.

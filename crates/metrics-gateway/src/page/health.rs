@@ -1,8 +1,8 @@
 //! The cluster's version, purser's services, and failing conditions.
 
 use maud::{Markup, html};
+use purser_api_helpers::{HealthLeaseExt, StatusExt, span_text};
 use purser_proto::gateway::v1::{HealthLease, ListServicesResponse, ServiceState};
-use purser_proto::span_text;
 use purser_proto::status::v1::GetStatusResponse;
 
 use super::parts::{ROWS, Tone, badge, count, more};

@@ -1,12 +1,12 @@
 //! The slowest and the most blocking policies.
 
 use maud::{Markup, html};
+use purser_api_helpers::{FiguresExt, PrecisionExt, SourceStatusExt, latency_text, seconds};
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{
     Figures, ListPolicyStatsRequest, Order, PolicyFilter, PolicyStats, Precision, SourceStatus,
     Window,
 };
-use purser_proto::{latency_text, seconds};
 use purser_service::Channel;
 use tonic::Status;
 

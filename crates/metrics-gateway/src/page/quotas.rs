@@ -1,7 +1,7 @@
 //! The limits that are nearest to full.
 
 use maud::{Markup, html};
-use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
+use purser_api_helpers::Pages;
 use purser_proto::quota::v1::{
     ClusterQuota, ClusterResource, CountState, Enforcement, ListQuotasRequest, Quantity, Resource,
 };
@@ -20,6 +20,8 @@ pub(super) struct Limits {
     /// The ClusterQuotas that limit less than they seem to, each with the reason. They are never the
     /// fullest, so they are listed apart.
     ineffective: Vec<(String, String)>,
+    /// Why ResourceQuotas are missing from the list.
+    left_out: Option<String>,
 }
 
 struct Limit {
@@ -41,6 +43,21 @@ impl Limit {
 }
 
 impl Limits {
+    async fn add_resource_quotas(&mut self, channel: Channel) -> Result<(), Status> {
+        let mut pages =
+            Pages::new(channel, ListQuotasRequest { page_size: 1000, ..Default::default() });
+        while let Some(page) = pages.next().await? {
+            self.add(page.quotas.into_iter().flat_map(|quota| {
+                let name = format!("{}/{}", quota.namespace, quota.name);
+                quota
+                    .resources
+                    .into_iter()
+                    .map(move |resource| Limit { quota: name.clone(), resource })
+            }));
+        }
+        Ok(())
+    }
+
     fn add(&mut self, limits: impl Iterator<Item = Limit>) {
         let before = self.fullest.len();
         self.fullest.extend(limits);
@@ -58,25 +75,13 @@ pub(super) async fn fetch(channel: Channel) -> Result<Limits, Status> {
         ineffective.map(|it| (it.name.clone(), it.effective_message.clone())).collect();
     let mut limits = Limits { ineffective, ..Limits::default() };
     limits.add(shared.into_iter().flat_map(cluster_limits));
-    let mut client = QuotaServiceClient::new(channel);
-    let mut request = ListQuotasRequest { page_size: 1000, ..Default::default() };
-    loop {
-        let page = match client.list_quotas(request.clone()).await {
-            // ResourceQuotas are turned off, and ClusterQuotas are all that there is.
-            Err(off) if off.code() == Code::FailedPrecondition && state == CountState::Synced => {
-                return Ok(limits);
-            }
-            page => page?.into_inner(),
-        };
-        limits.add(page.quotas.into_iter().flat_map(|quota| {
-            let name = format!("{}/{}", quota.namespace, quota.name);
-            quota.resources.into_iter().map(move |resource| Limit { quota: name.clone(), resource })
-        }));
-        if page.next_page_token.is_empty() {
-            return Ok(limits);
-        }
-        request.page_token = page.next_page_token;
+    match limits.add_resource_quotas(channel).await {
+        // ResourceQuotas are turned off, and ClusterQuotas are all that there is.
+        Err(off) if off.code() == Code::FailedPrecondition && state == CountState::Synced => {}
+        Err(error) if limits.total > 0 => limits.left_out = Some(error.message().into()),
+        added => added?,
     }
+    Ok(limits)
 }
 
 fn cluster_limits(quota: ClusterQuota) -> impl Iterator<Item = Limit> {
@@ -116,6 +121,7 @@ fn table(limits: &Limits) -> Markup {
             tbody { @for limit in &limits.fullest { (row(limit)) } }
         }
         (more(limits.total, "limits"))
+        @if let Some(why) = &limits.left_out { p.problem { strong { "ResourceQuotas are left out" } ": " (why) } }
         @for (quota, message) in limits.ineffective.iter().take(ROWS) {
             p { (badge(Tone::Warning, "not effective")) " ClusterQuota " (quota) ": " span.detail { (message) } }
         }

@@ -1,6 +1,6 @@
 //! The `purser_cluster_quota_*` families.
 
-use purser_proto::quota::v1::cluster_quota_service_client::ClusterQuotaServiceClient;
+use purser_api_helpers::Pages;
 use purser_proto::quota::v1::{ClusterQuota, CountState, Enforcement, ListClusterQuotasRequest};
 use purser_service::Channel;
 use tonic::Status;
@@ -9,17 +9,13 @@ use crate::exposition::{Family, Labels};
 
 /// Every ClusterQuota, and whether they could be read.
 pub(crate) async fn list(channel: Channel) -> Result<(Vec<ClusterQuota>, CountState), Status> {
-    let mut client = ClusterQuotaServiceClient::new(channel);
-    let (mut quotas, mut request) = (Vec::new(), ListClusterQuotasRequest::default());
-    loop {
-        let page = client.list_cluster_quotas(request.clone()).await?.into_inner();
-        let state = page.state();
+    let mut pages = Pages::new(channel, ListClusterQuotasRequest::default());
+    let (mut quotas, mut state) = (Vec::new(), CountState::default());
+    while let Some(page) = pages.next().await? {
+        state = page.state();
         quotas.extend(page.cluster_quotas);
-        if page.next_page_token.is_empty() {
-            return Ok((quotas, state));
-        }
-        request.page_token = page.next_page_token;
     }
+    Ok((quotas, state))
 }
 
 pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {

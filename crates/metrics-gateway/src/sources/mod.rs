@@ -49,8 +49,10 @@ pub(crate) struct SourceService {
 
 pub(crate) struct Answer {
     pub(crate) status: Option<GetStatusResponse>,
-    /// All of the source's series, or none.
-    pub(crate) families: Result<Vec<Family>, Status>,
+    /// The families of each API that answered in full.
+    pub(crate) families: Vec<Family>,
+    /// Why an API did not.
+    pub(crate) error: Option<Status>,
 }
 
 impl SourceService {
@@ -124,29 +126,32 @@ impl SourceService {
     }
 
     pub(crate) async fn collect(&self, deadline: Instant) -> Answer {
-        let (status, families) = match self.status(deadline).await {
-            Ok(status) => (Some(status), self.families(deadline).await),
-            Err(error) => (None, Err(error)),
+        let (status, answers) = match self.status(deadline).await {
+            Ok(status) => (Some(status), self.ask_each_api(deadline).await),
+            Err(error) => (None, vec![Err(error)]),
         };
-        match (&families, self.was_down.swap(families.is_err(), Ordering::Relaxed)) {
-            (Err(error), false) => {
+        let error = answers.iter().find_map(|answer| answer.as_ref().err()).cloned();
+        match (&error, self.was_down.swap(error.is_some(), Ordering::Relaxed)) {
+            (Some(error), false) => {
                 tracing::warn!(source = self.name(), error = error_chain(error), "a source is down")
             }
-            (Ok(_), true) => tracing::info!(source = self.name(), "a source is back"),
+            (None, true) => tracing::info!(source = self.name(), "a source is back"),
             _ => {}
         }
-        Answer { status, families }
+        Answer { status, families: answers.into_iter().flatten().flatten().collect(), error }
     }
 
-    async fn families(&self, deadline: Instant) -> Result<Vec<Family>, Status> {
+    async fn ask_each_api(&self, deadline: Instant) -> Vec<Result<Vec<Family>, Status>> {
         match self.kind {
-            ServiceName::Stats => self.ask(deadline, stats::collect).await,
+            ServiceName::Stats => vec![self.ask(deadline, stats::collect).await],
             ServiceName::Quota => {
-                let mut families = self.ask(deadline, quota::collect).await?;
-                families.extend(self.ask(deadline, cluster_quota::collect).await?);
-                Ok(families)
+                let (quotas, cluster_quotas) = tokio::join!(
+                    self.ask(deadline, quota::collect),
+                    self.ask(deadline, cluster_quota::collect)
+                );
+                vec![quotas, cluster_quotas]
             }
-            ServiceName::Certs => self.ask(deadline, certs::collect).await,
+            ServiceName::Certs => vec![self.ask(deadline, certs::collect).await],
         }
     }
 }

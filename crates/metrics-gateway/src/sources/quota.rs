@@ -1,5 +1,6 @@
 //! The `purser_quota_*` families.
 
+use purser_api_helpers::Pages;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_proto::quota::v1::{CountState, GetStatusRequest, Kind, ListQuotasRequest, Mode, Quota};
 use purser_service::Channel;
@@ -8,21 +9,18 @@ use tonic::Status;
 use crate::exposition::{Family, Labels};
 
 pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
-    let mut client = QuotaServiceClient::new(channel);
+    let mut client = QuotaServiceClient::new(channel.clone());
     let status = client.get_status(GetStatusRequest {}).await?.into_inner();
     if status.mode() == Mode::Off {
         return Ok(Vec::new());
     }
     let mut amounts = amount_families();
-    let mut request = ListQuotasRequest { page_size: 1000, ..Default::default() };
-    loop {
-        let page = client.list_quotas(request.clone()).await?.into_inner();
+    let mut pages =
+        Pages::new(channel, ListQuotasRequest { page_size: 1000, ..Default::default() });
+    while let Some(page) = pages.next().await? {
         page.quotas.iter().for_each(|quota| add_amounts(&mut amounts, quota));
-        if page.next_page_token.is_empty() {
-            return Ok(amounts.into_iter().chain(kind_families(&status.kinds)).collect());
-        }
-        request.page_token = page.next_page_token;
     }
+    Ok(amounts.into_iter().chain(kind_families(&status.kinds)).collect())
 }
 
 fn amount_families() -> [Family; 4] {

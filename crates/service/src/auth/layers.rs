@@ -12,18 +12,19 @@ use http::{HeaderMap, StatusCode, header};
 use tonic::{Code, Status};
 
 use super::{Denied, Guard, Right};
+use crate::RpcRules;
 use crate::tls::Transport;
 
 const MAX_TOKEN_BYTES: usize = 16 << 10;
 
 pub(crate) async fn grpc(
-    State(guard): State<Option<Arc<Guard>>>,
+    State((guard, rules)): State<(Option<Arc<Guard>>, RpcRules)>,
     Extension(transport): Extension<Transport>,
     mut request: Request,
     next: Next,
 ) -> Response {
     if let Some(guard) = guard {
-        let (token, right) = (token(request.headers()), Right::for_rpc(request.uri().path()));
+        let (token, right) = (token(request.headers()), rules.right(request.uri().path()));
         match guard.admit(token.as_deref(), &transport, right).await {
             Ok(caller) => _ = request.extensions_mut().insert(caller),
             Err(denied) => return Status::new(codes(&denied).0, denied.to_string()).into_http(),

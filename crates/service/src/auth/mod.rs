@@ -4,7 +4,6 @@ mod denied;
 mod identity;
 mod kubernetes;
 pub(crate) mod layers;
-mod right;
 mod token_file;
 
 use std::sync::Arc;
@@ -16,8 +15,8 @@ use self::denied::Denied;
 pub use self::identity::Caller;
 pub(crate) use self::identity::Identity;
 use self::kubernetes::Reviewer;
-use self::right::Right;
 use self::token_file::Tokens;
+use crate::Right;
 use crate::metrics::Metrics;
 use crate::security::SecurityFlags;
 use crate::tls::Transport;

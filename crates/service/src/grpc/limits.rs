@@ -17,6 +17,7 @@ use tokio::time::{Sleep, sleep};
 use tonic::{Code, Status};
 
 use super::framing::Framing;
+use crate::RpcRules;
 
 pub(super) const API_CALLS: usize = 2048;
 pub(super) const OPEN_CALLS: usize = 512;
@@ -32,6 +33,7 @@ pub(super) struct Limits {
     calls: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
     small_messages_only: bool,
+    rules: RpcRules,
     refused_calls: IntCounter,
     refused_bytes: IntCounter,
 }
@@ -41,10 +43,15 @@ impl Limits {
         Self {
             calls: Arc::new(Semaphore::new(calls)),
             small_messages_only: false,
+            rules: RpcRules::default(),
             bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
             refused_calls: refused.with_label_values(&["grpc_calls"]),
             refused_bytes: refused.with_label_values(&["grpc_bytes"]),
         }
+    }
+
+    pub(super) fn with_rules(self, rules: RpcRules) -> Self {
+        Self { rules, ..self }
     }
 
     pub(super) fn for_small_messages(self) -> Self {
@@ -53,9 +60,7 @@ impl Limits {
 }
 
 pub(super) async fn admit(State(limits): State<Limits>, request: Request, next: Next) -> Response {
-    // OTLP exporters drop what gets RESOURCE_EXHAUSTED.
-    let is_otlp = request.uri().path().starts_with("/opentelemetry.");
-    let busy = if is_otlp { Code::Unavailable } else { Code::ResourceExhausted };
+    let busy = limits.rules.when_busy(request.uri().path());
     let Ok(slot) = limits.calls.clone().try_acquire_owned() else {
         limits.refused_calls.inc();
         return Status::new(busy, "too many calls are in flight; retry later").into_http();
@@ -158,6 +163,7 @@ mod tests {
 
     use super::*;
     use crate::metrics::Metrics;
+    use crate::{Right, RpcRule};
 
     fn code(response: &Response) -> Option<Code> {
         Status::from_header_map(response.headers()).map(|status| status.code())
@@ -168,7 +174,12 @@ mod tests {
         let limits = Limits::new(
             3,
             &Metrics::default().counters("refused", "Refused.", &["limit"]).unwrap(),
-        );
+        )
+        .with_rules(RpcRules(&[RpcRule {
+            path: "/Export",
+            right: Right::Report,
+            when_busy: Code::Unavailable,
+        }]));
         let router =
             Router::new().fallback(get("ok")).layer(from_fn_with_state(limits.clone(), admit));
         let call = || router.clone().oneshot(Request::new(Body::empty()));
@@ -177,7 +188,7 @@ mod tests {
 
         assert_eq!(code(&call().await.unwrap()), Some(Code::ResourceExhausted));
         assert_eq!(limits.refused_calls.get(), 1);
-        let export = Request::get("/opentelemetry.Service/Export").body(Body::empty()).unwrap();
+        let export = Request::get("/Export").body(Body::empty()).unwrap();
         assert_eq!(code(&router.clone().oneshot(export).await.unwrap()), Some(Code::Unavailable));
         open.pop();
         assert_eq!(code(&call().await.unwrap()), None);

@@ -25,6 +25,7 @@ use crate::auth::{self, Guard};
 use crate::listener::Listener;
 use crate::metrics::Metrics;
 use crate::readiness::all_pass;
+use crate::rpc_rules::{REFLECTION_SERVICES, RpcRules};
 use crate::tls::{Accepted, Acceptor};
 use crate::{Error, Readiness, Shutdown};
 
@@ -34,8 +35,6 @@ pub(crate) const PROTOCOL: &str = "h2";
 /// A certificate is verified once for its connection, so the connection must not last.
 const AUTHENTICATED_AGE: Duration = Duration::from_secs(3600);
 const MAX_STREAMS_PER_CONNECTION: u32 = 256;
-const REFLECTION_SERVICES: [&str; 2] =
-    ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
 const HEALTH_SERVICE: &str = "grpc.health.v1.Health";
 
 pub(crate) struct GrpcServer {
@@ -44,6 +43,7 @@ pub(crate) struct GrpcServer {
     pub(crate) guard: Option<Arc<Guard>>,
     pub(crate) routes: Routes,
     pub(crate) names: Vec<&'static str>,
+    pub(crate) rules: RpcRules,
     pub(crate) refused: IntCounterVec,
 }
 
@@ -54,15 +54,15 @@ impl GrpcServer {
         readiness: &Readiness,
         shutdown: &Shutdown,
     ) -> Result<(), Error> {
-        let Self { listener, acceptor, guard, routes, names, refused } = self;
-        let api = Limits::new(limits::API_CALLS, &refused);
+        let Self { listener, acceptor, guard, routes, names, rules, refused } = self;
+        let api = Limits::new(limits::API_CALLS, &refused).with_rules(rules);
         let observer = Arc::new(Observer::new(metrics, &names)?);
         // Callers are known before they take a slot, so that strangers cannot use them up.
         let guarded = |limits| {
             ServiceBuilder::new()
                 .layer(from_fn_with_state(observer.clone(), observe::observe))
                 .layer(from_fn(limits::deadline))
-                .layer(from_fn_with_state(guard.clone(), auth::layers::grpc))
+                .layer(from_fn_with_state((guard.clone(), rules), auth::layers::grpc))
                 .layer(from_fn_with_state(limits, limits::admit))
         };
         // Reflection needs no right and health no credentials, so each has small limits of its own.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 use prometheus::{IntCounter, IntCounterVec};
-use purser_proto::stats::v1::{PolicyStat, ReportRequest, ReportResponse};
+use purser_proto::stats::v1::{ReportRequest, ReportResponse};
 use purser_service::metrics::Metrics;
 use purser_service::{Caller, Shutdown};
 use purser_stats_core::{Batch, Receipt, Refusal};
 use tonic::{Status, Streaming};
 
 use super::error::ApiError;
+use super::stat;
 use crate::store::{Store, StoreError};
 
 /// Past this, a stream is slowed by HTTP/2's flow control.
@@ -50,7 +51,7 @@ impl Ingest {
         let (sequence, count) = (request.sequence, request.stats.len() as u32);
         let cluster = if request.cluster.is_empty() { &*self.cluster } else { &request.cluster };
         let mut batch =
-            Batch::new(&request.sender, sequence, request.stats.iter().map(PolicyStat::to_stat))
+            Batch::new(&request.sender, sequence, request.stats.iter().map(stat::from_message))
                 .and_then(|batch| batch.in_cluster(cluster))
                 .inspect_err(|_| self.batches.with_label_values(&["invalid"]).inc())?;
         if let Some(caller) = caller {

@@ -146,5 +146,5 @@ fn sorting(request: &ListPolicyStatsRequest) -> Result<(Order, Cause, Window), A
     };
     let cause = v1::Cause::try_from(request.cause)
         .map_err(|_| ApiError::Argument("cause: is not a known value"))?;
-    Ok((order, cause.into(), window))
+    Ok((order, super::stat::cause(cause), window))
 }

@@ -6,6 +6,8 @@ mod figures;
 mod ingest;
 mod list;
 mod render;
+mod rules;
+mod stat;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -29,6 +31,7 @@ pub(crate) use self::backup::BackupApi;
 use self::error::ApiError;
 use self::ingest::Ingest;
 use self::render::Detail;
+pub(crate) use self::rules::RPC_RULES;
 use crate::store::Store;
 
 const MAX_WATCHES: usize = 32;

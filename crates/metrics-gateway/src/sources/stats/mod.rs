@@ -5,8 +5,7 @@ mod tests;
 mod times;
 mod webhooks;
 
-use futures::TryFutureExt;
-use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
+use purser_api_helpers::{FiguresExt, Pages, PrecisionExt, ResultExt};
 use purser_proto::stats::v1::{
     Activity, Figures, ListPolicyStatsRequest, ListPolicyStatsResponse, PolicyStats, SourceStatus,
 };
@@ -20,22 +19,17 @@ use crate::exposition::{Family, Labels};
 const PAGE_SIZE: u32 = 500;
 
 pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
-    let mut client = StatsServiceClient::new(channel);
-    let mut request =
+    let request =
         ListPolicyStatsRequest { page_size: PAGE_SIZE, totals_only: true, ..Default::default() };
-    let mut families = Families::new();
-    let mut page = client.list_policy_stats(request.clone()).await?.into_inner();
-    loop {
-        request.page_token = std::mem::take(&mut page.next_page_token);
-        let written = tokio::task::spawn_blocking(move || families.with_page(&page))
-            .map_err(|error| Status::internal(error.to_string()));
-        if request.page_token.is_empty() {
-            return Ok(written.await?.into_vec());
-        }
+    let (mut pages, mut families) = (Pages::new(channel, request), Families::new());
+    let mut next = pages.next().await?;
+    while let Some(page) = next {
+        let written = tokio::task::spawn_blocking(move || families.with_page(&page));
         // The aggregator prepares the next page while this one is written.
-        page = client.list_policy_stats(request.clone()).await?.into_inner();
-        families = written.await?;
+        next = pages.next().await?;
+        families = written.await.map_err(|error| Status::internal(error.to_string()))?;
     }
+    Ok(families.into_vec())
 }
 
 /// In the order of [`Figures::counts`].

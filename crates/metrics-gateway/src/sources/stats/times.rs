@@ -24,7 +24,8 @@ pub(super) fn add_times(family: &mut Family, labels: &Labels, latency: &Latency)
             count,
         );
     };
-    let bounds = buckets.upper_bounds.iter().map(|bound| purser_proto::seconds(*bound).to_string());
+    let bounds =
+        buckets.upper_bounds.iter().map(|bound| purser_api_helpers::seconds(*bound).to_string());
     let bounds: Vec<_> = bounds.collect();
     let running = buckets.counts.iter().scan(0u64, |below, count| {
         *below = below.saturating_add(*count);
@@ -34,7 +35,7 @@ pub(super) fn add_times(family: &mut Family, labels: &Labels, latency: &Latency)
 }
 
 pub(super) fn seconds(latency: &Latency) -> f64 {
-    latency.sum.map_or(0.0, purser_proto::seconds)
+    latency.sum.map_or(0.0, purser_api_helpers::seconds)
 }
 
 pub(super) fn cumulative(histogram: &Histogram) -> impl Iterator<Item = (&'static str, u64)> {

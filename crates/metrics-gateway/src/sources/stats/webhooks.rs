@@ -1,5 +1,6 @@
 //! The `purser_webhook_*` families. The API server counts every call, so all are exact.
 
+use purser_api_helpers::FiguresExt;
 use purser_proto::stats::v1::Figures;
 
 use super::times::add_times;

@@ -1,11 +1,13 @@
 //! A service's status in words.
 
-use crate::gateway::v1::HealthLease;
-use crate::status::v1::{Check, GetStatusResponse};
+use easy_ext::ext;
+use purser_proto::gateway::v1::HealthLease;
+use purser_proto::status::v1::{Check, GetStatusResponse};
 
-impl GetStatusResponse {
+#[ext(StatusExt)]
+pub impl GetStatusResponse {
     /// `ready`, `not ready` or `not live`.
-    pub fn state(&self) -> &'static str {
+    fn state(&self) -> &'static str {
         match (self.live, self.ready) {
             (false, _) => "not live",
             (true, false) => "not ready",
@@ -14,7 +16,7 @@ impl GetStatusResponse {
     }
 
     /// What its Deployment is doing, unless that is nothing.
-    pub fn phase(&self) -> Option<&'static str> {
+    fn phase(&self) -> Option<&'static str> {
         let phases = [
             (self.debug_mode, "debug mode"),
             (self.going_down, "going down"),
@@ -24,16 +26,17 @@ impl GetStatusResponse {
     }
 
     /// Each failing check, and a failed lookup of the Deployment, with its reason.
-    pub fn problems(&self) -> Vec<String> {
+    fn problems(&self) -> Vec<String> {
         let failing = self.checks.iter().filter(|check| !check.passing);
         let lookup = Some(&self.deployment_error).filter(|error| !error.is_empty());
         failing.map(problem).chain(lookup.map(|error| format!("deployment: {error}"))).collect()
     }
 }
 
-impl HealthLease {
+#[ext(HealthLeaseExt)]
+pub impl HealthLease {
     /// Each failing check, with its reason.
-    pub fn problems(&self) -> Vec<String> {
+    fn problems(&self) -> Vec<String> {
         self.failing_checks.iter().map(problem).collect()
     }
 }

@@ -2,15 +2,17 @@
 
 use std::fmt::Display;
 
-use crate::stats::v1::{self, Figures, Latency, Precision, Precisions};
+use easy_ext::ext;
+use purser_proto::stats::v1::{self, Figures, Latency, Precision, Precisions};
 
-impl Figures {
-    pub fn precisions(&self) -> Precisions {
+#[ext(FiguresExt)]
+pub impl Figures {
+    fn precisions(&self) -> Precisions {
         self.precision.unwrap_or_default()
     }
 
     /// Each count by the name of its field, with its precision.
-    pub fn counts(&self) -> [(&'static str, u64, Precision); 7] {
+    fn counts(&self) -> [(&'static str, u64, Precision); 7] {
         let precision = self.precisions();
         [
             ("evaluations", self.evaluations(), precision.evaluations()),
@@ -24,13 +26,13 @@ impl Figures {
     }
 
     /// The time of all phases for one evaluation, in seconds; `None` where that is unavailable.
-    pub fn mean_seconds(&self) -> Option<f64> {
+    fn mean_seconds(&self) -> Option<f64> {
         let time: f64 = self.phases().filter_map(|(_, latency)| latency.sum).map(seconds).sum();
         (time > 0.0 && self.evaluations() > 0).then(|| time / self.evaluations() as f64)
     }
 
     /// The phases that ran, by name.
-    pub fn phases(&self) -> impl Iterator<Item = (&'static str, &Latency)> {
+    fn phases(&self) -> impl Iterator<Item = (&'static str, &Latency)> {
         let phases = [
             ("mutation", &self.mutation),
             ("validation", &self.validation),
@@ -40,16 +42,18 @@ impl Figures {
     }
 }
 
-impl Latency {
+#[ext(LatencyExt)]
+pub impl Latency {
     /// An engine's buckets only bound a quantile; our own histogram is within 5%.
-    pub fn quantile_precision(&self) -> Precision {
+    fn quantile_precision(&self) -> Precision {
         if self.buckets.is_some() { Precision::AtMost } else { Precision::Exact }
     }
 }
 
-impl v1::SourceStatus {
+#[ext(SourceStatusExt)]
+pub impl v1::SourceStatus {
     /// A sentence for people, unless it is up.
-    pub fn warning(&self) -> Option<String> {
+    fn warning(&self) -> Option<String> {
         let Self { source, cluster, problem, .. } = self;
         let of = if cluster.is_empty() { String::new() } else { format!(" of {cluster}") };
         (!self.up)
@@ -57,9 +61,10 @@ impl v1::SourceStatus {
     }
 }
 
-impl v1::Result {
+#[ext(ResultExt)]
+pub impl v1::Result {
     /// `pass`, `fail` and so on.
-    pub fn label(self) -> &'static str {
+    fn label(self) -> &'static str {
         match self {
             Self::Unspecified => "unspecified",
             Self::Pass => "pass",
@@ -71,9 +76,10 @@ impl v1::Result {
     }
 }
 
-impl Precision {
+#[ext(PrecisionExt)]
+pub impl Precision {
     /// `exact`, `at_least` and so on.
-    pub fn label(self) -> &'static str {
+    fn label(self) -> &'static str {
         match self {
             Self::Exact => "exact",
             Self::AtLeast => "at_least",
@@ -83,17 +89,17 @@ impl Precision {
         }
     }
 
-    pub fn is_available(self) -> bool {
+    fn is_available(self) -> bool {
         !matches!(self, Self::Unspecified | Self::Unavailable)
     }
 
     /// Like [`mark`](Self::mark), but at most none is plainly none.
-    pub fn mark_count(self, count: u64) -> String {
+    fn mark_count(self, count: u64) -> String {
         if (self, count) == (Self::AtMost, 0) { "0".into() } else { self.mark(count) }
     }
 
     /// A figure as people read it: `12`, `≥12`, `≤12`, `~12`, or `n/a`.
-    pub fn mark(self, figure: impl Display) -> String {
+    fn mark(self, figure: impl Display) -> String {
         match self {
             Self::Exact => figure.to_string(),
             Self::AtLeast => format!("≥{figure}"),

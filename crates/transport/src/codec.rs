@@ -75,7 +75,14 @@ fn decode_bounded<M: Message + Default>(bytes: &[u8]) -> Result<M, Status> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stats::v1::ReportRequest;
+
+    #[derive(Message)]
+    struct ReportRequest {
+        #[prost(string, tag = "1")]
+        sender: String,
+        #[prost(message, repeated, tag = "3")]
+        stats: Vec<()>,
+    }
 
     fn empty_stats(count: usize) -> Vec<u8> {
         [0x1a, 0].repeat(count)
