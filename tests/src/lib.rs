@@ -13,6 +13,7 @@ mod postgres;
 mod programs;
 pub mod quota_cluster;
 mod running;
+mod scenarios;
 mod usage;
 mod wait;
 mod web;
@@ -28,6 +29,7 @@ pub use programs::{
 pub use purser_dev_cluster::{ControlPlane, Options, Port, Process};
 pub use running::Running;
 pub use rustix::process::Signal;
+pub use scenarios::{Order, Scenarios};
 pub use usage::{children, cpu_time, descriptors, median, own_memory_mib, peak_memory_mib};
 pub use wait::{eventually, eventually_within};
 pub use web::{http_get, sample};

@@ -268,3 +268,26 @@ pub fn pod(name: &str, cpu: &str) -> Value {
         json!({"name": "app", "image": "pause", "resources": {"requests": {"cpu": cpu}}});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "generateName": "pod-"}, "spec": {"containers": [container]}})
 }
+
+/// A cluster with two replicas that get the calls in turn.
+pub struct PairCluster {
+    pub replicas: [Replica; 2],
+    _alternator: Alternator,
+    cluster: QuotaCluster,
+}
+
+impl PairCluster {
+    pub async fn start() -> Self {
+        let cluster = QuotaCluster::start().await;
+        let (replicas, _alternator) = cluster.pair(&[]).await;
+        Self { replicas, _alternator, cluster }
+    }
+}
+
+impl std::ops::Deref for PairCluster {
+    type Target = QuotaCluster;
+
+    fn deref(&self) -> &QuotaCluster {
+        &self.cluster
+    }
+}

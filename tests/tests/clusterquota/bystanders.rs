@@ -3,28 +3,50 @@
 use std::collections::HashMap;
 
 use futures::future::join_all;
-use purser_tests::eventually;
 use purser_tests::quota_cluster::{
-    QuotaCluster, Refuser, Workload, assert_refused, ledger_path, path, pod,
+    PairCluster, QuotaCluster, Refuser, Workload, assert_refused, ledger_path, path, pod,
 };
+use purser_tests::{Process, eventually, scenarios};
 use serde_json::json;
 
-#[tokio::test]
-async fn workloads_that_a_resource_quota_refuses_harm_nobody() {
-    stuck_workloads_harm_nobody(Refuser::ResourceQuota, 0).await;
+scenarios! {
+    InTurn on Fixture:
+    three_workloads_stuck_at_a_resource_quota_leave_40_cpu,
+    three_workloads_stuck_at_a_webhook_leave_40_cpu,
+    twenty_deployments_stuck_at_a_resource_quota_refuse_no_other,
+    twenty_deployments_stuck_at_a_webhook_refuse_no_other,
+    honest_workloads_fill_their_quota,
+    creating_what_exists_writes_no_ledger,
 }
 
-#[tokio::test]
-async fn workloads_that_another_webhook_refuses_harm_nobody() {
-    stuck_workloads_harm_nobody(Refuser::Webhook, 2).await;
+struct Fixture {
+    _controllers: Process,
+    cluster: PairCluster,
 }
 
-async fn stuck_workloads_harm_nobody(by: Refuser, pods_held: usize) {
-    let cluster = QuotaCluster::start().await;
-    let (_replicas, _alternator) = cluster.pair(&[]).await;
-    let _controllers = cluster.workload_controllers();
-    three_stuck_workloads_leave_40_cpu_to_a_neighbour(&cluster, by, pods_held).await;
-    twenty_stuck_deployments_refuse_no_other(&cluster, by, pods_held).await;
+impl Fixture {
+    async fn start() -> Self {
+        let cluster = PairCluster::start().await;
+        Self { _controllers: cluster.workload_controllers(), cluster }
+    }
+}
+
+async fn three_workloads_stuck_at_a_resource_quota_leave_40_cpu(Fixture { cluster, .. }: &Fixture) {
+    three_stuck_workloads(cluster, "three-quota", Refuser::ResourceQuota, 0).await;
+}
+
+async fn three_workloads_stuck_at_a_webhook_leave_40_cpu(Fixture { cluster, .. }: &Fixture) {
+    three_stuck_workloads(cluster, "three-webhook", Refuser::Webhook, 2).await;
+}
+
+async fn twenty_deployments_stuck_at_a_resource_quota_refuse_no_other(
+    Fixture { cluster, .. }: &Fixture,
+) {
+    twenty_stuck_deployments(cluster, "twenty-quota", Refuser::ResourceQuota, 0).await;
+}
+
+async fn twenty_deployments_stuck_at_a_webhook_refuse_no_other(Fixture { cluster, .. }: &Fixture) {
+    twenty_stuck_deployments(cluster, "twenty-webhook", Refuser::Webhook, 2).await;
 }
 
 /// Waits until the controllers have been refused so often, and returns the most that one workload holds.
@@ -56,44 +78,45 @@ async fn most_held(
     held.into_values().max().unwrap_or(0)
 }
 
-async fn three_stuck_workloads_leave_40_cpu_to_a_neighbour(
-    cluster: &QuotaCluster,
-    by: Refuser,
-    pods_held: usize,
-) {
-    cluster.team("three", 2, json!({"hard": {"requests.cpu": 64}})).await;
-    cluster.start_workload(Workload::Deployment, "three-1", "running", 6, "2").await;
-    cluster.expect_pods("three-1", "running", 6).await;
-    cluster.refuse_later(by, "three-0").await;
+async fn three_stuck_workloads(cluster: &QuotaCluster, team: &str, by: Refuser, pods_held: usize) {
+    let namespaces = cluster.team(team, 2, json!({"hard": {"requests.cpu": 64}})).await;
+    let (stuck, neighbour) = (&namespaces[0], &namespaces[1]);
+    cluster.start_workload(Workload::Deployment, neighbour, "running", 6, "2").await;
+    cluster.expect_pods(neighbour, "running", 6).await;
+    cluster.refuse_later(by, stuck).await;
     for (kind, name) in Workload::ALL.into_iter().zip(["a", "b", "c"]) {
-        cluster.start_workload(kind, "three-0", name, 10, "2").await;
+        cluster.start_workload(kind, stuck, name, 10, "2").await;
     }
-    assert_eq!(most_held(cluster, "three", "three-0", 3).await, pods_held);
+    assert_eq!(most_held(cluster, team, stuck, 3).await, pods_held);
     for _ in 0..20 {
-        cluster.create("three-1", "pods", pod("large", "40")).await.unwrap();
-        cluster.delete(&path("three-1", "pods/large")).await;
+        cluster.create(neighbour, "pods", pod("large", "40")).await.unwrap();
+        cluster.delete(&path(neighbour, "pods/large")).await;
         eventually("its quota to be free", async || {
-            cluster.create("three-1", "pods?dryRun=All", pod("", "40")).await
+            cluster.create(neighbour, "pods?dryRun=All", pod("", "40")).await
         })
         .await;
     }
-    assert!(most_held(cluster, "three", "three-0", 3).await <= pods_held);
+    assert!(most_held(cluster, team, stuck, 3).await <= pods_held);
 }
 
-async fn twenty_stuck_deployments_refuse_no_other(
+async fn twenty_stuck_deployments(
     cluster: &QuotaCluster,
+    team: &str,
     by: Refuser,
     pods_held: usize,
 ) {
-    cluster.team("twenty", 2, json!({"hard": {"requests.cpu": 32}})).await;
-    cluster.refuse_later(by, "twenty-0").await;
+    let namespaces = cluster.team(team, 2, json!({"hard": {"requests.cpu": 32}})).await;
+    let (stuck, neighbour) = (&namespaces[0], &namespaces[1]);
+    cluster.refuse_later(by, stuck).await;
     for number in 0..20 {
         cluster
-            .start_workload(Workload::Deployment, "twenty-0", &format!("stuck-{number}"), 3, "1")
+            .start_workload(Workload::Deployment, stuck, &format!("stuck-{number}"), 3, "1")
             .await;
     }
-    assert!(most_held(cluster, "twenty", "twenty-0", 20).await <= pods_held);
-    for namespace in ["default", "twenty-1"] {
+    assert!(most_held(cluster, team, stuck, 20).await <= pods_held);
+    let outside = format!("{team}-outside");
+    cluster.namespace(&outside, json!({})).await;
+    for namespace in [&outside, neighbour] {
         for (kind, name) in Workload::ALL.into_iter().zip(["a", "b", "c"]) {
             cluster.start_workload(kind, namespace, name, 5, "1").await;
             cluster.expect_pods(namespace, name, 5).await;
@@ -102,16 +125,7 @@ async fn twenty_stuck_deployments_refuse_no_other(
     }
 }
 
-#[tokio::test]
-async fn honest_workloads_and_creates_of_what_exists_refuse_nobody() {
-    let cluster = QuotaCluster::start().await;
-    let (_replicas, _alternator) = cluster.pair(&[]).await;
-    let _controllers = cluster.workload_controllers();
-    honest_workloads_fill_their_quota(&cluster).await;
-    creating_what_exists_writes_no_ledger(&cluster).await;
-}
-
-async fn honest_workloads_fill_their_quota(cluster: &QuotaCluster) {
+async fn honest_workloads_fill_their_quota(Fixture { cluster, .. }: &Fixture) {
     cluster.team("honest", 2, json!({"hard": {"pods": 400}})).await;
     let workloads = [
         (Workload::Deployment, "a", 300),
@@ -132,7 +146,7 @@ async fn honest_workloads_fill_their_quota(cluster: &QuotaCluster) {
     );
 }
 
-async fn creating_what_exists_writes_no_ledger(cluster: &QuotaCluster) {
+async fn creating_what_exists_writes_no_ledger(Fixture { cluster, .. }: &Fixture) {
     let namespaces = cluster.team("again", 5, json!({"hard": {"configmaps": 5, "pods": 1}})).await;
     let create = async |namespace: &str| {
         cluster.create(namespace, "configmaps", json!({"metadata": {"name": "a"}})).await

@@ -1,23 +1,31 @@
 //! Every kind and scope, and the updates that raise usage.
 
-use purser_tests::quota_cluster::{QUOTAS, QuotaCluster, assert_refused, path, pod};
-use purser_tests::{create_awkward, eventually, minor_version};
+use purser_tests::quota_cluster::{PairCluster, QUOTAS, QuotaCluster, assert_refused, path, pod};
+use purser_tests::{create_awkward, eventually, minor_version, scenarios};
 use serde_json::{Value, json};
 
+scenarios! {
+    SideBySide on PairCluster:
+    pods_and_resizes_are_checked,
+    a_scope_limits_only_its_own_pods,
+    services_and_their_ports_are_checked,
+    volume_claims_and_their_growth_are_checked,
+    any_kind_can_be_counted,
+    a_name_that_a_ledger_cannot_hold_is_refused,
+}
+
 #[tokio::test]
-async fn creates_and_growth_of_each_kind_are_checked() {
+async fn a_dead_webhook_holds_up_only_what_could_raise_usage() {
     let cluster = QuotaCluster::start().await;
     let mut replica = cluster.replica(&["--resource-quotas=manage"]).await;
+    // These leave the objects that are edited below.
     tokio::join!(
-        pods(&cluster),
-        scopes(&cluster),
-        services(&cluster),
-        claims(&cluster),
-        counts(&cluster),
-        names(&cluster)
+        pods_and_resizes_are_checked(&cluster),
+        a_scope_limits_only_its_own_pods(&cluster),
+        services_and_their_ports_are_checked(&cluster),
+        volume_claims_and_their_growth_are_checked(&cluster)
     );
 
-    // With the webhook dead, only what could raise usage is held up.
     replica.service.process.kill();
     let unreachable = |outcome| assert_refused(outcome, 500, "failed calling webhook");
     unreachable(cluster.create_pod("pods-0", "").await);
@@ -63,7 +71,7 @@ fn storage(size: &str) -> Value {
     json!({"metadata": {"name": "a"}, "spec": spec})
 }
 
-async fn pods(cluster: &QuotaCluster) {
+async fn pods_and_resizes_are_checked(cluster: &QuotaCluster) {
     cluster.team("pods", 2, json!({"hard": {"requests.cpu": "1"}})).await;
     let bare = json!({"metadata": {"name": "bare"}, "spec": {"containers": [{"name": "app", "image": "pause"}]}});
     assert_refused(
@@ -105,7 +113,7 @@ async fn resizes(cluster: &QuotaCluster) {
     assert_refused(cluster.create_pod("pods-1", "").await, 403, "limited: requests.cpu=200m");
 }
 
-async fn scopes(cluster: &QuotaCluster) {
+async fn a_scope_limits_only_its_own_pods(cluster: &QuotaCluster) {
     cluster.team("scopes", 2, json!({"hard": {"pods": 1}, "scopes": ["Terminating"]})).await;
     let deadline = json!({"spec": {"activeDeadlineSeconds": 1000}});
     cluster.create_pod("scopes-0", "a").await.unwrap();
@@ -132,7 +140,7 @@ async fn scopes(cluster: &QuotaCluster) {
     assert_refused(cluster.create("class-0", "pods", critical).await, 403, "exceeded quota: class");
 }
 
-async fn services(cluster: &QuotaCluster) {
+async fn services_and_their_ports_are_checked(cluster: &QuotaCluster) {
     cluster
         .team(
             "services",
@@ -160,7 +168,7 @@ async fn services(cluster: &QuotaCluster) {
     );
 }
 
-async fn claims(cluster: &QuotaCluster) {
+async fn volume_claims_and_their_growth_are_checked(cluster: &QuotaCluster) {
     let class = json!({"metadata": {"name": "gold"}, "provisioner": "example.com/none", "allowVolumeExpansion": true});
     cluster.send("POST", "/apis/storage.k8s.io/v1/storageclasses", class).await.unwrap();
     cluster
@@ -192,7 +200,7 @@ async fn claims(cluster: &QuotaCluster) {
     assert_refused(revealed, 403, "requests.storage=1Ti, used: ");
 }
 
-async fn names(cluster: &QuotaCluster) {
+async fn a_name_that_a_ledger_cannot_hold_is_refused(cluster: &QuotaCluster) {
     cluster.team("names", 1, json!({"hard": {"count/roles.rbac.authorization.k8s.io": 9}})).await;
     let roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/names-0/roles";
     let create =
@@ -203,7 +211,7 @@ async fn names(cluster: &QuotaCluster) {
     }
 }
 
-async fn counts(cluster: &QuotaCluster) {
+async fn any_kind_can_be_counted(cluster: &QuotaCluster) {
     let devices = "gpu.deviceclass.resource.k8s.io/devices";
     cluster
         .team(

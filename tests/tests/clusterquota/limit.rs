@@ -3,31 +3,24 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use purser_tests::eventually;
-use purser_tests::quota_cluster::Peak;
 use purser_tests::quota_cluster::{
-    QUOTAS, QuotaCluster, Refuser, assert_refused, ledger_path, path, pod, share_path,
+    PairCluster, Peak, QUOTAS, QuotaCluster, Refuser, assert_refused, ledger_path, path, pod,
+    share_path,
 };
+use purser_tests::{eventually, scenarios};
 use serde_json::json;
 
-#[tokio::test]
-async fn two_replicas_that_alternate_hold_one_limit() {
-    let cluster = QuotaCluster::start().await;
-    let (replicas, _alternator) = cluster.pair(&[]).await;
-    // The first waits 40 s for leaks to expire, and the others use that time.
-    let others = async {
-        eighty_parallel_creates_admit_exactly_ten(&cluster).await;
-        racing_deletes_never_pass_the_limit(&cluster).await;
-        a_refusal_by_one_quota_leaves_no_reservation_in_another(&cluster).await;
-        a_relabelled_namespace_brings_its_pods_and_takes_them_away(&cluster).await;
-        dry_runs_and_duplicates_reserve_nothing(&cluster).await;
-    };
-    tokio::join!(a_retry_loop_starves_no_other_namespace_and_its_leaks_expire(&cluster), others);
-    let reviews = join_all(replicas.iter().map(|replica| replica.reviews("pass"))).await;
-    assert!(reviews.iter().all(|count| *count > 20.0), "{reviews:?}");
+scenarios! {
+    SideBySide on PairCluster:
+    eighty_parallel_creates_admit_exactly_ten,
+    racing_deletes_never_pass_the_limit,
+    a_refusal_by_one_quota_leaves_no_reservation_in_another,
+    a_relabelled_namespace_brings_its_pods_and_takes_them_away,
+    dry_runs_and_duplicates_reserve_nothing,
+    a_retry_loop_starves_no_other_namespace_and_its_leaks_expire,
 }
 
-async fn eighty_parallel_creates_admit_exactly_ten(cluster: &QuotaCluster) {
+async fn eighty_parallel_creates_admit_exactly_ten(cluster: &PairCluster) {
     let namespaces = cluster.team("burst", 4, json!({"hard": {"pods": 10}})).await;
     let peak = Peak::watch(cluster, "burst").await;
     for round in 0..10 {
@@ -39,6 +32,8 @@ async fn eighty_parallel_creates_admit_exactly_ten(cluster: &QuotaCluster) {
         cluster.expect_settled("burst", json!({"pods": "0"})).await;
     }
     assert_eq!(peak.until_now(cluster).await, 10);
+    let reviews = join_all(cluster.replicas.iter().map(|replica| replica.reviews("pass"))).await;
+    assert!(reviews.iter().all(|count| *count > 20.0), "{reviews:?}");
 }
 
 /// Creates pods and deletes them a moment later, for ever. Only `codes` may refuse them.
@@ -144,6 +139,7 @@ async fn dry_runs_and_duplicates_reserve_nothing(cluster: &QuotaCluster) {
     );
 }
 
+/// Waits for the real lifetime of a reservation, 40 s.
 async fn a_retry_loop_starves_no_other_namespace_and_its_leaks_expire(cluster: &QuotaCluster) {
     let namespaces = cluster.team("leak", 4, json!({"hard": {"pods": 10}})).await;
     let (looping, honest) = namespaces.split_at(1);

@@ -3,43 +3,74 @@
 use purser_tests::quota_cluster::{
     QUOTAS, QuotaCluster, Refuser, Replica, Workload, assert_refused, pod,
 };
-use purser_tests::{Output, Running, binary, create_awkward, eventually, http_get, kubectl, run};
+use purser_tests::{
+    Output, Running, binary, create_awkward, eventually, http_get, kubectl, run, scenarios,
+};
 use serde_json::{Value, json};
 
-#[tokio::test]
-async fn people_can_try_a_budget_and_see_what_it_does() {
-    let cluster = QuotaCluster::start().await;
-    let kubeconfig = format!("--kubeconfig={}", cluster.plane.kubeconfig().display());
-    let aggregator = Running::start(
-        "stats-aggregator",
-        &[&kubeconfig, "--scrape-apiserver", "--scrape-interval=1s"],
-    )
-    .await;
-    let stats = format!("--stats-aggregator={}", aggregator.grpc_url());
-    let replica = cluster.replica(&["--resource-quotas=off", &stats]).await;
-    let source = format!("--quota-sync={}", replica.service.grpc_url());
-    let gateway = Running::start("metrics-gateway", &[&stats, &source]).await;
+scenarios! {
+    SideBySide on Fixture:
+    mistakes_are_refused_at_apply_time,
+    a_warning_quota_admits_and_says_so,
+    kubectl_shows_usage,
+    a_tenant_sees_the_total_and_its_own_share,
+    the_cli_shows_usage_and_checks_manifests,
+    the_gateway_shows_usage_and_refusals,
+    a_budget_that_does_nothing_says_so,
+    our_own_webhooks_stay_out_of_the_rankings,
+}
 
-    mistakes_are_refused_at_apply_time(&cluster).await;
-    // What one tenant writes must not keep the others' namespaces and shares from being followed.
-    let awkward = |version, kind| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "awkward"}});
-    let shares = "/apis/purser.dev/v1alpha1/namespaces/default/clusterquotashares";
-    create_awkward(&cluster.client, "/api/v1/namespaces", awkward("v1", "Namespace")).await;
-    create_awkward(&cluster.client, shares, awkward("purser.dev/v1alpha1", "ClusterQuotaShare"))
+/// The quota `team` has three pods and refused a fourth. `trial` only warns, and is over its limit.
+struct Fixture {
+    gateway: Running,
+    replica: Replica,
+    aggregator: Running,
+    cluster: QuotaCluster,
+}
+
+impl Fixture {
+    async fn start() -> Self {
+        let cluster = QuotaCluster::start().await;
+        let kubeconfig = format!("--kubeconfig={}", cluster.plane.kubeconfig().display());
+        let aggregator = Running::start(
+            "stats-aggregator",
+            &[&kubeconfig, "--scrape-apiserver", "--scrape-interval=1s"],
+        )
         .await;
-    cluster.team("team", 2, json!({"hard": {"pods": 4, "requests.cpu": "2"}})).await;
-    for (namespace, name) in [("team-0", "a"), ("team-1", "b"), ("team-1", "c")] {
-        cluster.create(namespace, "pods", pod(name, "500m")).await.unwrap();
-    }
-    cluster.create("team-0", "pods", pod("", "1")).await.unwrap_err();
-    a_warning_quota_admits_and_says_so(&cluster).await;
+        let stats = format!("--stats-aggregator={}", aggregator.grpc_url());
+        let replica = cluster.replica(&["--resource-quotas=off", &stats]).await;
+        let source = format!("--quota-sync={}", replica.service.grpc_url());
+        let gateway = Running::start("metrics-gateway", &[&stats, &source]).await;
 
+        // What one tenant writes must not keep the others' namespaces and shares from being watched.
+        let awkward = |version, kind| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "awkward"}});
+        let shares = "/apis/purser.dev/v1alpha1/namespaces/default/clusterquotashares";
+        create_awkward(&cluster.client, "/api/v1/namespaces", awkward("v1", "Namespace")).await;
+        create_awkward(
+            &cluster.client,
+            shares,
+            awkward("purser.dev/v1alpha1", "ClusterQuotaShare"),
+        )
+        .await;
+        cluster.team("team", 2, json!({"hard": {"pods": 4, "requests.cpu": "2"}})).await;
+        for (namespace, name) in [("team-0", "a"), ("team-1", "b"), ("team-1", "c")] {
+            cluster.create(namespace, "pods", pod(name, "500m")).await.unwrap();
+        }
+        cluster.create("team-0", "pods", pod("", "1")).await.unwrap_err();
+        cluster.team("trial", 1, json!({"hard": {"pods": 1}, "enforcement": "Warn"})).await;
+        assert!(cluster.burst(&["trial-0".into()], 2).await.is_empty());
+        Self { gateway, replica, aggregator, cluster }
+    }
+}
+
+async fn kubectl_shows_usage(Fixture { cluster, .. }: &Fixture) {
     expect_lines(&["team True True Deny 2 pods: 3/4, requests.cpu: 1500m/2"], async || {
         cluster.kubectl(&["get", "clusterquota"], "").await
     })
     .await;
-    a_tenant_sees_the_total_and_its_own_share(&cluster).await;
-    the_cli_shows_usage_and_checks_manifests(&replica).await;
+}
+
+async fn the_gateway_shows_usage_and_refusals(Fixture { gateway, .. }: &Fixture) {
     for (series, value) in [
         (r#"purser_cluster_quota_hard{quota="team",resource="requests.cpu"}"#, 2.0),
         (r#"purser_cluster_quota_used{quota="team",resource="requests.cpu"}"#, 1.5),
@@ -61,8 +92,10 @@ async fn people_can_try_a_budget_and_see_what_it_does() {
         page.contains("ClusterQuota trial over 1 namespace, warns only") && page.contains("1500m"),
         "{page}"
     );
-    a_budget_that_does_nothing_says_so(&cluster, &replica, &gateway).await;
+}
 
+async fn our_own_webhooks_stay_out_of_the_rankings(Fixture { cluster, aggregator, .. }: &Fixture) {
+    let stats = format!("--stats-aggregator={}", aggregator.grpc_url());
     // The API server's own metrics have every call of our webhook, and each refusal again.
     cluster.refuse_later(Refuser::Webhook, "kube-public").await;
     cluster.create_pod("kube-public", "").await.unwrap_err();
@@ -74,11 +107,7 @@ async fn people_can_try_a_budget_and_see_what_it_does() {
     assert!(!ranked.contains(".purser.dev"), "{ranked}");
 }
 
-async fn a_budget_that_does_nothing_says_so(
-    cluster: &QuotaCluster,
-    replica: &Replica,
-    gateway: &Running,
-) {
+async fn a_budget_that_does_nothing_says_so(Fixture { cluster, replica, gateway, .. }: &Fixture) {
     let effective = async |quota: &str, reason: &str| {
         let path = format!("{QUOTAS}/{quota}");
         let quota = cluster.expect_value(&path, "/status/conditions/1/reason", json!(reason)).await;
@@ -151,7 +180,7 @@ async fn expect_lines(wanted: &[&str], output: impl AsyncFn() -> Output) {
     .await;
 }
 
-async fn mistakes_are_refused_at_apply_time(cluster: &QuotaCluster) {
+async fn mistakes_are_refused_at_apply_time(Fixture { cluster, .. }: &Fixture) {
     let apply = async |patch: Value| {
         let mut spec =
             json!({"namespaceSelector": {"matchLabels": {"team": "a"}}, "hard": {"pods": 1}});
@@ -205,14 +234,14 @@ async fn mistakes_are_refused_at_apply_time(cluster: &QuotaCluster) {
     apply(json!({"hard": hard})).await.unwrap();
 }
 
-async fn a_warning_quota_admits_and_says_so(cluster: &QuotaCluster) {
-    cluster.team("trial", 1, json!({"hard": {"pods": 1}, "enforcement": "Warn"})).await;
+async fn a_warning_quota_admits_and_says_so(Fixture { cluster, .. }: &Fixture) {
+    cluster.team("warned", 1, json!({"hard": {"pods": 1}, "enforcement": "Warn"})).await;
     let create = async || {
-        cluster.kubectl(&["create", "-n", "trial-0", "-f", "-"], &pod("", "1").to_string()).await
+        cluster.kubectl(&["create", "-n", "warned-0", "-f", "-"], &pod("", "1").to_string()).await
     };
     let (within, over) = (create().await, create().await);
     assert_eq!((within.code, within.stderr.as_str()), (Some(0), ""));
-    let warning = "Warning: exceeded quota: trial, requested: pods=1, used: pods=1, limited: pods=1; see `kubectl get clusterquotashare trial -n trial-0`\n";
+    let warning = "Warning: exceeded quota: warned, requested: pods=1, used: pods=1, limited: pods=1; see `kubectl get clusterquotashare warned -n warned-0`\n";
     assert_eq!((over.code, over.stderr.as_str()), (Some(0), warning));
 
     // A controller shows no warnings, so its workload gets an Event.
@@ -230,7 +259,7 @@ async fn a_warning_quota_admits_and_says_so(cluster: &QuotaCluster) {
     .await;
 }
 
-async fn a_tenant_sees_the_total_and_its_own_share(cluster: &QuotaCluster) {
+async fn a_tenant_sees_the_total_and_its_own_share(Fixture { cluster, .. }: &Fixture) {
     let binding = [
         "create",
         "rolebinding",
@@ -251,7 +280,7 @@ async fn a_tenant_sees_the_total_and_its_own_share(cluster: &QuotaCluster) {
     assert!(get("clusterquotas", "team-1").await.failure().contains("Forbidden"));
 }
 
-async fn the_cli_shows_usage_and_checks_manifests(replica: &Replica) {
+async fn the_cli_shows_usage_and_checks_manifests(Fixture { replica, .. }: &Fixture) {
     let source = format!("--quota-sync={}", replica.service.grpc_url());
     let purser = async |args: &[&str], stdin: &str| {
         run(binary("purser"), &[&["quota", &source], args].concat(), stdin).await
@@ -289,4 +318,29 @@ async fn the_cli_shows_usage_and_checks_manifests(replica: &Replica) {
             .success()
             .contains("only warns: pods would be over by 2")
     );
+}
+
+#[tokio::test]
+async fn cluster_quotas_are_shown_when_resource_quotas_cannot_be_listed() {
+    let cluster = QuotaCluster::start().await;
+    let mut replica = cluster.replica(&[]).await;
+    let service = &mut replica.service;
+    cluster.team("team", 1, json!({"hard": {"pods": 4}})).await;
+    let narrow = r#"[{"op": "replace", "path": "/rules/0/resources", "value": ["pods", "namespaces", "nodes", "configmaps", "leases"]}]"#;
+    let patch = ["patch", "clusterrole/purser-cluster-quotas", "--type=json", "-p", narrow];
+    cluster.kubectl(&patch, "").await.success();
+    let ask =
+        ["auth", "can-i", "list", "resourcequotas", "--as=system:serviceaccount:purser:quota-sync"];
+    expect_lines(&["no"], async || cluster.kubectl(&ask, "").await).await;
+    service.respawn();
+
+    let source = format!("--quota-sync={}", service.grpc_url());
+    let gateway = Running::start("metrics-gateway", &[&source]).await;
+    let hard = r#"purser_cluster_quota_hard{quota="team",resource="pods"}"#;
+    eventually(hard, async || gateway.metric(hard).await.ok_or("absent")).await;
+    assert_eq!(gateway.metric(r#"purser_source_up{source="quota-sync"}"#).await, Some(0.0));
+    let page = http_get(&gateway.http_url("/")).await.unwrap();
+    assert!(page.contains("ClusterQuota team") && page.contains("ResourceQuotas are left out"));
+    let listed = run(binary("purser"), &["quota", &source], "").await;
+    assert!(listed.stdout.contains("team") && listed.code == Some(2), "{listed:?}");
 }

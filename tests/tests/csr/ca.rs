@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use purser_tests::certs::ca::{Ca, Pair};
 use purser_tests::certs::requests::{CLIENT, Draft, is_settled};
 use purser_tests::certs::x509::Certificate;
-use purser_tests::{Running, binary, eventually, run, tool};
+use purser_tests::{Running, binary, eventually, run, scenarios, tool};
 use rcgen::{IsCa, date_time_ymd};
 
 use crate::cluster::{Cluster, audit};
@@ -19,14 +19,13 @@ async fn openssl(folder: &Path, args: &str) -> String {
     run(command, &args.split(' ').collect::<Vec<_>>(), "").await.success()
 }
 
-#[tokio::test]
-async fn cas_load_in_every_form_and_reload() {
-    let cluster = Cluster::start().await;
-    every_key_format_signs(&cluster).await;
-    a_chain_is_chosen_by_key_and_appended(&cluster).await;
-    each_signer_has_its_own_pair_or_is_off(&cluster).await;
-    a_symlink_swap_reloads_and_a_bad_pair_does_not(&cluster).await;
-    an_expired_ca_stalls_until_it_is_replaced(&cluster).await;
+scenarios! {
+    InTurn on Cluster:
+    every_key_format_signs,
+    a_chain_is_chosen_by_key_and_appended,
+    each_signer_has_its_own_pair_or_is_off,
+    a_symlink_swap_reloads_and_a_bad_pair_does_not,
+    an_expired_ca_stalls_until_it_is_replaced,
 }
 
 async fn every_key_format_signs(cluster: &Cluster) {
@@ -152,6 +151,7 @@ async fn a_symlink_swap_reloads_and_a_bad_pair_does_not(cluster: &Cluster) {
 }
 
 async fn an_expired_ca_stalls_until_it_is_replaced(cluster: &Cluster) {
+    cluster.clear().await;
     let folder = cluster.plane.folder();
     let expired = Ca::make("expired", None, |ca| ca.not_after = date_time_ymd(2020, 1, 1));
     let signer = cluster.signer(Some(&expired.write(folder, "expiring")), &[]).await;

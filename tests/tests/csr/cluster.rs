@@ -96,6 +96,11 @@ impl Cluster {
         purser_service::Cluster::from_kubeconfig(&kubeconfig).await.unwrap().client
     }
 
+    /// Deletes the requests of earlier scenarios.
+    pub async fn clear(&self) {
+        self.requests.delete_collection(&Default::default(), &Default::default()).await.unwrap();
+    }
+
     pub async fn ask(&self, name: &str, draft: &Draft) {
         self.requests.create(&PostParams::default(), &draft.object(name)).await.unwrap();
     }

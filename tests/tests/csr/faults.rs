@@ -4,21 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use futures::StreamExt;
-use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::api::PostParams;
 use kube::{Api, ResourceExt};
 use purser_tests::certs::requests::{CLIENT, Draft, certificate, condition, is_settled};
-use purser_tests::{Running, Signal, create_awkward, eventually};
+use purser_tests::{Running, Signal, create_awkward, eventually, peak_memory_mib, scenarios};
 
 use crate::cluster::{Cluster, audit};
 use crate::node_clients::ROLE;
-
-async fn clear(cluster: &Cluster) {
-    cluster
-        .requests
-        .delete_collection(&DeleteParams::default(), &ListParams::default())
-        .await
-        .unwrap();
-}
 
 async fn audited(signer: &Running, decision: &str, name: &str) {
     eventually(&format!("{name:?} to be {decision}"), async || {
@@ -28,17 +20,19 @@ async fn audited(signer: &Running, decision: &str, name: &str) {
     .await;
 }
 
-#[tokio::test]
-async fn bad_requests_hold_up_no_good_one() {
-    let cluster = Cluster::start().await;
-    a_flood_waits_behind_good_requests(&cluster).await;
-    clear(&cluster).await;
-    odd_requests_stop_nothing(&cluster).await;
+scenarios! {
+    InTurn on Cluster:
+    a_flood_waits_behind_good_requests,
+    odd_requests_stop_nothing,
+    the_standby_finishes_what_the_leader_began,
+    a_429_is_waited_out,
+    large_requests_of_another_signer_are_not_kept,
 }
 
 /// Shown by the order of writes, and not by a clock. The flood comes first in the queue.
 async fn a_flood_waits_behind_good_requests(cluster: &Cluster) {
     const FLOOD: usize = 300;
+    cluster.clear().await;
     cluster.bind("bootstrap", &format!("{ROLE}:nodeclient"), "joining").await;
     cluster.backlog("a-invalid", FLOOD, &Draft::invalid()).await;
     let (stranger, draft) =
@@ -78,6 +72,7 @@ async fn a_flood_waits_behind_good_requests(cluster: &Cluster) {
 }
 
 async fn odd_requests_stop_nothing(cluster: &Cluster) {
+    cluster.clear().await;
     // The API server admits the second block, and a lax reader would sign the first.
     let unseen = Draft::named(CLIENT, "mallory", Some("system:masters"), &[]).pem;
     cluster
@@ -108,16 +103,9 @@ async fn odd_requests_stop_nothing(cluster: &Cluster) {
     cluster.event("two-blocks", "SignerValidationFailure", "not at the start of a line").await;
 }
 
-#[tokio::test]
-async fn a_backlog_survives_a_killed_leader_and_throttling() {
-    let cluster = Cluster::start().await;
-    the_standby_finishes_what_the_leader_began(&cluster).await;
-    clear(&cluster).await;
-    a_429_is_waited_out(&cluster).await;
-}
-
 async fn the_standby_finishes_what_the_leader_began(cluster: &Cluster) {
     const BACKLOG: usize = 400;
+    cluster.clear().await;
     let election = [
         "--leader-elect-lease-duration=5s",
         "--leader-elect-renew-deadline=4s",
@@ -171,6 +159,7 @@ spec:
 
 async fn a_429_is_waited_out(cluster: &Cluster) {
     const WORKERS: f64 = 16.0;
+    cluster.clear().await;
     cluster.create_all(THROTTLE).await;
     cluster
         .kubectl(
@@ -189,4 +178,21 @@ async fn a_429_is_waited_out(cluster: &Cluster) {
         (1.0..=at_most).contains(&throttled),
         "{throttled} were throttled; each should wait a second"
     );
+    cluster.kubectl(&["delete", "flowschema/narrow"], "").await;
+}
+
+async fn large_requests_of_another_signer_are_not_kept(cluster: &Cluster) {
+    cluster.clear().await;
+    let padded =
+        |signer| Draft::new(signer, format!("{}\n{}", "x".repeat(1 << 20), Draft::client().pem));
+    let foreign = padded("elsewhere.example/x");
+    for number in 0..200 {
+        cluster.ask(&format!("large-{number}"), &foreign).await;
+    }
+    let signer = cluster.signer(Some(&cluster.ca()), &[]).await;
+    // One of our own is too large to cache as well, and is read again when it is signed.
+    cluster.issue(&padded(CLIENT)).await;
+    let peak = peak_memory_mib(signer.process.id());
+    assert!(peak < 100.0, "{peak} MiB");
+    cluster.clear().await;
 }

@@ -5,44 +5,62 @@ use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
 use purser_proto::certs::v1::{ExplainRequestRequest, ListRequestsRequest};
 use purser_tests::certs::requests::{CLIENT, Draft, KUBELET_CLIENT};
 use purser_tests::certs::x509::Certificate;
-use purser_tests::{Output, Running, binary, eventually, run, sample, tool};
+use purser_tests::{Output, Running, binary, eventually, run, sample, scenarios, tool};
 use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::cluster::{Cluster, audit};
 
-#[tokio::test]
-async fn each_decision_can_be_seen_and_explained() {
-    let cluster = Cluster::start().await;
-    let aggregator = Running::start("stats-aggregator", &["--store=sqlite://stats.db"]).await;
-    let stats = format!("--stats-aggregator={}", aggregator.grpc_url());
-    let signer = cluster
-        .signer(Some(&cluster.ca()), &[&stats, "--approve-node-clients", "--clean-requests"])
-        .await;
-    let gateway = Running::start(
-        "metrics-gateway",
-        &[&stats, &format!("--csr-signer={}", signer.grpc_url())],
-    )
-    .await;
-
-    cluster.ask("foreign", &Draft::named("elsewhere.example/x", "a", None, &[])).await;
-    cluster.ask_as("stranger", &[], "unauthorized", &Draft::kubelet("a", &[])).await;
-    cluster.approved("invalid", &Draft::invalid()).await;
-    cluster
-        .approved(
-            "good",
-            &Draft::named(CLIENT, "alice", Some("dev"), &["a.example.com", "10.0.0.1"]),
-        )
-        .await;
-    let pem = cluster.issued("good").await;
-
-    the_gateway_counts(&gateway, &cluster).await;
-    the_audit_line_identifies_the_certificate(&signer, pem).await;
-    the_api_pages(&signer).await;
-    the_cli_lists_and_explains(&signer).await;
+scenarios! {
+    SideBySide on Fixture:
+    the_gateway_counts,
+    the_audit_line_identifies_the_certificate,
+    the_api_pages,
+    the_cli_lists_and_explains,
 }
 
-async fn the_gateway_counts(gateway: &Running, cluster: &Cluster) {
+/// One request of each outcome.
+struct Fixture {
+    /// What was issued.
+    pem: Vec<u8>,
+    gateway: Running,
+    signer: Running,
+    _aggregator: Running,
+    cluster: Cluster,
+}
+
+impl Fixture {
+    async fn start() -> Self {
+        let cluster = Cluster::start().await;
+        let aggregator = Running::start("stats-aggregator", &["--store=sqlite://stats.db"]).await;
+        let stats = format!("--stats-aggregator={}", aggregator.grpc_url());
+        let signer = cluster
+            .signer(Some(&cluster.ca()), &[&stats, "--approve-node-clients", "--clean-requests"])
+            .await;
+        let gateway = Running::start(
+            "metrics-gateway",
+            &[&stats, &format!("--csr-signer={}", signer.grpc_url())],
+        )
+        .await;
+
+        cluster.ask("foreign", &Draft::named("elsewhere.example/x", "a", None, &[])).await;
+        cluster.ask_as("stranger", &[], "unauthorized", &Draft::kubelet("a", &[])).await;
+        cluster.approved("invalid", &Draft::invalid()).await;
+        cluster
+            .approved(
+                "good",
+                &Draft::named(CLIENT, "alice", Some("dev"), &["a.example.com", "10.0.0.1"]),
+            )
+            .await;
+        let pem = cluster.issued("good").await;
+        eventually("its audit line", async || audit(&signer, "issued").pop().ok_or("none")).await;
+        eventually("the other's", async || audit(&signer, "failed").pop().ok_or("none")).await;
+        eventually("the refusal", async || audit(&signer, "refused").pop().ok_or("none")).await;
+        Self { pem, gateway, signer, _aggregator: aggregator, cluster }
+    }
+}
+
+async fn the_gateway_counts(Fixture { gateway, cluster, .. }: &Fixture) {
     let expiry = cluster.ca().read().parsed().not_after as f64;
     let policy = |name: &str, policy: &str| {
         format!(r#"purser_policy_{name}_total{{policy="{policy}",engine="csr-signer"}}"#)
@@ -76,12 +94,11 @@ async fn the_gateway_counts(gateway: &Running, cluster: &Cluster) {
     run(tool("promtool"), &["check", "metrics"], &page).await.success();
 }
 
-async fn the_audit_line_identifies_the_certificate(signer: &Running, pem: Vec<u8>) {
-    let expiry = Timestamp::from_second(Certificate::first(&pem).not_after).unwrap();
-    let serial =
-        run(tool("openssl"), &["x509", "-noout", "-serial"], str::from_utf8(&pem).unwrap())
-            .await
-            .success();
+async fn the_audit_line_identifies_the_certificate(Fixture { signer, pem, .. }: &Fixture) {
+    let expiry = Timestamp::from_second(Certificate::first(pem).not_after).unwrap();
+    let serial = run(tool("openssl"), &["x509", "-noout", "-serial"], str::from_utf8(pem).unwrap())
+        .await
+        .success();
     let [issued] = audit(signer, "issued").try_into().unwrap();
     for (field, value) in [
         ("request", "good"),
@@ -100,7 +117,7 @@ async fn the_audit_line_identifies_the_certificate(signer: &Running, pem: Vec<u8
     run(tool("promtool"), &["check", "metrics"], &signer.metrics().await).await.success();
 }
 
-async fn the_api_pages(signer: &Running) {
+async fn the_api_pages(Fixture { signer, .. }: &Fixture) {
     let mut client = CertsServiceClient::new(signer.channel());
     let mut query = ListRequestsRequest { page_size: 2, ..ListRequestsRequest::default() };
     for expected in [["foreign", "good"], ["invalid", "unauthorized"]] {
@@ -121,7 +138,7 @@ fn assert_line(output: &Output, words: &[&str]) {
     assert!(found, "no line with {words:?} in\n{}{}", output.stdout, output.stderr);
 }
 
-async fn the_cli_lists_and_explains(signer: &Running) {
+async fn the_cli_lists_and_explains(Fixture { signer, .. }: &Fixture) {
     let address = signer.grpc_url();
     let csr = async |args: &[&str]| {
         run(binary("purser"), &[&["csr", "--csr-signer", &address], args].concat(), "").await

@@ -39,7 +39,6 @@ async fn every_replica_beats_and_an_outage_takes_only_readiness() {
     people_see_every_lease(&gateway, &mut standby).await;
     a_clean_exit_takes_the_lease(&cluster, standby).await;
     an_outage(&mut cluster, [&quota, &leader], [&aggregator, &gateway]).await;
-    a_wedged_worker_fails_liveness_and_a_backlog_does_not(&cluster).await;
 }
 
 async fn find_stamp(cluster: &Cluster, replica: &Running) -> Option<String> {
@@ -137,7 +136,9 @@ async fn an_outage(cluster: &mut Cluster, controllers: [&Running; 2], others: [&
 }
 
 /// No release has a way to wedge a worker, so this builds a controller from the same parts.
-async fn a_wedged_worker_fails_liveness_and_a_backlog_does_not(cluster: &Cluster) {
+#[tokio::test]
+async fn a_wedged_worker_fails_liveness_and_a_backlog_does_not() {
+    let cluster = Cluster::start().await;
     const WEDGE: u32 = 0;
     let (port, shutdown) = (Port::reserve().unwrap(), Shutdown::new());
     let listen = format!("--http-listen={port}");

@@ -1,24 +1,25 @@
 //! Plain Kubernetes, with no ClusterVersion.
 
+use purser_tests::scenarios;
 use serde_json::{Value, json};
 
+use crate::conditions::{
+    a_kind_may_be_missing_then_forbidden_then_served_then_removed, nodes_are_watched_by_default,
+};
 use crate::support::{Cluster, at, condition, deployment, expect, lines, unix_seconds};
-use crate::{conditions, updates};
+use crate::updates::{
+    an_update_graph_gives_a_count_only_while_it_answers, https_needs_a_trusted_certificate,
+};
 
 const HISTORY: &str = "/api/v1/namespaces/purser/configmaps/purser-version-history";
 
-#[tokio::test]
-async fn the_families_serve_on_plain_kubernetes() {
-    let cluster = Cluster::start().await;
-    // Alone, since any other gateway would write the history too.
-    the_history_is_kept_in_the_cluster(&cluster).await;
-    tokio::join!(
-        deployments_and_aggregated_apis_are_operators(&cluster),
-        updates::an_update_graph_gives_a_count_only_while_it_answers(&cluster),
-        updates::https_needs_a_trusted_certificate(&cluster),
-        conditions::nodes_are_watched_by_default(&cluster),
-        conditions::a_kind_may_be_missing_then_forbidden_then_served_then_removed(&cluster),
-    );
+scenarios! {
+    SideBySide on Cluster:
+    deployments_and_aggregated_apis_are_operators,
+    an_update_graph_gives_a_count_only_while_it_answers,
+    https_needs_a_trusted_certificate,
+    nodes_are_watched_by_default,
+    a_kind_may_be_missing_then_forbidden_then_served_then_removed,
 }
 
 async fn stored_history(cluster: &Cluster) -> Value {
@@ -26,7 +27,10 @@ async fn stored_history(cluster: &Cluster) -> Value {
     serde_json::from_str(config_map["data"]["history.json"].as_str().unwrap()).unwrap()
 }
 
-async fn the_history_is_kept_in_the_cluster(cluster: &Cluster) {
+/// On a cluster of its own, since any other gateway would write the history too.
+#[tokio::test]
+async fn the_history_is_kept_in_the_cluster() {
+    let cluster = &Cluster::start().await;
     let info = cluster.get("/version").await.unwrap();
     let (running, built) = (info["gitVersion"].as_str().unwrap(), unix_seconds(&info["buildDate"]));
     let system = cluster.get("/api/v1/namespaces/kube-system").await.unwrap();

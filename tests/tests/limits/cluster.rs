@@ -1,18 +1,13 @@
 //! The limits that need an API server.
 
-use purser_tests::{ControlPlane, Running, binary, control_plane, eventually, kubectl, run};
+use purser_tests::{Running, binary, control_plane, eventually, kubectl, run};
 use serde_json::{Value, json};
 
 use crate::{MIB, assert_peak_under, capped};
 
 #[tokio::test]
-async fn fit_checks_and_cluster_quotas_stop_at_their_limits() {
+async fn a_fit_check_stops_at_its_limits() {
     let cluster = control_plane().await;
-    a_fit_check_stops_at_its_limits(&cluster).await;
-    a_cluster_quota_stops_at_its_limits(&cluster).await;
-}
-
-async fn a_fit_check_stops_at_its_limits(cluster: &ControlPlane) {
     let kubeconfig = cluster.kubeconfig().to_str().unwrap();
     let service = Running::start("quota-sync", &["--kubeconfig", kubeconfig]).await;
     let pod = |namespace: usize, note: &str| {
@@ -44,7 +39,9 @@ async fn a_fit_check_stops_at_its_limits(cluster: &ControlPlane) {
     assert_peak_under(&service, 250.0);
 }
 
-async fn a_cluster_quota_stops_at_its_limits(cluster: &ControlPlane) {
+#[tokio::test]
+async fn a_cluster_quota_stops_at_its_limits() {
+    let cluster = control_plane().await;
     let kubectl =
         async |args: &[&str], input: &str| run(kubectl(cluster.kubeconfig()), args, input).await;
     kubectl(&["create", "-f=-"], &run(binary("purser"), &["crds"], "").await.success())

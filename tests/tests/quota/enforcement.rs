@@ -33,18 +33,13 @@ async fn a_burst_of_creates_stops_exactly_at_the_limit_in_every_mode() {
     bursts_stop_at_the_limit(&cluster, "observe").await;
 }
 
-/// One test, so that the two waits for a charge to expire overlap.
-#[tokio::test]
-async fn leaks_heal_and_strict_limits_hold() {
-    tokio::join!(
-        a_leak_heals_but_not_while_it_could_be_a_create(),
-        a_strict_limit_holds_through_churn_and_a_crash()
-    );
-}
+/// In place of 40 s, for which the ClusterQuota suite waits.
+const SHORT_LIFETIME: &str = "--test-charge-lifetime=12s";
 
+#[tokio::test]
 async fn a_leak_heals_but_not_while_it_could_be_a_create() {
     let cluster = control_plane().await;
-    let _service = manager(&cluster, &[]).await;
+    let _service = manager(&cluster, &[SHORT_LIFETIME]).await;
     let namespace = limited(&cluster, "leaky", 5).await;
     namespace.create(&pod("a", "100m")).await;
     let began = Instant::now();
@@ -57,12 +52,13 @@ async fn a_leak_heals_but_not_while_it_could_be_a_create() {
 
     namespace.expect_used("q", json!({"pods": "2", "cpu": "200m"})).await;
     println!("the leak healed after {:?}", began.elapsed());
-    assert!(began.elapsed() > Duration::from_secs(34), "a create can still be in flight");
+    assert!(began.elapsed() > Duration::from_secs(10), "a create can still be in flight");
 }
 
+#[tokio::test]
 async fn a_strict_limit_holds_through_churn_and_a_crash() {
     let cluster = control_plane().await;
-    let mut service = manager(&cluster, &["--strict-quotas"]).await;
+    let mut service = manager(&cluster, &["--strict-quotas", SHORT_LIFETIME]).await;
     let namespace = limited(&cluster, "busy", 5).await;
     let crash = async {
         tokio::time::sleep(Duration::from_secs(5)).await;

@@ -4,7 +4,7 @@ use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_proto::quota::v1::{CheckFitRequest, GetQuotaRequest};
 use purser_tests::{
     ControlPlane, Output, Running, binary, control_plane, controller_manager, eventually, kubectl,
-    run,
+    run, scenarios,
 };
 use serde_json::{Value, json};
 use tonic::Code;
@@ -18,15 +18,30 @@ async fn purser_quota(service: &Running, args: &[&str], stdin: &str) -> Output {
         .await
 }
 
-#[tokio::test]
-async fn people_can_see_usage_and_check_manifests() {
-    let cluster = control_plane().await;
-    let aggregator = Running::start("stats-aggregator", &[]).await;
-    let service = manager(&cluster, &["--stats-aggregator", &aggregator.grpc_url()]).await;
-    a_deleted_pod_lowers_a_quota_for_all_to_see(&cluster, &service, &aggregator).await;
-    a_check_foretells_what_the_real_controllers_create(&cluster, &service).await;
-    bad_requests_are_refused_with_the_cause(&service).await;
+scenarios! {
+    SideBySide on Fixture:
+    a_deleted_pod_lowers_a_quota_for_all_to_see,
+    a_check_foretells_what_the_real_controllers_create,
+    bad_requests_are_refused_with_the_cause,
+    a_mode_that_cannot_answer_says_so,
+}
 
+struct Fixture {
+    service: Running,
+    aggregator: Running,
+    cluster: ControlPlane,
+}
+
+impl Fixture {
+    async fn start() -> Self {
+        let cluster = control_plane().await;
+        let aggregator = Running::start("stats-aggregator", &[]).await;
+        let service = manager(&cluster, &["--stats-aggregator", &aggregator.grpc_url()]).await;
+        Self { service, aggregator, cluster }
+    }
+}
+
+async fn a_mode_that_cannot_answer_says_so(Fixture { cluster, .. }: &Fixture) {
     let off = quota_sync(cluster.kubeconfig(), &["--resource-quotas=off"]).await;
     assert!(purser_quota(&off, &[], "").await.failure().contains("--resource-quotas=off"));
     let refusal = run(binary("quota-sync"), &["--strict-quotas"], "").await.failure();
@@ -34,9 +49,7 @@ async fn people_can_see_usage_and_check_manifests() {
 }
 
 async fn a_deleted_pod_lowers_a_quota_for_all_to_see(
-    cluster: &ControlPlane,
-    service: &Running,
-    aggregator: &Running,
+    Fixture { cluster, service, aggregator }: &Fixture,
 ) {
     let team = Namespace::new(cluster, "team").await;
     for (name, cpu) in [("small", "250m"), ("large", "1"), ("doomed", "2")] {
@@ -65,7 +78,7 @@ NAMESPACE   QUOTA   RESOURCE   USES   LARGEST OBJECTS   OWNER
 team        q       cpu           1   pods/large
 team        q       cpu        0.25   pods/small
 ";
-    assert_eq!(purser_quota(service, &[], "").await.success(), expected);
+    assert_eq!(purser_quota(service, &["-n=team"], "").await.success(), expected);
 
     let args =
         ["stats", "--stats-aggregator", &aggregator.grpc_url(), "--engine=quota-sync", "-o=json"];
@@ -81,8 +94,7 @@ team        q       cpu        0.25   pods/small
 }
 
 async fn a_check_foretells_what_the_real_controllers_create(
-    cluster: &ControlPlane,
-    service: &Running,
+    Fixture { cluster, service, .. }: &Fixture,
 ) {
     let shop = Namespace::new(cluster, "shop").await;
     let limits = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "200m"}}]});
@@ -143,7 +155,10 @@ It does not fit.
     }
 }
 
-async fn bad_requests_are_refused_with_the_cause(service: &Running) {
+async fn bad_requests_are_refused_with_the_cause(Fixture { cluster, service, .. }: &Fixture) {
+    let namespace = Namespace::new(cluster, "asked").await;
+    namespace.create(&quota("q", json!({"pods": "10"}))).await;
+    namespace.expect_used("q", json!({"pods": "0"})).await;
     let mut client = QuotaServiceClient::new(service.channel());
     for (name, top_consumers, code) in [
         ("q", 100, Code::Ok),
@@ -153,7 +168,7 @@ async fn bad_requests_are_refused_with_the_cause(service: &Running) {
     ] {
         let answer = client
             .get_quota(GetQuotaRequest {
-                namespace: "team".into(),
+                namespace: "asked".into(),
                 name: name.into(),
                 top_consumers,
             })
@@ -162,7 +177,7 @@ async fn bad_requests_are_refused_with_the_cause(service: &Running) {
     }
     let pods = |count| CheckFitRequest {
         objects: (0..count).map(|it| pod(&format!("p{it}"), "1m").to_string()).collect(),
-        namespace: "team".into(),
+        namespace: "asked".into(),
     };
     assert!(!client.check_fit(pods(10_000)).await.unwrap().into_inner().fits);
     assert!(
