@@ -16,7 +16,8 @@ use crate::{children, tool};
 const NOBODY: u32 = 65534;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Its user is `purser`, with the password `hunter2`. Dropping it ends it and removes its files.
+/// A server with the user `purser` and the password `hunter2`. Dropping it ends it and removes its
+/// files.
 pub struct Postgres {
     pub process: Process,
     pub port: Port,

@@ -54,7 +54,7 @@ impl Running {
         self.ready().await;
     }
 
-    /// The same without waiting.
+    /// Like [`restart`](Self::restart), without waiting.
     pub fn respawn(&mut self) {
         self.process.kill();
         self.process = Process::spawn(&mut self.command, &self.folder.path().join("log")).unwrap();

@@ -124,7 +124,7 @@ pub fn latency_text(seconds: f64) -> String {
     format!("{value:.decimals$}{unit}")
 }
 
-/// In the largest unit of which there are at least two: `90s`, `5m`, `47h`, `3d`.
+/// A time span in the largest unit of which there are at least two: `90s`, `5m`, `47h`, `3d`.
 pub fn span_text(seconds: i64) -> String {
     let units = [(365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));

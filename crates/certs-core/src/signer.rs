@@ -23,7 +23,7 @@ pub struct SignerConfig {
 pub enum Rules {
     Builtin(BuiltinSigner),
     Custom(Arc<Policy>),
-    /// Of a Signer whose spec has a mistake.
+    /// The Signer's spec has a mistake.
     Invalid,
 }
 
@@ -41,7 +41,7 @@ pub enum Signing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    /// In UpperCamelCase, for Events and conditions.
+    /// The reason in UpperCamelCase, for Events and conditions.
     pub reason: &'static str,
     pub message: String,
     pub remedy: &'static str,

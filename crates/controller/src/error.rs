@@ -10,7 +10,7 @@ pub enum Error {
     #[error("cannot register a metric")]
     Metrics(#[from] prometheus::Error),
     #[error(
-        "these must rise in this order, from above zero: --leader-elect-retry-period, \
+        "these must increase in this order, from above zero: --leader-elect-retry-period, \
          --leader-elect-renew-deadline, --leader-elect-lease-duration"
     )]
     ElectionTiming,

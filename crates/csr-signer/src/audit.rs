@@ -32,7 +32,7 @@ impl Totals {
 pub(crate) struct Decision<'a> {
     pub(crate) csr: &'a Csr,
     pub(crate) outcome: Outcome,
-    /// In UpperCamelCase.
+    /// The reason, in UpperCamelCase.
     pub(crate) reason: &'static str,
     pub(crate) message: &'a str,
     pub(crate) request: Option<&'a Request>,
@@ -139,7 +139,7 @@ impl<'a> Decision<'a> {
     }
 }
 
-/// As `openssl x509 -serial` prints it.
+/// The serial number, as `openssl x509 -serial` prints it.
 fn serial(issued: &Issued) -> String {
     let digits = 2 * (16 - issued.serial.leading_zeros() as usize / 8);
     format!("{:0digits$X}", issued.serial)

@@ -19,7 +19,7 @@ const EXPLAINED_AT_ONCE: usize = 2;
 
 pub(crate) struct Context {
     pub(crate) client: CsrClient,
-    /// With slots of its own, so that people who ask cannot hold up signing.
+    /// A client with slots of its own, so that people who ask cannot hold up signing.
     pub(crate) explaining: CsrClient,
     pub(crate) requests: Informer<Csr>,
     /// Replaced whole, so that a decision never sees half a change.

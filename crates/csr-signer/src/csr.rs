@@ -73,9 +73,9 @@ pub(crate) struct Csr {
     pub(crate) requester: String,
     pub(crate) state: RequestState,
     pub(crate) history: History,
-    /// It has been deleted, and waits for a finalizer.
+    /// The request has been deleted, and waits for a finalizer.
     pub(crate) deleting: bool,
-    /// Why it was denied or failed.
+    /// Why the request was denied or failed.
     pub(crate) verdict: String,
     pub(crate) open: Option<Box<Open>>,
 }

@@ -45,7 +45,7 @@ impl Status {
 pub struct Condition {
     pub status: Status,
     pub reason: String,
-    /// For people; never a label.
+    /// The condition's message, for people; never a label.
     pub message: String,
     pub since: Option<UnixSeconds>,
     pub(crate) observed_generation: Option<i64>,
@@ -83,7 +83,7 @@ pub struct Conditions {
     /// Tells an object from an earlier one of the same name.
     uid: String,
     current: BTreeMap<String, Condition>,
-    /// Also of conditions that have disappeared.
+    /// How often each condition has changed, including those that have disappeared.
     transitions: BTreeMap<String, u64>,
 }
 

@@ -27,7 +27,7 @@ pub fn is_rolling(deployment: &Value) -> bool {
         || conditions.iter().any(says_so)
 }
 
-/// Whether it is being deleted or is scaled to zero.
+/// Whether a Deployment is being deleted or is scaled to zero.
 pub fn is_going_down(deployment: &Value) -> bool {
     !deployment["metadata"]["deletionTimestamp"].is_null() || wanted_replicas(deployment) == 0
 }

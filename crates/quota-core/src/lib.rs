@@ -1,14 +1,15 @@
 //! The rules of quota accounting, free of I/O.
 //!
 //! ```text
-//! JSON or protobuf ─► evaluator ─► Object ─► ledger of its kind ─┐  running totals
-//!                                                                ▼
-//! ResourceQuota ─► one Measure and one account per name ─────────────► Book ─► Plan, reports, fit
+//! JSON or protobuf ─► evaluators ─► Object ─► UsageCache: a UsageIndex for each kind
+//!                                               ├─► resource_quota ─► Plan, reports
+//!                                               └─► cluster_quota ──► Ledger
+//! manifests ─► fit
 //! ```
 //!
-//! An *evaluator* says what an object uses. A *ledger* keeps running totals of those. An *account*
-//! remembers what admission has charged for objects that no watch has shown yet. The [`QuotaTracker`]
-//! joins them and decides what to write. The clock is always an argument.
+//! An *evaluator* says what an object uses, and a *usage index* keeps running totals of that. The
+//! [`QuotaTracker`] compares them with each ResourceQuota, allows for what admission has charged
+//! for objects that no watch has shown yet, and decides what to write. The clock is an argument.
 
 pub mod cluster_quota;
 mod evaluators;

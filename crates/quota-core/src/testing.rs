@@ -24,7 +24,7 @@ pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() }
 }
 
-/// So many milliseconds after the Unix epoch.
+/// The moment `millis` after the Unix epoch.
 pub(crate) fn at(millis: u64) -> Now {
     static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
     Now { unix_seconds: (millis / 1000) as i64, instant: *EPOCH + Duration::from_millis(millis) }
@@ -59,7 +59,7 @@ pub(crate) struct Stored {
     pub(crate) hard: ResourceList,
     pub(crate) scopes: Vec<Scope>,
     pub(crate) status: wire::Status,
-    /// Its managedFields were cleared, so no writer is ever on record.
+    /// The quota's managedFields were cleared, so no writer is ever on record.
     pub(crate) unmanaged: bool,
     /// Who last wrote `used`, and when.
     writer: Option<(&'static str, i64)>,
@@ -135,7 +135,7 @@ impl Stored {
     }
 }
 
-/// A writing book that has listed one quota and nothing else.
+/// A writing tracker that has listed one quota and nothing else.
 pub(crate) fn book_with(quota: &Stored, strict: bool, now: Now) -> QuotaTracker {
     let admission_managers = vec!["kube-apiserver".into()];
     let mut tracker = QuotaTracker::new(Settings {

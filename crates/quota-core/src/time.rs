@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 /// A moment on both clocks.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
-    /// For comparing with the times in objects.
+    /// The wall clock, for comparing with the times in objects.
     pub unix_seconds: i64,
-    /// For our own timers.
+    /// The monotonic clock, for our own timers.
     pub instant: Instant,
 }
 

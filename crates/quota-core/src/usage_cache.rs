@@ -1,11 +1,11 @@
-//! The ledgers of the kinds that some quota names, and how far each can be trusted.
+//! The indexes of the kinds that some quota names, and how far each can be trusted.
 
 use std::collections::BTreeMap;
 
 use crate::usage_index::{UsageChange, UsageIndex};
 use crate::{Detail, Kind, Measure, Object, Quantity, SyncState, WatchEvent};
 
-/// A watch that the book needs. Updates from one that it no longer lists are ignored.
+/// A watch that the tracker needs. Updates from one that it no longer lists are ignored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Subscription {
     pub kind: Kind,
@@ -118,7 +118,7 @@ impl UsageCache {
         is_new_state.then(|| state.clone())
     }
 
-    /// Applies the passing of time to every ledger.
+    /// Applies the passing of time to every index.
     pub(crate) fn lapse(&mut self, now: i64) -> Vec<(Kind, UsageChange)> {
         let mut all = Vec::new();
         for (kind, tracked) in &mut self.kinds {
@@ -137,7 +137,7 @@ impl UsageCache {
         self.kinds.get(kind).map(|it| it.subscription.detail)
     }
 
-    /// The ledger of a kind, unless it may be incomplete.
+    /// The index of a kind, unless it may be incomplete.
     pub(crate) fn index(&self, kind: &Kind) -> Option<&UsageIndex> {
         let tracked = self.kinds.get(kind)?;
         (tracked.state == SyncState::Synced).then_some(&tracked.index)

@@ -1,8 +1,7 @@
 //! Keeps ResourceQuota usage right, and enforces ClusterQuotas.
 //!
-//! Every replica watches the quotas and the kinds that they name, and feeds one
-//! [`QuotaTracker`](purser_quota_core::QuotaTracker), from which it answers the API. The leader also carries out
-//! the book's plans.
+//! `resource_quota` and `cluster_quota` each carry out the module of that name in
+//! [`purser_quota_core`]. They share the `context`, which says how each kind is watched.
 
 mod api;
 mod cluster_quota;

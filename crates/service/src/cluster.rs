@@ -62,7 +62,7 @@ impl Cluster {
         Self::as_kubectl(Some(path), None).await
     }
 
-    /// For a person's commands: with no `path` it uses `KUBECONFIG`, then `~/.kube/config`.
+    /// Connects for a person's command. With no `path` it uses `KUBECONFIG`, then `~/.kube/config`.
     pub async fn as_kubectl(path: Option<&Path>, context: Option<String>) -> Result<Self, Error> {
         let (origin, parsed) = match path {
             Some(path) => (format!("the kubeconfig {}", path.display()), kubeconfig::at(path)),

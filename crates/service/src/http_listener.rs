@@ -18,7 +18,7 @@ use crate::tls::Acceptor;
 
 pub(crate) const PROTOCOL: &str = "http/1.1";
 const MAX_HEADER_BYTES: usize = 32 << 10;
-/// Also how long an idle connection is kept.
+/// The time limit for a request's headers, and for an idle connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection to a webhook. Closing first would race its
 /// next request, which it does not retry.

@@ -29,7 +29,7 @@ use crate::{
 pub struct Service {
     pub name: &'static str,
     pub cluster: Option<Cluster>,
-    /// For calling the other services.
+    /// The credentials for calling the other services.
     pub credentials: Credentials,
     pub metrics: Metrics,
     pub readiness: Readiness,
@@ -39,7 +39,7 @@ pub struct Service {
     grpc: GrpcServer,
     http: HttpListener,
     probes: Router,
-    /// With whether the port has TLS.
+    /// The guard of pages, and whether the port has TLS.
     page_guard: Option<(Arc<Guard>, bool)>,
     pages: Router,
     metrics_page: MethodRouter,

@@ -23,7 +23,7 @@ pub struct Batch {
 
 #[derive(Debug)]
 struct Packed {
-    /// Of the policy, engine, namespace and rule, which follow each other in the batch's text.
+    /// The lengths of the policy, engine, namespace and rule, which are adjacent in the batch's text.
     lengths: [u16; 4],
     nanos: [u64; PHASES],
     rules_applied: u32,

@@ -13,10 +13,10 @@ const RUN: usize = 512;
 /// All of its journals are from one minute.
 #[derive(Debug, Default)]
 pub struct OpenMinute {
-    /// Of the latest journal.
+    /// The time of the latest journal.
     time: Option<Micros>,
     journal_bytes: usize,
-    /// By cause, then by the policy's number.
+    /// The tallies, by cause, then by the policy's number.
     tallies: [Vec<Tally>; Cause::ALL.len()],
 }
 
@@ -121,7 +121,7 @@ impl OpenMinute {
         self.tallies[cause as usize].get(policy as usize).filter(|tally| !tally.figures.is_empty())
     }
 
-    /// In the order of the policies' numbers.
+    /// The tallies, in the order of the policies' numbers.
     pub fn tallies(&self) -> impl Iterator<Item = (PolicyId, Cause, &Tally)> {
         let policies = self.tallies.iter().map(Vec::len).max().unwrap_or(0) as PolicyId;
         let places = (0..policies).flat_map(|policy| Cause::ALL.map(|cause| (policy, cause)));

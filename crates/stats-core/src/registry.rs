@@ -33,14 +33,14 @@ impl PolicyKey {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub key: Arc<PolicyKey>,
-    /// Its totals count from this time.
+    /// The policy's totals count from this time.
     pub first_report: Micros,
     pub last_report: Micros,
 }
 
 #[derive(Debug)]
 pub struct PolicyRegistry {
-    /// By cluster.
+    /// The policies' numbers, by cluster.
     ids: HashMap<Box<str>, NameIndex>,
     policies: Vec<Option<Policy>>,
     /// Reusing numbers keeps them as small as the cap.

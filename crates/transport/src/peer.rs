@@ -8,7 +8,7 @@ use http::Uri;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
     pub(crate) tls: bool,
-    /// Without an IPv6 address's brackets.
+    /// The host, without an IPv6 address's brackets.
     pub(crate) host: String,
     pub(crate) port: u16,
 }

@@ -3,8 +3,8 @@
 #![no_main]
 
 use purser_stats_core::{
-    Count, PolicyRegistry, OpenMinute, Origin, PolicyKey, Row, SenderWindow, Senders, Stored, Summary,
-    Tally, Times,
+    Count, OpenMinute, Origin, PolicyKey, PolicyRegistry, Row, SenderWindow, Senders, Stored,
+    Summary, Tally, Times,
 };
 
 /// A higher number only costs the room that a store of so many policies needs.

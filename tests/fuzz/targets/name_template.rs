@@ -11,7 +11,8 @@ use purser_certs_core::serving::NameTemplate;
 use purser_certs_core::{AltNames, Request, Requester, Subject, Usage};
 
 static BLANK: LazyLock<Request> = LazyLock::new(|| {
-    let pem = pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", include_bytes!("../seeds/request/p256")));
+    let pem =
+        pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", include_bytes!("../seeds/request/p256")));
     let mut request = Request::from_pem(pem.as_bytes()).unwrap();
     (request.subject, request.names) = (Subject::default(), AltNames::default());
     request

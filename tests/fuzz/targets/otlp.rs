@@ -2,9 +2,9 @@
 
 #![no_main]
 
-mod sources;
 #[path = "../../../crates/stats-aggregator/src/otlp/decode.rs"]
 mod decode;
+mod sources;
 #[path = "../../../crates/stats-aggregator/src/otlp/wire.rs"]
 mod wire;
 

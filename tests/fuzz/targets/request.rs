@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use purser_certs_core::{
-    Authority, Certificate, CertificateTemplate,  PublicKey, Request, SignError, SigningKey, Subject, Usage,
+    Authority, Certificate, CertificateTemplate, PublicKey, Request, SignError, SigningKey,
+    Subject, Usage,
 };
 use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::name::GeneralName;
@@ -34,10 +35,13 @@ static CA: LazyLock<Authority> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|der: &[u8]| {
-    let Ok(request) = Request::from_pem(pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der)).as_bytes()) else {
+    let Ok(request) =
+        Request::from_pem(pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der)).as_bytes())
+    else {
         return;
     };
-    let template = CertificateTemplate::of(&request, &[Usage::CLIENT_AUTH], Duration::from_secs(3600));
+    let template =
+        CertificateTemplate::of(&request, &[Usage::CLIENT_AUTH], Duration::from_secs(3600));
     let unsigned = CA.build(&template, CA.certificate().not_before, 1).unwrap();
     let issued = pem::parse(unsigned.assemble(&[0]).pem).unwrap().into_contents();
     let subject = Certificate::from_der(&issued).unwrap().subject();

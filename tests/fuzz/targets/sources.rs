@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use purser_stats_core::{
-    Collector, PolicyRegistry, KnownPolicies, Micros, OpenMinute, Samples, Source, check_cluster,
+    Collector, KnownPolicies, Micros, OpenMinute, PolicyRegistry, Samples, Source, check_cluster,
 };
 
 const NOW: Micros = 1_798_171_200_000_000;
 
-/// The reading, and how many points were rejected.
+/// The samples, and how many points were rejected.
 pub fn read(source: Source, collect: impl FnOnce(&mut Collector<'_>)) -> (Samples, u64) {
     let policies = KnownPolicies::default();
     let mut collector = Collector::new(source, "", Duration::from_secs(60), &policies);
@@ -17,7 +17,8 @@ pub fn read(source: Source, collect: impl FnOnce(&mut Collector<'_>)) -> (Sample
     (samples, rejections.points)
 }
 
-/// Commits a reading to an empty store, checks that a resend counts nothing, and returns the journal.
+/// Commits a collection to an empty store, checks that a resend counts nothing, and returns the
+/// journal.
 pub fn commit_twice(samples: &Samples) -> Vec<u8> {
     let (keys, mut registry) = (samples.kv_keys(), PolicyRegistry::new(100));
     let deltas = samples.deltas(vec![None; keys.len()], NOW).unwrap();

@@ -69,7 +69,7 @@ impl Certificate {
         }
     }
 
-    /// For a P-256 or P-384 CA. Go clients match the issuer's name byte for byte.
+    /// Checks the signature of a P-256 or P-384 CA, and its name byte for byte, as Go clients do.
     pub fn is_issued_by(&self, ca: &Self) -> bool {
         let key = SubjectPublicKeyInfoRef::from_der(&ca.public_key).unwrap().subject_public_key;
         let keys = [&ECDSA_P256_SHA256_ASN1, &ECDSA_P384_SHA384_ASN1]

@@ -39,7 +39,7 @@ impl QuotaCluster {
         Self::start_with(&Options::default(), binary("purser")).await
     }
 
-    /// With the CRDs that this `purser` prints.
+    /// Starts with the CRDs that this `purser` prints.
     pub async fn start_with(options: &Options, purser: std::process::Command) -> Self {
         let plane = ControlPlane::start(options).await.unwrap();
         let account = "system:serviceaccount:purser:quota-sync";

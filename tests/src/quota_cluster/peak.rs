@@ -34,7 +34,7 @@ struct Witness {
 #[derive(Default)]
 struct Seen {
     version: u64,
-    /// By uid, with the time of its deletion.
+    /// The pods by uid, each with the time of its deletion.
     alive: HashMap<Option<String>, Option<Timestamp>>,
     created: usize,
     peak: usize,

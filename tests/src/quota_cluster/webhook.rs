@@ -19,7 +19,8 @@ struct Flags {
 }
 
 impl QuotaCluster {
-    /// It admits or refuses every pod of the namespaces that have a label, and runs until the test ends.
+    /// Adds a webhook that admits or refuses every pod of the labelled namespaces, until the test
+    /// ends.
     pub async fn add_webhook(&self, (key, value): (&str, &str), admits: bool) {
         let [certificate, private_key] = ["apiserver.crt", "apiserver.key"]
             .map(|file| fs::read_to_string(self.plane.folder().join(file)).unwrap());

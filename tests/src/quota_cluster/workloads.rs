@@ -31,12 +31,12 @@ impl Workload {
 }
 
 impl QuotaCluster {
-    /// With their usual five workers each.
+    /// The stock workload controllers, with their usual five workers each.
     pub fn workload_controllers(&self) -> Process {
         controller_manager(&self.plane, "deployment,replicaset,job", &[])
     }
 
-    /// Its pods have the label `app: NAME`.
+    /// Creates a workload whose pods have the label `app: NAME`.
     pub async fn start_workload(
         &self,
         kind: Workload,

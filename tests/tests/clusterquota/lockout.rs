@@ -16,14 +16,14 @@ use crate::faults::QUICK_ELECTION;
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/purser/deployments/any-name";
 
 async fn expect_unregistered(cluster: &QuotaCluster) {
-    eventually("the registration to go", async || {
+    eventually("the webhook configuration to go", async || {
         cluster.get(WEBHOOK_CONFIG).await.err().ok_or("it is there")
     })
     .await;
 }
 
 #[tokio::test]
-async fn the_registration_covers_no_more_than_it_must() {
+async fn the_webhook_configuration_covers_no_more_than_it_must() {
     let cluster = QuotaCluster::start().await;
     let nowhere = Port::reserve().unwrap();
     let mut deaf =
@@ -46,7 +46,7 @@ async fn the_registration_covers_no_more_than_it_must() {
     cluster.expect_reason("all", "Enforcing").await;
     assert_refused(cluster.create_pod("default", "").await, 403, "exceeded quota: all");
     the_emergency_command_holds_until_it_is_undone(&cluster).await;
-    a_second_installation_leaves_the_registration_and_the_status_alone(&cluster).await;
+    a_second_installation_leaves_the_webhook_configuration_and_the_status_alone(&cluster).await;
 
     replica.service.process.kill();
     assert_refused(cluster.create_pod("default", "").await, 500, "failed calling webhook");
@@ -106,7 +106,7 @@ async fn second_installation(cluster: &QuotaCluster, port: &Port) -> Running {
 }
 
 #[tokio::test]
-async fn an_abandoned_registration_is_taken_over_and_the_limit_holds() {
+async fn an_abandoned_webhook_configuration_is_taken_over_and_the_limit_holds() {
     let cluster = QuotaCluster::start().await;
     let mut first = cluster.replica(&[]).await;
     let namespaces = cluster.team("team", 2, json!({"hard": {"pods": 3}})).await;
@@ -120,7 +120,7 @@ async fn an_abandoned_registration_is_taken_over_and_the_limit_holds() {
     assert_refused(create().await, 403, "exceeded quota: team");
 }
 
-async fn a_second_installation_leaves_the_registration_and_the_status_alone(
+async fn a_second_installation_leaves_the_webhook_configuration_and_the_status_alone(
     cluster: &QuotaCluster,
 ) {
     let (config, port) = (cluster.get(WEBHOOK_CONFIG).await.unwrap(), Port::reserve().unwrap());
@@ -187,7 +187,7 @@ async fn a_rollout_changes_only_the_certificate_and_going_down_removes_the_regis
     assert!(replica.service.terminate().await.success());
     assert_refused(cluster.get(WEBHOOK_CONFIG).await, 404, "not found");
 
-    // With no replica running, the registration goes with its owner.
+    // With no replica running, the webhook configuration goes with its owner.
     cluster.patch(DEPLOYMENT, json!({"spec": {"replicas": 1}})).await.unwrap();
     set_replicas(&cluster, 1).await;
     replica.service.restart().await;

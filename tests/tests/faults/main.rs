@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use purser_tests::eventually_within;
 
-/// Twice the longest that anything takes to mend: a silent watch is noticed after 70 s.
+/// Twice the longest that anything takes to repair: a silent watch is noticed after 70 s.
 const TIMEOUT: Duration = Duration::from_secs(150);
 
 async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {

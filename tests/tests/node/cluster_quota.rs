@@ -30,7 +30,7 @@ async fn keep_creating(node: &Node, done: &Cell<bool>) -> usize {
     created
 }
 
-/// Dry runs reach the webhook and book nothing, so they can come fast enough to meet a connection
+/// Dry runs reach the webhook and reserve nothing, so they can come fast enough to meet a connection
 /// that is just being closed.
 async fn keep_trying(client: &Client, done: &Cell<bool>) {
     while !done.get() {
@@ -84,7 +84,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
             node.await_field("clusterquota team", "/status/hard/pods", pods.to_string()).await;
             node.await_field("clusterquota team", "/status/conditions/0/status", "True").await;
         };
-        // Before the rollout: a pod that comes and goes between two leaders holds its room for 40 s.
+        // Before the rollout: a pod that comes and goes between two leaders holds its quota for 40 s.
         set_limit(10).await;
         a_burst_stops_exactly_at_ten(node, &client).await;
 
@@ -135,7 +135,7 @@ fn a_cluster_quota_holds_through_a_rolling_update_and_goes_with_an_uninstall() {
         purser.assert_nothing_was_forbidden();
 
         purser.uninstall().await;
-        eventually("the registration to go", async || {
+        eventually("the webhook configuration to go", async || {
             let found = node.kubectl(&format!("get {WEBHOOK_CONFIG}")).await;
             if found.stderr.contains("NotFound") { Ok(()) } else { Err(found) }
         })

@@ -55,7 +55,7 @@ async fn random_objects_are_counted_as_the_stock_controller_counts_them() {
     }
     drift_is_reported_and_left_alone(&team, &observer).await;
 
-    // Taking over mends that one quota, and has no reason to touch the others.
+    // Taking over repairs that one quota, and has no reason to touch the others.
     let service = manager(&cluster, &[]).await;
     eventually("the repair", async || {
         (recorded(&team).await == expected).then_some(()).ok_or("it differs")

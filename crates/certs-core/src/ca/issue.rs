@@ -30,7 +30,7 @@ pub struct CertificateTemplate {
 pub struct TbsCertificate {
     der: Vec<u8>,
     algorithm: Vec<u8>,
-    /// With only the intermediates in its `pem` so far.
+    /// The result so far, with only the intermediates in its `pem`.
     issued: Issued,
 }
 

@@ -12,7 +12,7 @@ pub struct History {
     pub approved: Option<Timestamp>,
     pub denied: Option<Timestamp>,
     pub failed: Option<Timestamp>,
-    /// Whether it has any condition, of whatever type.
+    /// Whether the request has any condition, of whatever type.
     pub has_conditions: bool,
     pub issued: bool,
     /// Absent also when the certificate cannot be read.
@@ -23,7 +23,7 @@ pub struct History {
 #[non_exhaustive]
 pub struct Deadline {
     pub at: Timestamp,
-    /// Why it goes then, such as `NeverIssued`.
+    /// Why the request is deleted, such as `NeverIssued`.
     pub reason: &'static str,
 }
 

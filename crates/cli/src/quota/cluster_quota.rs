@@ -10,7 +10,7 @@ use super::units::{Unit, bar};
 use crate::output::{self, printable, table};
 use crate::remote::Remote;
 
-/// With an empty `namespace`, all of them.
+/// The ClusterQuotas of a namespace, or all of them if `namespace` is empty.
 pub async fn list(
     remote: &Remote,
     namespace: &str,

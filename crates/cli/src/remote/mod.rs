@@ -24,7 +24,7 @@ impl ConnectArgs {
         self.open(service, peer, Account::Reader).await
     }
 
-    /// As [`to`](Self::to), for calls that need the right to remove.
+    /// Connects for calls that need the right to remove.
     pub async fn to_remove(&self, service: &'static str, peer: &Peer) -> anyhow::Result<Remote> {
         self.open(service, peer, Account::Remover).await
     }

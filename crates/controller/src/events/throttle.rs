@@ -27,7 +27,8 @@ struct Topic {
 }
 
 impl Throttle {
-    /// The same note is repeated only after a while; a changed one goes out unless it keeps changing.
+    /// Whether an Event may go out: a repeated note after a while, a changed one unless it keeps
+    /// changing.
     pub(super) fn allows(&mut self, topic: impl Hash, note: &str, now: Instant) -> bool {
         let (topic, note) = (self.hasher.hash_one(topic), self.hasher.hash_one(note));
         if self.topics.len() >= MAX_TOPICS {

@@ -65,7 +65,7 @@ impl Collection {
         Self { selectors: self.selectors.fields(selector), ..self }
     }
 
-    /// Only the object of this name. Reading it this way takes the right to list, and not to get.
+    /// Narrows the collection to one name. Reading it this way takes the right to list, not to get.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");

@@ -45,7 +45,7 @@ impl ServedKind {
 #[derive(Default)]
 pub struct ApiGroups {
     kinds: HashMap<String, Vec<ServedKind>>,
-    /// By group, a version whose server does not answer.
+    /// For each group, a version whose server does not answer.
     stale_versions: HashMap<String, String>,
 }
 

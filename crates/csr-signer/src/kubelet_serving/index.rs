@@ -8,9 +8,9 @@ use purser_certs_core::serving::Host;
 /// How an owner's hosts changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum HostChange {
-    /// This can only help the owner's own requests.
+    /// The owner only gained hosts, which can help its own requests alone.
     Gained,
-    /// This may have freed a host for anyone.
+    /// The owner lost a host, which may free it for anyone.
     Lost,
 }
 

@@ -37,7 +37,8 @@ pub(crate) struct ServingApprover {
     nodes: Indexed,
     services: Indexed,
     api_servers: Informer<Vec<Host>>,
-    /// Only grows: an API server leaves its endpoints while it restarts, and keeps its address.
+    /// Every API server address seen. One leaves its endpoints while it restarts, and keeps its
+    /// address.
     api_servers_seen: RwLock<HashSet<Host>>,
     service_cidrs: Informer<Vec<IpNet>>,
     given_service_ranges: Vec<IpNet>,

@@ -33,7 +33,7 @@ pub(crate) struct CustomSigners {
     pub(super) secrets: Informer<SecretEntry>,
     pub(super) client_cas: Informer<Bundle>,
     pub(super) root_cas: Informer<Bundle>,
-    /// Those by which we ourselves know the API server.
+    /// The CAs by which csr-signer itself trusts the API server.
     pub(super) server_cas: Vec<Certificate>,
 }
 

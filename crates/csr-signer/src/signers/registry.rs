@@ -11,7 +11,7 @@ pub(crate) const OTHER_SIGNERS: &str = "other";
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct SignerRegistry {
-    /// By signer name. The four built-in ones are always there.
+    /// Each signer by its name. The four built-in ones are always there.
     pub(crate) configs: BTreeMap<String, SignerConfig>,
     /// What each Signer object's status should say, by the object's name.
     pub(crate) wanted: BTreeMap<String, WantedStatus>,

@@ -14,7 +14,7 @@ pub struct Release {
 }
 
 impl Release {
-    /// From the API server's `/version`.
+    /// Reads the release from the API server's `/version`.
     pub fn of_api_server(info: &Value) -> Self {
         let (version, created) = (text(&info["gitVersion"]).into(), time(&info["buildDate"]));
         Self { version, image: String::new(), created }

@@ -19,7 +19,7 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// As in `namespace=kube-system,app=dns`; empty for all objects.
+    /// The watch's selectors, as in `namespace=kube-system,app=dns`; empty for all objects.
     pub(crate) fn scope(&self) -> String {
         let namespace = self.selection.namespace.as_ref().map(|it| format!("namespace={it}"));
         let name = self.name.map(|name| format!("name={name}"));

@@ -33,7 +33,7 @@ impl LeaseRecord {
     }
 }
 
-/// By service and replica. Of a Lease and a copy of it, the newer counts.
+/// Each Lease's age, by service and replica. Of a Lease and a copy of it, the newer counts.
 pub(super) fn ages(mut records: Vec<&LeaseRecord>, now: Timestamp) -> Vec<HealthLease> {
     records.sort_by_key(|it| (&it.service, &it.replica, std::cmp::Reverse(it.time)));
     records.dedup_by_key(|it| (&it.service, &it.replica));

@@ -31,7 +31,7 @@ pub(crate) struct ClusterState {
     cluster: Cluster,
     discovery: Arc<Discovery>,
     cluster_version: KindInformer<ClusterVersion>,
-    /// By the `type` that each stands for, in order of preference.
+    /// The installers' ConfigMaps, by the `type` that each stands for, in order of preference.
     installers: [(&'static str, KindInformer<Installer>); 2],
     observer: Observer,
     update_service: Option<UpdateService>,
@@ -73,7 +73,7 @@ impl ClusterState {
         }
     }
 
-    /// By name, so that an object which two selections share appears once.
+    /// The operators by name, so that an object which two selections share appears once.
     fn operators(&self, platform: &Platform) -> BTreeMap<String, Arc<Operator>> {
         let watches = self.stand_ins(platform).chain([&self.cluster_operators]);
         let objects = watches.filter_map(KindInformer::objects).flatten();

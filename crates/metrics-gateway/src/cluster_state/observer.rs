@@ -22,7 +22,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 enum Error {
     #[error(transparent)]
     Api(#[from] kube::Error),
-    #[error("{KEY} in the ConfigMap {CONFIG_MAP} is not a JSON list; mend it or delete it")]
+    #[error("{KEY} in the ConfigMap {CONFIG_MAP} is not a JSON list; repair it or delete it")]
     Damaged(#[from] serde_json::Error),
 }
 
@@ -38,7 +38,7 @@ pub(super) struct Observed {
 struct VersionRun {
     version: String,
     since: Instant,
-    /// Whether it had settled when it was last recorded. Each stage is recorded once, so that two
+    /// Whether the version had settled when last recorded. Each stage is recorded once, so that two
     /// gateways on API servers of different versions do not overwrite each other for ever.
     recorded: Option<bool>,
 }

@@ -46,7 +46,7 @@ impl FromStr for GraphUrl {
 pub(super) struct Retrieved {
     /// Absent unless the last try worked.
     pub(super) updates: Option<usize>,
-    /// Of the last try that worked.
+    /// The time of the last poll that worked.
     pub(super) time: Option<UnixSeconds>,
 }
 
@@ -64,7 +64,7 @@ impl UpdateService {
         Self { url, channel, interval, retrieved, poll }
     }
 
-    /// Without its query, which may hold a token.
+    /// The URL without its query, which may hold a token.
     pub(super) fn upstream(&self) -> String {
         self.url.to_string().split('?').next().unwrap_or_default().into()
     }

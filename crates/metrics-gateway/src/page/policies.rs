@@ -33,7 +33,7 @@ pub(super) struct Rankings {
 
 struct Ranked {
     policy: String,
-    /// Its engine and cluster.
+    /// The policy's engine and cluster.
     origin: String,
     figures: Figures,
 }

@@ -18,7 +18,7 @@ use tonic::Status;
 
 use crate::exposition::Family;
 
-/// With two replicas behind a Service, all of these miss the leader once in 16 scrapes.
+/// Connections tried to reach the leader. With two replicas, all of them miss once in 16 scrapes.
 const LEADER_TRIES: usize = 4;
 const LEADER_SEARCH: Duration = Duration::from_secs(1);
 

@@ -16,7 +16,7 @@ const MAX_AWAITED: usize = 50_000;
 #[derive(Debug, Default)]
 pub(super) struct Arrivals {
     pub(super) lifetime: ChargeLifetime,
-    /// By quota and call.
+    /// When each reservation was first seen, by quota and call.
     first_seen: HashMap<String, HashMap<String, Instant>>,
     /// By uid, the creates whose objects have not appeared: since when, and for which workload.
     awaited: HashMap<u64, (Instant, Option<String>)>,

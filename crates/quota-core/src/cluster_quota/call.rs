@@ -63,13 +63,13 @@ pub enum CallStep {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub answer: Answer,
-    /// By quota.
+    /// What each quota found, by its name.
     pub findings: Vec<(Arc<str>, Finding)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
-    /// With warnings.
+    /// Admits the request, with these warnings.
     Admit(Vec<String>),
     Refuse(String),
     AlreadyExists(String),
@@ -83,14 +83,14 @@ pub enum Answer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
     Within,
-    /// With the warning.
+    /// The quota only warns: the refusal that it would have given, and the warning.
     Warned(Refusal, String),
     Refused(Refusal),
-    /// It could not be checked, and so the request failed or was admitted with a warning.
+    /// The quota could not be checked, so the request failed or was admitted with a warning.
     Failed {
         blocked: bool,
     },
-    /// It had no say, for a reason that is fit to be a label.
+    /// The quota had no say, for a reason that is fit to be a label.
     Skipped(&'static str),
 }
 

@@ -12,7 +12,7 @@ use crate::Quantity;
 
 /// How long an object may take to appear before its reservation is overdue.
 pub(super) const GRACE: Duration = Duration::from_millis(500);
-/// The same for a workload of which no object has appeared lately.
+/// The shorter grace of a workload of which no object has appeared lately.
 pub(super) const UNPROVEN_GRACE: Duration = Duration::from_millis(250);
 
 /// A request, with what its call has learnt so far.

@@ -17,7 +17,8 @@ struct Leak {
 }
 
 impl Leak {
-    /// For as long as it has leaked, so that a loop which goes on gets ever fewer turns.
+    /// The restraint lasts as long as the leak has, so that a loop which goes on gets ever fewer
+    /// turns.
     fn restrained_until(&self, lifetime: Duration) -> Instant {
         let run = self.last.saturating_duration_since(self.began);
         self.last + if run < lifetime { Duration::ZERO } else { run.min(LONGEST_RESTRAINT) }

@@ -32,7 +32,7 @@ pub struct Ledger {
     /// Members that keep reserving what they never store.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) restrained: BTreeSet<String>,
-    /// By the call that made each.
+    /// The reservations, by the call that made each.
     pub(super) reservations: BTreeMap<String, Reservation>,
     #[serde(skip)]
     pub(super) member_list: Option<Arc<MemberList>>,
@@ -84,7 +84,7 @@ impl Reservation {
         self.amounts.get(name).copied().unwrap_or_default()
     }
 
-    /// At least the length of its JSON.
+    /// An upper bound on the length of the reservation's JSON.
     pub(super) fn bytes(&self) -> usize {
         const FIELD_NAMES_AND_UIDS: usize = 224;
         const LONGEST_QUANTITY: usize = 44;
@@ -124,7 +124,7 @@ impl Ledger {
         }
     }
 
-    /// In order.
+    /// The namespaces that are counted, in order.
     pub fn members(&self) -> impl Iterator<Item = &String> {
         let listed = self.counted_list().into_iter().flat_map(|(list, counted)| {
             list.namespaces.iter().filter(move |(_, added)| **added <= counted).map(|it| it.0)

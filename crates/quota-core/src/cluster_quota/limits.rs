@@ -16,7 +16,7 @@ use crate::{Detail, Kind, Measure, Quantity, Scope};
 /// Amounts by the names that a quota gives them.
 pub type Amounts = BTreeMap<String, Quantity>;
 
-/// As the stock messages list amounts: `pods=1,requests.cpu=500m`.
+/// Writes amounts as the stock messages do: `pods=1,requests.cpu=500m`.
 pub fn spell(amounts: &Amounts) -> String {
     let pairs: Vec<_> = amounts.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
     pairs.join(",")

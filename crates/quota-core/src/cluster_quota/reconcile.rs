@@ -13,7 +13,7 @@ use crate::{Kind, Measure, Now, Quantity, SyncState};
 
 /// The most namespaces in one quota, which bounds its member list. Any more are refused.
 pub const MAX_NAMESPACES: usize = 10_000;
-/// The same for a ledger that must hold its members itself.
+/// The most namespaces of a ledger that must hold its members itself.
 const MAX_INLINE_NAMESPACES: usize = 5000;
 /// Members that take no more space than this stay in the ledger.
 const SHORT_MEMBERS_BYTES: usize = 400;
@@ -34,9 +34,9 @@ pub enum MemberStorage {
     /// Where they are, since it is not known which releases are running.
     #[default]
     Unchanged,
-    /// In the ledger, where the first release looks for them.
+    /// The members are in the ledger, where the first release looks for them.
     Inline,
-    /// In a [`MemberList`].
+    /// The members are in a [`MemberList`].
     Separate,
 }
 

@@ -33,7 +33,7 @@ pub(super) struct QuotaProgress {
     pub(super) written_at: Option<Instant>,
     /// The members that were last worked out, and the version of their list if they have one.
     pub(super) members: (Arc<BTreeSet<String>>, Option<u64>),
-    /// Those members are all that the quota selects.
+    /// The members include every namespace that the quota selects.
     pub(super) has_all_members: bool,
     /// Since when each selected namespace is known not to be a member.
     pub(super) joining: HashMap<Arc<str>, Instant>,

@@ -15,7 +15,7 @@ use crate::{DecodeError, Detail, Kind, Measure, Object, evaluators};
 
 /// The API server's uids have 36 characters.
 const MAX_UID_BYTES: usize = 40;
-/// With these, the calls on all open connections hold little memory.
+/// Bounds a request, so that the calls on all open connections hold little memory.
 const MAX_RESOURCE_NAMES: usize = 200;
 const MAX_RESOURCE_NAMES_BYTES: usize = 16 << 10;
 /// More than any name, kind or API version has.
@@ -36,7 +36,7 @@ pub struct Review<'a> {
     pub call: &'a str,
     pub kind: Kind,
     pub namespace: &'a str,
-    /// As JSON.
+    /// The object as JSON.
     pub object: &'a str,
     /// Present for an update.
     pub old_object: Option<&'a str>,
@@ -65,7 +65,7 @@ pub struct Request {
     /// The version that an update replaces, and 0 for a create.
     pub(super) old_resource_version: u64,
     pub(super) dry_run: bool,
-    /// It comes from a server-side apply, which turns into an update if its name is taken meanwhile.
+    /// The request is a server-side apply, which turns into an update if its name is taken meanwhile.
     pub(super) is_apply: bool,
     /// For a create with a controlling owner, what its reservation shares with its siblings'.
     pub(super) workload: Option<String>,

@@ -55,7 +55,7 @@ impl Selector {
             && self.match_expressions.iter().all(|expression| expression.matches(labels))
     }
 
-    /// The same, less the namespaces of these names.
+    /// This selector, less the namespaces of these names.
     #[must_use]
     pub fn except(mut self, namespaces: &[String]) -> Self {
         self.match_expressions.push(Expression {

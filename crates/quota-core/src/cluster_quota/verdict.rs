@@ -45,7 +45,7 @@ pub struct Excess {
 /// The overdue reservations that keep a workload or a namespace from making more.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unconfirmed {
-    /// They are those of the request's own workload, and not of its whole namespace.
+    /// The reservations are those of the request's own workload, and not of its whole namespace.
     pub(super) of_workload: bool,
     pub(super) count: usize,
     pub(super) reserved: Amounts,
@@ -68,7 +68,7 @@ pub enum Delay {
 }
 
 impl Refusal {
-    /// For a ClusterQuota: the stock words, what is reserved, and where a tenant can see more.
+    /// A ClusterQuota's refusal: the stock words, what is reserved, and where a tenant can see more.
     pub fn message(&self, quota: &str, namespace: &str) -> String {
         let (words, share) =
             (self.stock_message(quota, namespace), "kubectl get clusterquotashare");
@@ -84,7 +84,7 @@ impl Refusal {
         }
     }
 
-    /// In the words of the stock admission plugin, where it has any.
+    /// The refusal in the words of the stock admission plugin, where it has any.
     pub(super) fn stock_message(&self, quota: &str, namespace: &str) -> String {
         match self {
             Self::Exceeded(it) => {

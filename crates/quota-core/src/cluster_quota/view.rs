@@ -16,10 +16,11 @@ use crate::{Kind, Measure, Subscription, SyncState};
 #[derive(Clone, Debug, PartialEq)]
 pub struct QuotaSpec {
     pub generation: i64,
-    /// Without the exempt namespaces.
+    /// The quota's selector, without the exempt namespaces.
     pub selector: Selector,
     pub limits: Arc<Limits>,
-    /// It has had a ledger. A quota that has not is not enforced yet; one that has lost it refuses.
+    /// The quota has had a ledger. One that has not is not enforced yet; one that has lost it
+    /// refuses.
     pub was_counted: bool,
 }
 
@@ -42,7 +43,7 @@ pub struct ClusterView {
     pub(super) has_all_namespaces: bool,
     pub(super) objects: WatchProgress,
     pub(super) arrivals: Arrivals,
-    /// By namespace.
+    /// The ResourceQuotas, by namespace.
     pub(super) resource_quotas: HashMap<Arc<str>, Vec<ResourceQuotaStatus>>,
 }
 

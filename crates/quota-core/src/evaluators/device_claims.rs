@@ -1,3 +1,5 @@
+//! What a ResourceClaim uses: devices of each class.
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;

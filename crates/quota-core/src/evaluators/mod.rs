@@ -28,7 +28,7 @@ trait Evaluator: Sync {
     fn match_name(&self, name: &str) -> Option<Key>;
 
     /// Whether an object is within a scope. A scope that does not apply to the kind holds none.
-    fn match_scope(&self, _scope: &Scope, _traits: &ScopeAttributes) -> bool {
+    fn match_scope(&self, _scope: &Scope, _attributes: &ScopeAttributes) -> bool {
         false
     }
 

@@ -1,3 +1,5 @@
+//! What a pod uses, and which scopes hold it.
+
 use prost::Message;
 
 use super::Evaluator;

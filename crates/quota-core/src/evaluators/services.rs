@@ -1,3 +1,5 @@
+//! What a Service uses: load balancers and node ports.
+
 use serde::Deserialize;
 
 use super::Evaluator;

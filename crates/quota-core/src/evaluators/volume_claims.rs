@@ -1,3 +1,5 @@
+//! What a PersistentVolumeClaim uses, in all and in its storage class.
+
 use serde::Deserialize;
 
 use super::Evaluator;

@@ -17,13 +17,13 @@ const MAX_DEFAULT_BYTES: usize = 4096;
 /// The cluster's objects that change what a new pod or claim is charged.
 #[derive(Debug, Default)]
 pub struct Defaults {
-    /// By namespace, and then by LimitRange.
+    /// Containers' default resources, by namespace, and then by LimitRange.
     containers: HashMap<String, BTreeMap<String, Requirements>>,
-    /// By runtime class.
+    /// Pod overhead, by runtime class.
     overheads: HashMap<String, ResourceList>,
-    /// With its value: of several defaults, the lowest wins.
+    /// The default priority class and its value. Of several defaults, the lowest wins.
     priority_class: Option<(i64, String)>,
-    /// With its creation time: of several defaults, the newest wins.
+    /// The default storage class and its creation time. Of several defaults, the newest wins.
     storage_class: Option<(String, String)>,
 }
 

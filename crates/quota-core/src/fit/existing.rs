@@ -17,9 +17,9 @@ pub(super) enum Existing {
     Kept(String),
     /// The objects of this workload, or the claims of this [`volume_of`] one, are replaced.
     ReplacedBy(String),
-    /// The same objects are replaced one for one, however many there are.
+    /// The existing objects are replaced one for one, however many there are.
     RolledBy(String),
-    /// The same objects stay as they are.
+    /// The existing objects stay as they are.
     KeptBy(String),
     /// Objects named by this prefix and one of these numbers stay as they are.
     Numbered(String, Range<u64>),

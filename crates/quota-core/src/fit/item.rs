@@ -36,7 +36,7 @@ pub(super) struct Item {
 }
 
 impl Item {
-    /// As in `Deployment/web`.
+    /// Kind and name, as in `Deployment/web`.
     pub(super) fn label(&self) -> String {
         let generated = self.value["metadata"]["generateName"].as_str();
         let name = generated.filter(|_| self.name.is_empty()).unwrap_or(&self.name);

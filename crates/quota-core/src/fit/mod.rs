@@ -48,7 +48,7 @@ impl Demands {
 pub struct Fit {
     /// One for each limit that the manifest draws on.
     pub lines: Vec<FitLine>,
-    /// Reasons, other than lack of room, for which admission would refuse an object.
+    /// Reasons, other than a lack of remaining quota, for which admission would refuse an object.
     pub refusals: Vec<String>,
     /// What the answer leaves out.
     pub notes: Vec<String>,

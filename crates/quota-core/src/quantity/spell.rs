@@ -2,9 +2,9 @@ use std::fmt;
 
 use super::{Family, Quantity};
 
-/// By power of 1000, from 10^-9.
+/// Suffixes by power of 1000, from 10^-9.
 pub(super) const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-/// By power of 1024.
+/// Suffixes by power of 1024.
 pub(super) const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 /// The canonical spelling: a whole number with the largest suffix of the family that divides it.

@@ -28,7 +28,7 @@ pub use report::{Consumer, QuotaReport, ResourceReport};
 pub use settings::Settings;
 pub(crate) use tracked::TrackedQuota;
 
-/// What the caller must act on after changing the book.
+/// What the caller must act on after changing the tracker.
 #[derive(Debug, Default)]
 pub struct Effects {
     /// Quotas to [`QuotaTracker::plan`] for.

@@ -17,7 +17,7 @@ pub(crate) struct SpelledQuantity {
     pub(crate) value: Quantity,
 }
 
-/// By value, except where values are too large to tell apart.
+/// Compares by value, except where values are too large to tell apart.
 impl PartialEq for SpelledQuantity {
     fn eq(&self, other: &Self) -> bool {
         self.value == other.value && (self.value < Quantity::MAX || self.text == other.text)
@@ -35,7 +35,7 @@ pub(crate) struct Status {
 /// Who last wrote one name of `status.used`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Writer {
-    /// With the API server's time for the write, if it recorded one.
+    /// Quota admission wrote it, at the API server's time if that was recorded.
     Admission(Option<i64>),
     Other,
 }

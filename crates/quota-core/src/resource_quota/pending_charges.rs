@@ -1,8 +1,9 @@
 //! What admission has charged to one name of one quota, for objects not yet counted.
 //!
 //! Admission adds to `status.used` before it stores an object, and leaves no trace of which object
-//! it charged. So amounts are matched, not objects: a rise in `used` is a *charge*, and a rise in
-//! our count cancels charges. A rise in our count that comes first waits as a *credit*.
+//! it charged. So amounts are matched, not objects: an increase in `used` is a *charge*, and an
+//! increase in
+//! our count cancels charges. An increase in our count that comes first waits as a *credit*.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

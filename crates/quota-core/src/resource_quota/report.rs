@@ -1,4 +1,4 @@
-//! The book, for people and for metrics.
+//! The tracker, for people and for metrics.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

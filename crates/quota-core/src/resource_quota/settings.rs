@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::ChargeLifetime;
 
-/// How the book behaves.
+/// How the tracker behaves.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// Keep charges in flight through deletes and restarts.

@@ -66,7 +66,7 @@ struct World {
 impl World {
     fn after(steps: &[Step], strict: bool) -> Self {
         let quota = Stored::new(&[("cpu", LIMIT)]);
-        let mut world = Self {
+        let mut cluster = Self {
             strict,
             millis: 0,
             tracker: book_with(&quota, strict, at(0)),
@@ -79,8 +79,8 @@ impl World {
             peak: Quantity::ZERO,
         };
         let start = [Step::RelistPods, Step::Plan, Step::Write];
-        start.iter().chain(steps).for_each(|step| world.take(*step));
-        world
+        start.iter().chain(steps).for_each(|step| cluster.take(*step));
+        cluster
     }
 
     fn take(&mut self, step: Step) {
@@ -193,22 +193,22 @@ proptest! {
 
     #[test]
     fn creates_alone_never_pass_the_limit_in_either_mode(steps in runs(creates()), strict: bool) {
-        let mut world = World::after(&steps, strict);
-        prop_assert!(world.peak <= q(LIMIT), "peak {}", world.peak);
-        prop_assert_eq!(world.settled(), world.true_usage());
+        let mut cluster = World::after(&steps, strict);
+        prop_assert!(cluster.peak <= q(LIMIT), "peak {}", cluster.peak);
+        prop_assert_eq!(cluster.settled(), cluster.true_usage());
     }
 
     #[test]
     fn a_strict_limit_holds_through_deletes_relists_and_restarts(steps in runs(churn())) {
-        let mut world = World::after(&steps, true);
-        prop_assert!(world.peak <= q(LIMIT), "peak {}", world.peak);
-        prop_assert_eq!(world.settled(), world.true_usage());
+        let mut cluster = World::after(&steps, true);
+        prop_assert!(cluster.peak <= q(LIMIT), "peak {}", cluster.peak);
+        prop_assert_eq!(cluster.settled(), cluster.true_usage());
     }
 
     #[test]
     fn the_default_mode_ends_right_after_any_churn(steps in runs(churn())) {
-        let mut world = World::after(&steps, false);
-        prop_assert_eq!(world.settled(), world.true_usage());
+        let mut cluster = World::after(&steps, false);
+        prop_assert_eq!(cluster.settled(), cluster.true_usage());
     }
 }
 

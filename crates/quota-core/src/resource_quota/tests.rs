@@ -1,7 +1,7 @@
 use crate::testing::{Stored, amounts, at, book_with, feed, key, list, pod, q, relist_quota};
 use crate::{Detail, Kind, Object, Plan, Quantity, QuotaTracker, Scope, WatchError, WatchEvent};
 
-/// A book and a stored quota, with no lag between them unless a test makes some.
+/// A tracker and a stored quota, with no lag between them unless a test makes some.
 struct Bench {
     tracker: QuotaTracker,
     quota: Stored,
@@ -187,7 +187,7 @@ fn a_new_leader_lists_again_and_does_not_free_a_pod_twice() {
     let mut bench = Bench::two_pods(true);
     bench.tracker.set_writing(false);
     let lagging = bench.tracker.take_effects().subscriptions.unwrap();
-    // The last leader frees `a`, and a create that is still in flight takes its room.
+    // The last leader frees `a`, and a create that is still in flight takes its quota.
     bench.quota.set_used("pods", q("1"), Some(("quota-sync", 1)));
     bench.deliver_quota();
     bench.charge();

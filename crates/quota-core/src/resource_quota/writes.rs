@@ -1,4 +1,4 @@
-//! The writer's side of the book: plans go out, and what came of them comes back.
+//! The writer's side of the tracker: plans go out, and what came of them comes back.
 
 use std::time::{Duration, Instant};
 

@@ -23,7 +23,7 @@ pub(crate) struct UsageChange {
     pub(crate) namespace: Arc<str>,
     pub(crate) before: Option<Arc<ObjectUsage>>,
     pub(crate) after: Option<Arc<ObjectUsage>>,
-    /// When the object was created, if it is new to the ledger.
+    /// When the object was created, if it is new to the index.
     pub(crate) created: Option<i64>,
 }
 
@@ -56,7 +56,7 @@ impl Namespace {
 #[derive(Debug, Default)]
 pub(crate) struct UsageIndex {
     namespaces: HashMap<Arc<str>, Namespace>,
-    /// Each distinct footprint, with the number of objects that share it.
+    /// Each distinct usage, with the number of objects that share it.
     usages: HashMap<Arc<ObjectUsage>, usize>,
     /// When, and in which namespace, which object stops being charged.
     lapses: BTreeSet<(i64, Arc<str>, Box<str>)>,

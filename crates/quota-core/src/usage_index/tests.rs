@@ -68,7 +68,7 @@ fn measures() -> Vec<Measure> {
         .collect()
 }
 
-/// The ledger beside a plain map of the same objects.
+/// The index beside a plain map of the same objects.
 #[derive(Default)]
 struct Both {
     index: UsageIndex,

@@ -67,7 +67,7 @@ async fn off_thread<T: Send + 'static>(
     outcome.map_err(|error| Status::invalid_argument(format!("{:.1000}", error.to_string())))
 }
 
-/// They are read for each check, so that nothing is watched which no quota names.
+/// Reads the defaults for each check, so that nothing is watched which no quota names.
 async fn defaults(context: &Context, manifest: &Manifest) -> (Defaults, Vec<String>) {
     let client = context.client();
     let mut collections = vec![

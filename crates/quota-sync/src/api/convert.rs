@@ -1,4 +1,4 @@
-//! From the book's reports to messages.
+//! From the tracker's reports to messages.
 
 use std::collections::HashMap;
 use std::mem::discriminant;
@@ -19,7 +19,7 @@ pub(crate) fn quantity(amount: Quantity) -> v1::Quantity {
     v1::Quantity { text: amount.to_string(), value: amount.to_f64() }
 }
 
-/// With the reason for a stall.
+/// A sync state for the API, with the reason if it is stalled.
 pub(super) fn state(state: Option<&SyncState>) -> (CountState, String) {
     match state {
         Some(SyncState::Synced) => (CountState::Synced, String::new()),

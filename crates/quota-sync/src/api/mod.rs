@@ -29,7 +29,7 @@ const MAX_CONSUMERS: u32 = 100;
 pub(crate) struct Api(pub(crate) Arc<ResourceQuotas>, pub(crate) Option<Arc<ClusterQuotas>>);
 
 impl Api {
-    /// The book, if what it says about quotas can be believed.
+    /// The tracker, if what it says about quotas can be believed.
     fn tracker(&self) -> Result<MutexGuard<'_, QuotaTracker>, Status> {
         if self.0.mode == Mode::Off {
             return Err(Status::failed_precondition("quota-sync runs with --resource-quotas=off"));

@@ -46,7 +46,7 @@ use crate::context::Context;
 
 /// How long a stopping pod waits for another call, while the Service stops sending them to it.
 const ENDPOINT_DRAIN: Duration = Duration::from_secs(5);
-/// The same, while the API server drops a webhook configuration that was removed.
+/// How long calls are still answered while the API server drops a removed webhook configuration.
 const CONFIG_DRAIN: Duration = Duration::from_secs(1);
 /// Half of the default --shutdown-timeout. The Lease, the last calls and their stats have the rest.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -16,14 +16,14 @@ pub(super) const USAGE_DELAY: Duration = Duration::from_secs(2);
 pub(super) enum ShareTask {
     /// Make, change or delete the share of one namespace in one quota.
     Sync(ObjectKey),
-    /// The same, even if only the quota's totals have changed.
+    /// Writes a share even if only the quota's totals have changed.
     Refresh(ObjectKey),
     /// Find the shares of a quota whose totals are out of date.
     FindStale(Arc<str>),
 }
 
 pub(super) struct Queues {
-    /// By the name of the quota.
+    /// The quotas whose status is due, by name.
     pub(super) statuses: Queue<Arc<str>>,
     pub(super) shares: Queue<ShareTask>,
     pub(super) lists: Queue<ConsistentList>,

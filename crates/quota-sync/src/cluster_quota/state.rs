@@ -55,7 +55,7 @@ impl ClusterQuotas {
         let _ = self.has_quota.subscribe().wait_for(|it| *it).await;
     }
 
-    /// By name.
+    /// Every ClusterQuota, in the order of their names.
     pub(super) fn all(&self) -> Vec<Arc<ClusterQuota>> {
         self.specs.all()
     }

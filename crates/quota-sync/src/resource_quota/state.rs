@@ -25,7 +25,7 @@ pub(crate) struct ResourceQuotas {
     pub(crate) context: Arc<Context>,
     pub(crate) queue: Queue<Task>,
     pub(crate) metrics: QuotaMetrics,
-    /// The watches that the book needs.
+    /// The watches that the tracker needs.
     pub(crate) subscriptions: watch::Sender<Vec<Subscription>>,
     tracker: Mutex<QuotaTracker>,
 }
@@ -47,12 +47,12 @@ impl ResourceQuotas {
         })
     }
 
-    /// For reading only; changes go through [`Self::change`].
+    /// The tracker, for reading only; changes go through [`Self::change`].
     pub(crate) fn tracker(&self) -> MutexGuard<'_, QuotaTracker> {
         self.tracker.lock()
     }
 
-    /// Changes the book, and sets off what follows from that.
+    /// Changes the tracker, and sets off what follows from that.
     pub(crate) fn change<T>(&self, change: impl FnOnce(&mut QuotaTracker, Now) -> T) -> T {
         let mut tracker = self.tracker.lock();
 

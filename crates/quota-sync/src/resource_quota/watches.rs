@@ -1,4 +1,4 @@
-//! Keeps the book fed: the quotas, the kinds that they name, and the clock.
+//! Gives the tracker its input: the quotas, the kinds that they name, and the clock.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Carries out the book's plans. This is the only code that writes to a quota.
+//! Carries out the tracker's plans. This is the only code that writes to a quota.
 
 use std::time::Instant;
 
@@ -20,7 +20,7 @@ pub(crate) async fn run(state: &ResourceQuotas, shutdown: &Shutdown) {
             Task::Verify(key, kind, detail) => verify(state, &key, &kind, detail).await,
         }
     };
-    // There is nothing to wait for: the book plans only for the names whose kinds are synced.
+    // There is nothing to wait for: the tracker plans only for the names whose kinds are synced.
     state.queue.run(state.context.controller.workers, async {}, shutdown, work).await;
 }
 

@@ -11,7 +11,7 @@ use purser_certs_core::Certificate;
 
 use super::Right;
 
-/// In the extensions of every gRPC request, when authentication is on.
+/// The caller's id, in the extensions of every gRPC request when authentication is on.
 #[derive(Clone, Debug)]
 pub struct Caller(Arc<str>);
 
@@ -39,7 +39,8 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// As Kubernetes reads one: the last common name is the user, and each organisation a group.
+    /// Reads a certificate as Kubernetes does: the last common name is the user, each organisation
+    /// a group.
     pub(crate) fn of_certificate(der: &[u8]) -> Option<Self> {
         let certificate = Certificate::from_der(der).ok()?;
         let subject = certificate.subject();

@@ -24,7 +24,7 @@ const AUDIENCE: &str = "purser";
 const REMEMBER_YES: Duration = Duration::from_secs(30);
 const REMEMBER_NO: Duration = Duration::from_secs(5);
 const MAX_REMEMBERED: usize = 4096;
-/// So that a flood of made-up tokens is not passed on to the API server.
+/// A cap, so that a flood of made-up tokens is not passed on to the API server.
 const MAX_REVIEWS_IN_FLIGHT: usize = 4;
 const MAX_STRANGERS_WAITING: usize = 64;
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
@@ -120,7 +120,7 @@ impl Reviewer {
 /// Recent answers, where `None` is a no.
 struct Memory<K, V> {
     answers: Mutex<HashMap<K, (Option<V>, Instant)>>,
-    /// For keys that never had a yes. Those that did have turns of their own, and no line to join.
+    /// Permits for callers that were never allowed. Known callers have their own, and do not queue.
     strangers: Semaphore,
     stranger_turns: Semaphore,
     turns: Semaphore,

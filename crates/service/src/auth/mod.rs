@@ -63,7 +63,7 @@ impl Guard {
         })))
     }
 
-    /// With no `right`, any known caller will do.
+    /// Authenticates a caller and checks a right. With no `right`, any known caller will do.
     async fn admit(
         &self,
         token: Option<&str>,

@@ -25,7 +25,7 @@ const SMALL_MESSAGE_BYTES: u32 = 4096;
 const MAX_BUFFERED_BYTES: usize = 32 << 20;
 /// tonic's limit. It refuses a larger message by itself, without buffering it.
 const MAX_MESSAGE_BYTES: u32 = 4 << 20;
-/// For a stream, this bounds the wait for its headers only.
+/// The time limit of a call. For a stream, it bounds the wait for its headers only.
 const DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]

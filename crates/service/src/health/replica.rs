@@ -20,11 +20,11 @@ const HOSTNAME_FILE: &str = "/proc/sys/kernel/hostname";
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Lifecycle {
-    /// It does not run in a pod, so it has no Deployment.
+    /// The process does not run in a pod, so it has no Deployment.
     pub debug_mode: bool,
     /// `None` in debug mode, for a pod of something else, and until it is found.
     pub deployment: Option<String>,
-    /// Also true if the lookup failed.
+    /// The Deployment is rolling out, or could not be looked up.
     pub rolling_update: bool,
     /// The Deployment is gone, being deleted, or scaled to zero.
     pub going_down: bool,

@@ -13,7 +13,7 @@ pub(crate) use self::connection::{Activity, Connection};
 use crate::Error;
 
 const MAX_CONNECTIONS: usize = 1024;
-/// So many that have made no request are spared, or each handshake would end the one before it.
+/// Connections with no request yet that are spared, or each handshake would end the one before it.
 /// Past that they go first, so that strangers cannot push out the callers that are let in.
 const SPARED_NEWCOMERS: usize = 64;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);

@@ -21,7 +21,7 @@ const HTTP2_PREFACE_BYTES: usize = 24;
 pub(crate) struct Transport {
     pub(crate) activity: Arc<Activity>,
     pub(crate) tls: bool,
-    /// From a verified client certificate.
+    /// The identity in a verified client certificate.
     pub(crate) client: Option<Arc<Identity>>,
 }
 

@@ -32,7 +32,7 @@ impl BackupApi {
     }
 }
 
-/// Both answer with a stream, which the deadline of a call does not cut short.
+/// Export and import answer with a stream, which the deadline of a call does not cut short.
 #[tonic::async_trait]
 impl BackupService for BackupApi {
     type ExportStoreStream = BoxStream<'static, Result<ExportStoreResponse, Status>>;

@@ -21,7 +21,7 @@ const STREAM_BATCHES_IN_FLIGHT: usize = 16;
 #[derive(Clone)]
 pub(super) struct Ingest {
     store: Store,
-    /// For reports that name none.
+    /// The cluster of reports that name none.
     cluster: Arc<str>,
     batches: IntCounterVec,
     stats: IntCounter,

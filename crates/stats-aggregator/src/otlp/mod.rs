@@ -42,7 +42,7 @@ pub(crate) struct OtlpApi {
 }
 
 struct Received {
-    /// With its prefix.
+    /// The gRPC message, with its length prefix.
     bytes: Vec<u8>,
     _room: OwnedSemaphorePermit,
 }

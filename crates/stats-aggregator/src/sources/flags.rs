@@ -73,7 +73,7 @@ fn cluster(text: &str) -> Result<String, purser_stats_core::InvalidField> {
     purser_stats_core::check_cluster(text).map(|()| text.into())
 }
 
-/// A rise that took longer than five minutes would fit no recent window.
+/// An increase that took longer than five minutes would fit no recent window.
 fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|interval| (SHORTEST_INTERVAL..LONGEST_INTERVAL).contains(interval))

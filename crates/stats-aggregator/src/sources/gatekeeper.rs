@@ -1,4 +1,4 @@
-//! Follows Gatekeeper's admission Events.
+//! Watches Gatekeeper's admission Events.
 
 use std::convert::Infallible;
 

@@ -21,7 +21,7 @@ pub(super) struct PolicyLister {
     discovery: Arc<Discovery>,
     cluster: Arc<str>,
     groups: &'static [&'static str],
-    /// By the path of their kind.
+    /// The informers, by the path of their kind.
     informers: BTreeMap<String, SpawnedInformer<Entries>>,
 }
 

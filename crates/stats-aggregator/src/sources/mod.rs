@@ -33,7 +33,7 @@ use crate::store::Store;
 
 /// Kyverno pushes every 2 s, but a collector in between may hold points for a minute.
 const PUSH_TERM: Duration = Duration::from_secs(90);
-/// Also the wait for the first time, in which sources renew their baselines after a long stop.
+/// How often expired entries are deleted. Sources renew their baselines before the first time.
 const FORGET_EVERY: Duration = Duration::from_secs(600);
 
 pub(crate) struct Sources {

@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use purser_service::error_chain;
 use tower::BoxError;
 
-/// Of a page or an export, before and after decompression. It is the Go SDK's own cap.
+/// The size limit of a page or an export, before and after decompression. It is the Go SDK's own.
 pub(crate) const MAX_INPUT_BYTES: usize = 64 << 20;
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 const TOO_LARGE: &str = "the page is larger than 64 MiB";

@@ -12,7 +12,7 @@ use crate::store::StoreError;
 
 pub(super) struct PolicyPruner {
     grace: Duration,
-    /// Only in memory: a restart makes the grace longer, and never shorter.
+    /// Since when each policy is gone. It is not stored, so a restart only makes the grace longer.
     absent_since: HashMap<Arc<PolicyKey>, Instant>,
 }
 

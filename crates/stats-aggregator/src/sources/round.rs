@@ -1,6 +1,6 @@
 //! One pass over all of a source's processes.
 
-/// How one reading of all of a source's processes went.
+/// How one collection of all of a source's processes went.
 pub(super) struct SourceRound {
     pub(super) expected: usize,
     pub(super) reached: usize,

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use crate::store::{Store, StoreError};
 
-/// Half of an exporter's usual patience.
+/// Half of an exporter's usual timeout.
 const POLICY_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -77,7 +77,7 @@ impl SourceSink {
         &self.cluster
     }
 
-    /// Stores how a reading went, for every replica to tell. The store logs its own failures.
+    /// Stores how a collection went, for every replica to tell. The store logs its own failures.
     pub(super) async fn record(&self, problem: Option<String>) {
         let (source, cluster, term) = (self.source, self.cluster.clone(), self.term);
         let record = move |statuses: &mut Statuses, now| {

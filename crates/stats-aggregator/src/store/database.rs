@@ -1,8 +1,8 @@
-//! What the ledger needs from a database, whichever it is. Every call blocks.
+//! What the store needs from a database, whichever it is. Every call blocks.
 
 use purser_stats_core::{Corrupt, KvKey, Micros, Place, PolicyId, Row};
 
-/// Of the tables, the stored values and backups alike.
+/// The format of the tables, the stored values and backups alike.
 pub(super) const FORMAT: u32 = 1;
 
 pub(super) trait Database {
@@ -19,10 +19,10 @@ pub(super) trait Database {
     /// The journal comes in the order in which it was written.
     fn scan(&mut self, table: Table, rows: Rows, visit: Visit<'_>) -> Result<(), DbError>;
 
-    /// In order; `None` also where the slot was written for another period.
+    /// The slots at these places, in order. `None` also where one was written for another period.
     fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, DbError>;
 
-    /// In order.
+    /// The values of these keys, in order.
     fn kv_entries(&mut self, keys: &[KvKey]) -> Result<Vec<Option<Vec<u8>>>, DbError>;
 
     fn count_kv_entries(&mut self) -> Result<usize, DbError>;
@@ -42,7 +42,7 @@ pub(super) enum Access {
 }
 
 pub(super) struct Begun {
-    /// By the database's clock, so that replicas agree.
+    /// The time by the database's clock, so that replicas agree.
     pub(super) now: Micros,
     /// What must be read again because others wrote since our last transaction.
     pub(super) changed: Option<Rows>,
@@ -51,7 +51,8 @@ pub(super) struct Begun {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Rows {
     All,
-    /// Those written since our last transaction. Not for slots or notes.
+    /// The rows written since our last transaction. Slots and key-value entries cannot be asked for
+    /// so.
     New,
 }
 
@@ -73,7 +74,7 @@ impl Table {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Deletion<'a> {
     Sender(&'a str),
-    /// With its slots.
+    /// A policy, with its slots.
     Policy(PolicyId),
     Journal,
     KvEntriesExpiredBy(Micros),

@@ -76,7 +76,7 @@ impl Store {
     }
 
     /// Commits what rose since the stored baselines, if nobody else has taken `lease` meanwhile.
-    /// Returns how many rises were left out because another source speaks for their policy.
+    /// Returns how many increases were left out because another source speaks for their policy.
     pub(crate) async fn observe(
         &self,
         samples: Samples,

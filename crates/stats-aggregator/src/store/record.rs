@@ -8,7 +8,7 @@ pub(crate) type Part = (Cause, Window);
 pub(crate) struct Record {
     pub(crate) policy: Policy,
     pub(crate) read_at: Micros,
-    /// Its source is down.
+    /// The policy's source is down.
     pub(crate) is_behind: bool,
     /// Parts in which nothing was reported are left out. Only totals have breakdowns.
     pub(crate) parts: Vec<(Part, Tally)>,

@@ -79,7 +79,7 @@ impl Place {
         self.try_open().unwrap()
     }
 
-    /// As after a crash: nothing is folded.
+    /// Restarts as after a crash: nothing is folded.
     fn restart(&self, replica: Replica) -> Replica {
         drop(replica);
         self.open()
@@ -106,7 +106,7 @@ impl Replica {
         self.0.attempt(Access::Read, |state, _| Ok(state.policies())).unwrap()
     }
 
-    /// In total, in the last five minutes and in the last hour.
+    /// A count in total, in the last five minutes and in the last hour.
     fn counts(&mut self, key: Arc<PolicyKey>, count: Count, now: Micros) -> [u64; 3] {
         let (keys, parts) = ([key], Window::ALL.map(|window| (Cause::Admission, window)));
         let records = self.0.attempt(Access::Read, |state, _| state.read(&keys, &parts, now));

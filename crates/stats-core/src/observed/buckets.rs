@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// In nanoseconds. The count and the sum are exact, and the buckets are never made finer.
+/// An engine's histogram, in nanoseconds. Count and sum are exact; buckets are never made finer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "(u128, Vec<u64>, Vec<u64>)")]
 pub struct Buckets {

@@ -24,7 +24,7 @@ impl Precision {
         }
     }
 
-    /// Of a quotient.
+    /// The precision of a quotient.
     pub(super) fn divided_by(self, divisor: Self) -> Self {
         match (self, divisor) {
             (Unavailable, _) | (_, Unavailable) => Unavailable,

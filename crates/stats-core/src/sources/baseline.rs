@@ -1,4 +1,4 @@
-//! The last values of a stream's series, so that only their rise is counted.
+//! The last values of a stream's series, so that only their increase is counted.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,10 +13,10 @@ pub(super) const KEPT: Micros = 35 * 24 * 60 * MINUTE;
 /// Go derives a process's start from the boot time, which moves when the clock is adjusted.
 const START_JITTER: u64 = 2_000_000;
 
-/// Series that are stored together, as one reading has them.
+/// Series that are stored together, as one collection has them.
 #[derive(Debug, Default)]
 pub(super) struct Stream {
-    /// In the order of their ids, each once.
+    /// The series in the order of their ids, each once.
     pub(super) series: Vec<Series>,
     pub(super) kept: Micros,
     /// Set if series can start again from zero with nothing to say so. Otherwise a lower value is
@@ -36,10 +36,10 @@ pub(super) struct Series {
     pub(super) id: u64,
     /// When it was zero.
     pub(super) start: Option<Micros>,
-    /// Places in the reading's lists.
+    /// Places in the collection's lists.
     pub(super) mapping: u32,
     pub(super) values: Range<u32>,
-    /// Of the resources that it counts as blocked, or empty.
+    /// The namespace of the resources that the series counts as blocked, or empty.
     pub(super) namespace: Box<str>,
 }
 
@@ -50,8 +50,8 @@ pub(super) struct Baseline {
     /// Each id in order, with how many of the values are its.
     series: Vec<([u8; 8], u8)>,
     values: Vec<u64>,
-    /// The series that the last reading lacked, in a stream that resets. A fall in one of them may
-    /// be from before that reading, so it says nothing of the others.
+    /// The series that the last collection lacked, in a stream that resets. A fall in one of them may
+    /// be from before that collection, so it says nothing of the others.
     missed: BTreeSet<u64>,
 }
 
@@ -115,7 +115,7 @@ impl Baseline {
         })
     }
 
-    /// Keeps a series that a reading lacks, unless that shows that it was reset.
+    /// Keeps a series that a collection lacks, unless that shows that it was reset.
     fn carry_over(&mut self, id: u64, values: &[u64], resets: Option<Resets>) {
         match resets {
             Some(Resets { is_whole: true, .. }) => return,

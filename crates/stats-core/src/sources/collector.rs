@@ -1,4 +1,4 @@
-//! Gathers one push, or one round of scrapes, into a reading.
+//! Gathers one push, or one round of scrapes, into a collection.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,7 +40,7 @@ pub struct Collector<'a> {
     producer: u64,
     process_start: Option<Micros>,
     mappings: HashMap<SeriesMapping, u32>,
-    /// By cluster, producer and period.
+    /// The streams, by cluster, producer and period.
     streams: BTreeMap<KvKey, Stream>,
     last_stream: Option<([u64; 2], KvKey)>,
     values: Vec<u64>,
@@ -287,7 +287,7 @@ fn id_of_series(point: &Point<'_>, bounds: &[u64]) -> u64 {
     id_of(&[point.metric.as_bytes(), numbers.as_flattened()])
 }
 
-/// The same in any order.
+/// A hash of labels that does not depend on their order.
 fn id_of_labels<'a>(labels: impl IntoIterator<Item = &'a Label<'a>>) -> u64 {
     let ids = labels.into_iter().map(|(name, value)| id_of(&[name.as_bytes(), value.as_bytes()]));
     ids.fold(0, u64::wrapping_add)

@@ -1,4 +1,4 @@
-//! Compares a reading with what is stored.
+//! Compares a collection with what is stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::observed::InstrumentKind;
 use crate::window::MINUTE;
 use crate::{Cause, Corrupt, Count, Micros, PolicyKey, PolicyRegistry, RuleFigures, Stored, Tally};
 
-/// A rise that may have begun longer ago is added to the totals only.
+/// An increase that may have begun longer ago is added to the totals only.
 const RECENT: Micros = 5 * MINUTE;
 /// Bounds a stored row. Only replicas that look alike and restart in a loop could reach it.
 const MAX_SERIES_IN_BASELINE: usize = 2_000_000;
@@ -29,18 +29,18 @@ pub struct Samples {
     pub(super) points: u64,
 }
 
-/// What a reading changes. The notes and the journal must be committed together.
+/// What a collection changes. The key-value entries and the journal must be committed together.
 #[derive(Debug, Default)]
 pub struct Deltas<'a> {
     pub kv_entries: Vec<KvEntry>,
-    /// How many of the notes are not stored yet.
+    /// How many of the key-value entries are not stored yet.
     pub new_kv_entries: usize,
     /// A baseline has grown past its limit, so this must not be committed.
     pub too_large: bool,
-    /// Rises that were left out, since another source speaks for their policy.
+    /// Increases that were left out, since another source speaks for their policy.
     pub shadowed: u64,
     rises: BTreeMap<(&'a PolicyKey, Cause), Tally>,
-    /// By the engine's overflow entry.
+    /// What was lost, by the engine's overflow entry.
     losses: BTreeMap<&'a PolicyKey, Loss>,
 }
 
@@ -62,7 +62,7 @@ impl Samples {
         self.streams.is_empty() && self.declared.is_empty()
     }
 
-    /// The notes that [`deltas`](Self::deltas) needs.
+    /// The key-value entries that [`deltas`](Self::deltas) needs.
     pub fn kv_keys(&self) -> Vec<KvKey> {
         self.contested_clusters()
             .into_iter()
@@ -110,7 +110,7 @@ impl Samples {
         Ok(deltas)
     }
 
-    /// The journal of an account of this reading; empty if no figure changes.
+    /// The journal of the deltas of these samples; empty if no figure changes.
     pub fn journal(
         &self,
         deltas: Deltas<'_>,
@@ -144,7 +144,7 @@ impl Samples {
         journal
     }
 
-    /// Only Kyverno can be read in two ways.
+    /// The clusters where two sources compete. Only Kyverno can be read in two ways.
     fn contested_clusters(&self) -> BTreeSet<&str> {
         let is_kyverno = matches!(self.source, Source::KyvernoPush | Source::KyvernoScrape);
         self.mappings
@@ -154,7 +154,7 @@ impl Samples {
             .collect()
     }
 
-    /// This source's standing for each meaning.
+    /// For each series mapping, whether this source owns the policy.
     fn claim<'a>(
         &'a self,
         deltas: &mut Deltas<'a>,

@@ -1,3 +1,5 @@
+//! The engines whose policies are read by a source.
+
 use crate::PolicyKey;
 
 /// What purser reads without being reported to. Kinds whose policies may share a name, or that

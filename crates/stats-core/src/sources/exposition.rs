@@ -14,7 +14,8 @@ struct Lines {
     buckets: Vec<(f64, f64)>,
     sum: Option<f64>,
     count: Option<f64>,
-    /// With other bounds it would pass for a new series, and be counted from zero again.
+    /// A bucket is missing. With other bounds the series would pass for new, and count from zero
+    /// again.
     lacks_a_bound: bool,
 }
 

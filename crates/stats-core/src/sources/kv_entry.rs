@@ -12,7 +12,7 @@ pub type KvKey = [u8; 16];
 #[derive(Debug)]
 pub struct KvEntry {
     pub key: KvKey,
-    /// It may be deleted from then on.
+    /// The time from which the entry may be deleted.
     pub expires: Micros,
     pub value: Vec<u8>,
 }

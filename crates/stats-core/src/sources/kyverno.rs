@@ -10,9 +10,9 @@ use crate::{Cause, Count, OVERFLOW_NAME, PolicyKey};
 /// What decides whether a result blocks, and is only in the policy itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct KyvernoSettings {
-    /// Its `failurePolicy` is `Ignore`.
+    /// The policy's `failurePolicy` is `Ignore`.
     pub ignores_errors: bool,
-    /// It enforces in a way that the mode attribute does not show.
+    /// The policy enforces in a way that the mode attribute does not show.
     pub may_enforce_unseen: bool,
 }
 

@@ -51,7 +51,8 @@ impl SourceLease {
         Ok(Some(KvEntry { key: self.key, expires: until, value }))
     }
 
-    /// Whether nobody else has taken it since. Otherwise a reading may be older than the baselines,
+    /// Whether nobody else has taken it since. Otherwise a collection may be older than the
+    /// baselines,
     /// and look like a reset.
     pub fn is_ours(self, stored: Option<&[u8]>) -> Result<bool, Corrupt> {
         let holder = stored.map(Holder::from_bytes).transpose()?;

@@ -1,8 +1,10 @@
 //! Turns what unmodified engines emit into increases of policies' figures.
 //!
-//! A [`Collector`] takes [`Point`]s and asks the engine's adapter what each one means. The
-//! [`Samples`] that it gives is compared with stored baselines inside the store's transaction, and
-//! the [`Deltas`] of that holds both the increases and the new baselines.
+//! A [`Collector`] takes [`Point`]s and asks the engine's adapter what each one means. The points
+//! of one push, or one round of scrapes, are a *collection*.
+//!
+//! Its [`Samples`] are compared with stored baselines inside the store's transaction, and
+//! the [`Deltas`] hold both the increases and the new baselines.
 
 mod apiserver;
 mod baseline;

@@ -29,7 +29,7 @@ struct SourceOwner {
     until: Micros,
     /// The holder has counted nothing later than this.
     counted_by: Micros,
-    /// The same of the holder before it.
+    /// The `counted_by` of the previous owner.
     other_counted_by: Option<Micros>,
     /// The other source has been turned away.
     contested: bool,
@@ -40,7 +40,7 @@ pub(super) enum Ownership {
     Holds {
         /// The other source may have counted whatever happened before this.
         other_counted_by: Option<Micros>,
-        /// It has just taken over, and some of what it saw while it waited may be lost.
+        /// This source has just taken over, and some of what it saw while it waited may be lost.
         has_gap: bool,
     },
     Shadowed,
@@ -64,7 +64,7 @@ impl SourceOwners {
         let fresh = SourceOwner {
             holder: source,
             until: now.saturating_add(term),
-            // Renewing in steps spares most readings a write.
+            // Renewing in steps spares most collections a write.
             counted_by: now.saturating_add(term / 4),
             other_counted_by: of_others.map(|(_, counted_by)| *counted_by).max(),
             contested: false,

@@ -32,7 +32,7 @@ pub enum Period {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
     Number(f64),
-    /// In seconds. `counts` are not cumulative, and there is one more than bounds, or none.
+    /// A histogram in seconds. `counts` are not cumulative; there is one more than bounds, or none.
     Histogram {
         count: u64,
         sum: f64,
@@ -69,7 +69,7 @@ pub(super) enum Phase {
     Generation,
 }
 
-/// What a rise of one in a series says about a policy.
+/// What an increase of one in a series says about a policy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct SeriesMapping {
     pub(super) policy: PolicyKey,

@@ -1,3 +1,5 @@
+//! The sources, and which engines and metrics each one reads.
+
 use serde::{Deserialize, Serialize};
 
 use super::point::Shape;

@@ -14,7 +14,7 @@ use crate::{Micros, PolicyKey, Stored};
 /// How long a source that nobody reads any more is still shown as down.
 const SHOWN_AFTER_LAPSE: Micros = 24 * 60 * MINUTE;
 
-/// By cluster and source.
+/// Each source's status, by cluster and source.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Statuses(BTreeMap<(Box<str>, Source), Status>);
 
@@ -24,7 +24,7 @@ impl Stored for Statuses {}
 struct Status {
     problem: Option<String>,
     last_whole: Option<Micros>,
-    /// By when there should be news.
+    /// The time by which the source should be read again.
     until: Micros,
 }
 
@@ -32,7 +32,7 @@ struct Status {
 pub struct SourceStatus {
     pub cluster: Box<str>,
     pub source: Source,
-    /// Why it is not being read in full.
+    /// Why the source is not being read in full.
     pub problem: Option<String>,
     pub last_whole: Option<Micros>,
 }
@@ -42,7 +42,7 @@ impl Statuses {
         kv_key(&[b"statuses"])
     }
 
-    /// The outcome of one reading, which holds for `term`.
+    /// The outcome of one collection, which holds for `term`.
     pub fn record(
         &mut self,
         cluster: &str,

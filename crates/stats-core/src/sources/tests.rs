@@ -22,7 +22,7 @@ const ENFORCED: &str = "policy_name=p rule_name=r rule_type=validate rule_result
                         policy_validation_mode=enforce rule_execution_cause=admission_request";
 
 /// A store in memory.
-struct Books {
+struct TestStore {
     kv_entries: BTreeMap<KvKey, Vec<u8>>,
     registry: PolicyRegistry,
     open: OpenMinute,
@@ -30,7 +30,7 @@ struct Books {
     now: Micros,
 }
 
-impl Books {
+impl TestStore {
     fn new() -> Self {
         let (kv_entries, open, policies) = Default::default();
         Self { kv_entries, registry: PolicyRegistry::new(100), open, policies, now: NOW }
@@ -115,25 +115,25 @@ fn timed<'a>(labels: &'a str, counts: &'a [u64; 2]) -> (&'a str, &'a str, Period
 
 #[test]
 fn our_own_webhook_keeps_its_failures_but_not_its_refusals_and_our_probe_is_left_out() {
-    let (ours, mut books) = ("create.1.clusterquota.purser.dev", Books::new());
+    let (ours, mut store) = ("create.1.clusterquota.purser.dev", TestStore::new());
     let page = API_SERVER
         .replace("closed.example.com", ours)
         .replace("open.example.com", "probe.purser.dev");
-    books.read(Source::ApiServer, |collector| _ = collector.add_api_server(&page, None));
+    store.read(Source::ApiServer, |collector| _ = collector.add_api_server(&page, None));
     let counts = [Count::Evaluations, Count::Blocked, Count::Failed, Count::Errors];
-    assert_eq!(counts.map(|it| books.count(Engine::ValidatingWebhook, ours, it).0), [8, 0, 0, 1]);
+    assert_eq!(counts.map(|it| store.count(Engine::ValidatingWebhook, ours, it).0), [8, 0, 0, 1]);
     let probe = Engine::ValidatingWebhook.key("", "", "probe.purser.dev");
-    assert!(books.registry.declare(&probe, NOW).is_some(), "it is known already");
+    assert!(store.registry.declare(&probe, NOW).is_some(), "it is known already");
 }
 
 #[test]
 fn a_recorded_api_server_gives_what_was_sent_to_it() {
-    let mut books = Books::new();
+    let mut store = TestStore::new();
     for _ in 0..2 {
         let scrape = |collector: &mut Collector<'_>| _ = collector.add_api_server(API_SERVER, None);
-        assert_eq!(books.read(Source::ApiServer, scrape), Rejections::default());
+        assert_eq!(store.read(Source::ApiServer, scrape), Rejections::default());
     }
-    let policy = |name, count| books.count(Engine::ApiServer, name, count);
+    let policy = |name, count| store.count(Engine::ApiServer, name, count);
     let actions = [Count::Blocked, Count::Warned, Count::Audited];
     assert_eq!(actions.map(|count| policy("require-owner", count).0), [5, 2, 7]);
     assert_eq!(policy("three-checks", Count::Blocked), (2, Precision::AtMost));
@@ -143,14 +143,14 @@ fn a_recorded_api_server_gives_what_was_sent_to_it() {
     let webhook = |engine, name| {
         use Count::*;
         [Evaluations, Blocked, Passed, Failed, Errors, FailedOpen]
-            .map(|count| books.count(engine, name, count).0)
+            .map(|count| store.count(engine, name, count).0)
     };
     assert_eq!(webhook(Engine::ValidatingWebhook, "closed.example.com"), [8, 4, 4, 3, 1, 0]);
     assert_eq!(webhook(Engine::ValidatingWebhook, "open.example.com"), [8, 3, 4, 3, 1, 1]);
     assert_eq!(webhook(Engine::MutatingWebhook, "mutate.example.com"), [8, 0, 7, 0, 1, 1]);
 
     let key = Engine::ValidatingWebhook.key("", "", "closed.example.com");
-    let figures = books.total(&key).figures;
+    let figures = store.total(&key).figures;
     let [None, Some(Times::Observed(times)), None] =
         Summary::new(&key, &figures, &figures).phases()
     else {
@@ -162,15 +162,15 @@ fn a_recorded_api_server_gives_what_was_sent_to_it() {
 
 #[test]
 fn servers_that_started_in_one_second_are_told_apart_and_a_moved_clock_is_no_restart() {
-    let mut books = Books::new();
+    let mut store = TestStore::new();
     for (start, refusals) in [("100.25", 5), ("100.75", 2), ("101.25", 6), ("101.75", 2)] {
         let page = format!(
             "process_start_time_seconds {start}\napiserver_validating_admission_policy_check_total\
              {{enforcement_action=\"deny\",policy=\"p\"}} {refusals}"
         );
-        books.read(Source::ApiServer, |collector| _ = collector.add_api_server(&page, Some(101)));
+        store.read(Source::ApiServer, |collector| _ = collector.add_api_server(&page, Some(101)));
     }
-    assert_eq!(books.count(Engine::ApiServer, "p", Count::Blocked).0, 8);
+    assert_eq!(store.count(Engine::ApiServer, "p", Count::Blocked).0, 8);
 }
 
 #[test]
@@ -194,10 +194,10 @@ fn a_classic_result_blocks_only_where_kyverno_would() {
         ("rule_result=error", ignoring, 0),
     ];
     for (labels, settings, blocked) in cases {
-        let mut books = Books::new();
-        books.policies.insert(Engine::Kyverno.key("", "", "p"), settings);
-        books.push(&[counted(&format!("{ENFORCED} {labels}"), 1)]);
-        assert_eq!(books.blocked(), blocked, "{labels} {settings:?}");
+        let mut store = TestStore::new();
+        store.policies.insert(Engine::Kyverno.key("", "", "p"), settings);
+        store.push(&[counted(&format!("{ENFORCED} {labels}"), 1)]);
+        assert_eq!(store.blocked(), blocked, "{labels} {settings:?}");
     }
 }
 
@@ -217,26 +217,26 @@ fn cel_kinds_are_engines_of_their_own() {
         ("mutating", "result=pass", Engine::KyvernoMutating, 0),
     ];
     for (kind, labels, engine, blocked) in cases {
-        let mut books = Books::new();
+        let mut store = TestStore::new();
         let labels =
             format!("policy_name=p policy_namespace=ns execution_cause=admission_request {labels}");
         let metric = format!("kyverno_{kind}_policy_results");
-        books.push(&[(&metric, &labels, Period::Since(STARTED), Value::Number(1.0))]);
-        assert_eq!(books.count(engine, "ns/p", Count::Evaluations), (1, Precision::Exact));
-        assert_eq!(books.count(engine, "ns/p", Count::Blocked).0, blocked, "{kind} {labels}");
+        store.push(&[(&metric, &labels, Period::Since(STARTED), Value::Number(1.0))]);
+        assert_eq!(store.count(engine, "ns/p", Count::Evaluations), (1, Precision::Exact));
+        assert_eq!(store.count(engine, "ns/p", Count::Blocked).0, blocked, "{kind} {labels}");
     }
 }
 
 #[test]
 fn a_counter_a_histogram_and_a_report_of_the_same_evaluations_count_once() {
-    let mut books = Books::new();
-    books.push(&[counted(ENFORCED, 3)]);
+    let mut store = TestStore::new();
+    store.push(&[counted(ENFORCED, 3)]);
     let key = Engine::Kyverno.key("", "", "p");
-    let untimed = books.total(&key).figures;
+    let untimed = store.total(&key).figures;
     assert_eq!(Summary::new(&key, &untimed, &untimed).time_precision(), Precision::Unavailable);
 
-    books.push(&[counted(ENFORCED, 3), timed(ENFORCED, &[3, 1])]);
-    let mut tally = books.total(&key);
+    store.push(&[counted(ENFORCED, 3), timed(ENFORCED, &[3, 1])]);
+    let mut tally = store.total(&key);
     tally.record(&Stat { blocked: true, ..Stat::default() });
     let summary = Summary::new(&key, &tally.figures, &tally.figures);
     assert_eq!([Count::Evaluations, Count::Blocked].map(|count| summary.count(count)), [4, 4]);
@@ -245,7 +245,7 @@ fn a_counter_a_histogram_and_a_report_of_the_same_evaluations_count_once() {
 
 #[test]
 fn a_scraped_pod_counts_through_refreshes_and_restarts() {
-    let mut books = Books::new();
+    let mut store = TestStore::new();
     let scrapes = [
         (100.0, Some(5), 5),
         (101.0, Some(5), 5),
@@ -255,75 +255,75 @@ fn a_scraped_pod_counts_through_refreshes_and_restarts() {
         (200.0, Some(3), 12),
     ];
     for (started, refusals, total) in scrapes {
-        books.scrape(started, refusals);
-        assert_eq!(books.blocked(), total, "{started} {refusals:?}");
+        store.scrape(started, refusals);
+        assert_eq!(store.blocked(), total, "{started} {refusals:?}");
     }
 }
 
 #[test]
 fn a_policy_that_is_pushed_and_scraped_has_one_speaker_until_that_falls_silent() {
-    let mut books = Books::new();
-    books.push(&[counted(ENFORCED, 5)]);
-    books.scrape(100.0, Some(5));
-    books.scrape(100.0, Some(7));
-    books.push(&[counted(ENFORCED, 7)]);
-    assert_eq!(books.count(Engine::Kyverno, "p", Count::RulesApplied), (7, Precision::Exact));
+    let mut store = TestStore::new();
+    store.push(&[counted(ENFORCED, 5)]);
+    store.scrape(100.0, Some(5));
+    store.scrape(100.0, Some(7));
+    store.push(&[counted(ENFORCED, 7)]);
+    assert_eq!(store.count(Engine::Kyverno, "p", Count::RulesApplied), (7, Precision::Exact));
 
-    books.now += 2 * MINUTE;
-    books.scrape(100.0, Some(7));
-    books.scrape(100.0, Some(8));
-    assert_eq!(books.count(Engine::Kyverno, "p", Count::RulesApplied), (8, Precision::AtLeast));
+    store.now += 2 * MINUTE;
+    store.scrape(100.0, Some(7));
+    store.scrape(100.0, Some(8));
+    assert_eq!(store.count(Engine::Kyverno, "p", Count::RulesApplied), (8, Precision::AtLeast));
 }
 
 #[test]
 fn a_source_that_takes_over_leaves_out_what_the_other_may_have_counted() {
     for had_a_baseline in [true, false] {
-        let mut books = Books::new();
-        books.push(&[counted(ENFORCED, 7)]);
+        let mut store = TestStore::new();
+        store.push(&[counted(ENFORCED, 7)]);
         if had_a_baseline {
-            books.scrape(100.0, Some(7));
+            store.scrape(100.0, Some(7));
         }
-        books.push(&[counted(ENFORCED, 9)]);
-        books.now += 3 * 60 * MINUTE;
+        store.push(&[counted(ENFORCED, 9)]);
+        store.now += 3 * 60 * MINUTE;
         if !had_a_baseline {
             // Any change forgets the claims that have lapsed.
-            books.push(&[counted(&format!("{ENFORCED} policy_name=other"), 1)]);
+            store.push(&[counted(&format!("{ENFORCED} policy_name=other"), 1)]);
         }
-        books.scrape(100.0, Some(9));
-        books.scrape(100.0, Some(10));
-        let applied = books.count(Engine::Kyverno, "p", Count::RulesApplied);
+        store.scrape(100.0, Some(9));
+        store.scrape(100.0, Some(10));
+        let applied = store.count(Engine::Kyverno, "p", Count::RulesApplied);
         assert_eq!(applied, (10, Precision::AtLeast), "{had_a_baseline}");
     }
 }
 
 #[test]
 fn only_its_identity_tells_a_pushing_process_from_another() {
-    let mut books = Books::new();
+    let mut store = TestStore::new();
     let labels = ENFORCED.split_whitespace().map(|pair| pair.split_once('=').unwrap());
     let labels: Vec<Label<'_>> = labels.map(|(name, value)| (name, value.into())).collect();
     for (attribute, value, total) in
         [("host.name", "a", 4), ("host.name", "b", 4), ("service.instance.id", "a", 8)]
     {
-        books.read(Source::KyvernoPush, |collector| {
+        store.read(Source::KyvernoPush, |collector| {
             collector.begin_resource("", &[(attribute, value.into())]);
             let (metric, _, period, value) = counted("", 4);
             collector.add(&Point { metric, labels: &labels, period, value });
         });
-        assert_eq!(books.blocked(), total, "{attribute}={value}");
+        assert_eq!(store.blocked(), total, "{attribute}={value}");
     }
 }
 
 #[test]
 fn one_series_that_fell_shows_that_all_of_a_pods_were_reset() {
-    let mut books = Books::new();
-    books.scrape_namespaces(&[1000, 1], "");
-    books.scrape_namespaces(&[3, 1], "");
-    assert_eq!(books.blocked(), 1005);
+    let mut store = TestStore::new();
+    store.scrape_namespaces(&[1000, 1], "");
+    store.scrape_namespaces(&[3, 1], "");
+    assert_eq!(store.blocked(), 1005);
 }
 
 #[test]
 fn a_series_that_comes_back_lower_resets_no_other() {
-    let mut books = Books::new();
+    let mut store = TestStore::new();
     let malformed = format!("{RESULTS}_total{{policy_name=\"p\"}} NaN\n");
     // The pod's counters are reset before the second page, where the first has climbed back.
     for (counts, total) in [
@@ -335,14 +335,14 @@ fn a_series_that_comes_back_lower_resets_no_other() {
         (&[100, 3], 112),
         (&[100, 1], 213),
     ] {
-        assert_eq!(books.scrape_namespaces(counts, &malformed).points, 1);
-        assert_eq!(books.blocked(), total, "{counts:?}");
+        assert_eq!(store.scrape_namespaces(counts, &malformed).points, 1);
+        assert_eq!(store.blocked(), total, "{counts:?}");
     }
 }
 
 #[test]
 fn the_events_of_one_request_count_as_one_refusal() {
-    let mut books = Books::new();
+    let mut store = TestStore::new();
     let event = |subject: &str| Violation {
         subject: subject.into(),
         created: STARTED,
@@ -352,22 +352,22 @@ fn the_events_of_one_request_count_as_one_refusal() {
         constraint_name: "p".into(),
         resource_namespace: "a".into(),
     };
-    books.read(Source::GatekeeperEvents, |collector| {
+    store.read(Source::GatekeeperEvents, |collector| {
         ["web", "web", "web", "db"].map(event).iter().for_each(|it| collector.add_violation(it));
     });
-    assert_eq!(books.count(Engine::Gatekeeper, "Kind/p", Count::Blocked), (4, Precision::AtLeast));
+    assert_eq!(store.count(Engine::Gatekeeper, "Kind/p", Count::Blocked), (4, Precision::AtLeast));
 }
 
 #[test]
 fn old_history_is_in_the_total_but_in_no_recent_window() {
-    let mut books = Books::new();
-    books.now += 60 * MINUTE;
-    books.push(&[counted(ENFORCED, 100)]);
-    books.push(&[counted(ENFORCED, 101)]);
-    assert_eq!(books.count(Engine::Kyverno, "p", Count::RulesApplied), (101, Precision::Exact));
+    let mut store = TestStore::new();
+    store.now += 60 * MINUTE;
+    store.push(&[counted(ENFORCED, 100)]);
+    store.push(&[counted(ENFORCED, 101)]);
+    assert_eq!(store.count(Engine::Kyverno, "p", Count::RulesApplied), (101, Precision::Exact));
 
     let key = Engine::Kyverno.key("", "", "p");
-    let (recent, total) = (books.recent(&key, Cause::Admission).figures, books.total(&key).figures);
+    let (recent, total) = (store.recent(&key, Cause::Admission).figures, store.total(&key).figures);
     let window = Summary::new(&key, &recent, &total);
     assert_eq!(window.count(Count::RulesApplied), 1);
     assert_eq!(window.precision(Count::RulesApplied), Precision::AtLeast);
@@ -377,19 +377,19 @@ fn old_history_is_in_the_total_but_in_no_recent_window() {
 
 #[test]
 fn an_engines_overflow_is_shown_and_loosens_only_what_it_hides() {
-    let (mut books, overflow) = (Books::new(), "otel.metric.overflow=true");
+    let (mut store, overflow) = (TestStore::new(), "otel.metric.overflow=true");
     let in_namespace = format!("{ENFORCED} resource_namespace=a");
-    books.push(&[counted(&in_namespace, 2), counted(overflow, 7), timed(ENFORCED, &[9, 0])]);
-    assert_eq!(books.count(Engine::Kyverno, "(overflow)", Count::Evaluations).0, 7);
-    assert_eq!(books.count(Engine::Kyverno, "p", Count::Blocked), (9, Precision::AtMost));
-    assert_eq!(books.total(&Engine::Kyverno.key("", "", "p")).namespaces.ranked(9), [("a", 2, 9)]);
+    store.push(&[counted(&in_namespace, 2), counted(overflow, 7), timed(ENFORCED, &[9, 0])]);
+    assert_eq!(store.count(Engine::Kyverno, "(overflow)", Count::Evaluations).0, 7);
+    assert_eq!(store.count(Engine::Kyverno, "p", Count::Blocked), (9, Precision::AtMost));
+    assert_eq!(store.total(&Engine::Kyverno.key("", "", "p")).namespaces.ranked(9), [("a", 2, 9)]);
 
-    books.push(&[counted(overflow, 5_000_000), timed(ENFORCED, &[9, 0])]);
-    assert_eq!(books.total(&Engine::Kyverno.key("", "", "p")).namespaces.ranked(9), [("a", 2, 9)]);
+    store.push(&[counted(overflow, 5_000_000), timed(ENFORCED, &[9, 0])]);
+    assert_eq!(store.total(&Engine::Kyverno.key("", "", "p")).namespaces.ranked(9), [("a", 2, 9)]);
 
-    books.push(&[timed(overflow, &[1, 0])]);
-    assert_eq!(books.count(Engine::Kyverno, "p", Count::RulesApplied), (9, Precision::AtLeast));
-    assert_eq!(books.count(Engine::Kyverno, "p", Count::Blocked).1, Precision::Estimate);
+    store.push(&[timed(overflow, &[1, 0])]);
+    assert_eq!(store.count(Engine::Kyverno, "p", Count::RulesApplied), (9, Precision::AtLeast));
+    assert_eq!(store.count(Engine::Kyverno, "p", Count::Blocked).1, Precision::Estimate);
 }
 
 #[test]
@@ -417,10 +417,10 @@ fn a_malformed_point_is_named_and_the_rest_are_taken() {
         (histogram(1, 1.0, &[2.0, 1.0], &[1, 0, 0]), "do not rise"),
     ];
     for (bad, expected) in cases {
-        let mut books = Books::new();
-        let rejections = books.push(&[bad, counted(ENFORCED, 4)]);
+        let mut store = TestStore::new();
+        let rejections = store.push(&[bad, counted(ENFORCED, 4)]);
         assert!(rejections.points == 1 && rejections.first.contains(expected), "{rejections:?}");
-        assert_eq!(books.blocked(), 4);
+        assert_eq!(store.blocked(), 4);
     }
 }
 
@@ -429,25 +429,25 @@ proptest! {
 
     #[test]
     fn replicas_that_look_alike_count_once_in_any_order(pushes in vec((0..3u64, 0..4usize, 0..50u64), 1..60)) {
-        let (mut books, mut highest) = (Books::new(), BTreeMap::new());
-        books.push(&[counted(ENFORCED, 1)]);
+        let (mut store, mut highest) = (TestStore::new(), BTreeMap::new());
+        store.push(&[counted(ENFORCED, 1)]);
         for (replica, namespace, count) in pushes {
             let labels = format!("{ENFORCED} resource_namespace=ns-{namespace}");
-            books.push(&[(RESULTS, &labels, Period::Since(STARTED + replica), Value::Number(count as f64))]);
+            store.push(&[(RESULTS, &labels, Period::Since(STARTED + replica), Value::Number(count as f64))]);
             let seen = highest.entry((replica, namespace)).or_insert(0);
             *seen = count.max(*seen);
-            prop_assert_eq!(books.blocked(), 1 + highest.values().sum::<u64>());
+            prop_assert_eq!(store.blocked(), 1 + highest.values().sum::<u64>());
         }
     }
 
     #[test]
     fn a_resent_delta_counts_once(intervals in vec(1..20u64, 1..60)) {
-        let mut books = Books::new();
+        let mut store = TestStore::new();
         for interval in &intervals {
             let period = Period::Between(STARTED + interval, STARTED + interval + 1);
-            books.push(&[(RESULTS, ENFORCED, period, Value::Number(*interval as f64))]);
+            store.push(&[(RESULTS, ENFORCED, period, Value::Number(*interval as f64))]);
         }
         let distinct = std::collections::BTreeSet::from_iter(intervals);
-        prop_assert_eq!(books.blocked(), distinct.into_iter().sum::<u64>());
+        prop_assert_eq!(store.blocked(), distinct.into_iter().sum::<u64>());
     }
 }

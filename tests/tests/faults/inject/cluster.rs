@@ -127,7 +127,7 @@ async fn expire_watches(replicas: &Replicas) {
     spoil(replicas, Link::Expiring, |tally| tally.expired).await;
 }
 
-/// Nothing mends these watches but that their owner gives up on them.
+/// Nothing repairs these watches but that their owner gives up on them.
 async fn silence_watches(two: &Two) {
     let proxy = &roles(two).await.0.proxy;
     until("a watch to go silent", async || {

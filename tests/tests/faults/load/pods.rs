@@ -121,18 +121,18 @@ impl Pods {
         let status = async |path: &str| cluster.get(path).await.unwrap()["status"].take();
 
         let (ledger, all) = (cluster.ledger(TEAM).await, Used::count(pods.iter()));
-        let mut books = vec![
+        let mut records = vec![
             ("the ClusterQuota".to_owned(), status(&format!("{QUOTAS}/{TEAM}")).await, all),
             ("the ledger".to_owned(), ledger.clone(), all),
         ];
         for namespace in &self.namespaces {
             let own = pods.iter().filter(|pod| pod["metadata"]["namespace"] == **namespace);
             let status = status(&path(namespace, "resourcequotas/own")).await;
-            books.push((format!("the ResourceQuota of {namespace}"), status, Used::count(own)));
+            records.push((format!("the ResourceQuota of {namespace}"), status, Used::count(own)));
         }
-        books.retain(|(_, book, recount)| Used::read(&book["used"]) != Some(*recount));
-        let wrong = books.iter().map(|(name, book, recount)| {
-            format!("{name} says {}, and a recount {recount:?}", book["used"])
+        records.retain(|(_, record, recount)| Used::read(&record["used"]) != Some(*recount));
+        let wrong = records.iter().map(|(name, record, recount)| {
+            format!("{name} says {}, and a recount {recount:?}", record["used"])
         });
         let reserved = Some(&ledger["reservations"]).filter(|held| **held != json!({}));
         wrong.chain(reserved.map(|held| format!("the ledger still reserves {held}"))).collect()

@@ -62,7 +62,7 @@ impl Objects {
         Ok(())
     }
 
-    /// Only in our own cluster, where quota-sync enforces ClusterQuotas.
+    /// Sets up a ClusterQuota. It runs only in our own cluster, where quota-sync enforces them.
     async fn share_a_budget(&self) -> anyhow::Result<()> {
         let kind = GroupVersionKind::gvk("purser.dev", "v1alpha1", "ClusterQuota");
         let resource = ApiResource::from_gvk_with_plural(&kind, "clusterquotas");

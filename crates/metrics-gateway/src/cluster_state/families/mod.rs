@@ -19,8 +19,8 @@ impl ClusterState {
 }
 
 fn inputs(view: &ClusterState, platform: &Platform) -> [Family; 3] {
-    let mut up = Family::gauge("purser_watch_up", "Whether the gateway is following the kind.");
-    let mut errors = Family::gauge("purser_watch_error", "Why it is not following the kind.");
+    let mut up = Family::gauge("purser_watch_up", "Whether the gateway is watching the kind.");
+    let mut errors = Family::gauge("purser_watch_error", "Why the gateway cannot watch the kind.");
     let mut polls = Family::gauge("purser_poll_up", "Whether the last poll worked.");
     for (target, problem) in view.watches(platform) {
         let labels = Labels::new([

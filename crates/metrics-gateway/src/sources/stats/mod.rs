@@ -32,7 +32,7 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     Ok(families.into_vec())
 }
 
-/// In the order of [`Figures::counts`].
+/// Each counter's name and help, in the order of [`Figures::counts`].
 const COUNTS: [(&str, &str); 7] = [
     ("purser_policy_evaluations_total", "Admission requests that the policy evaluated."),
     ("purser_policy_rules_applied_total", "Rules that the policy applied at admission."),

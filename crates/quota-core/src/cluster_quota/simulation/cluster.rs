@@ -16,9 +16,9 @@ use crate::testing::at;
 const STEPS: usize = 2500;
 /// Each quota with its limit on cpu.
 pub(super) const QUOTAS: [(&str, u64); 2] = [("one", 9), ("two", 6)];
-/// It gets its label later.
+/// A namespace that gets its label later.
 pub(super) const LATE: &str = "late";
-/// Its ResourceQuota is full, and refuses every pod after the webhooks have run.
+/// A namespace whose ResourceQuota is full, and refuses every pod after the webhooks have run.
 pub(super) const FULL: &str = "full";
 /// Another webhook refuses every pod of this owner.
 pub(super) const STUCK: &str = "stuck";

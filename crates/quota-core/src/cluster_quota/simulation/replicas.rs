@@ -35,7 +35,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// Whether it could yet write a ledger that has a namespace as a member.
+    /// Whether this replica could yet write a ledger that has a namespace as a member.
     pub(super) fn may_add(&self, quota: &str, namespace: &str) -> bool {
         let step = self.rounds.get(quota).map(|it| &it.step);
         matches!(step, Some(RoundStep::Write(ledger)) if ledger.has_member(namespace))

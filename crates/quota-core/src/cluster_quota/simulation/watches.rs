@@ -27,7 +27,7 @@ impl Cluster {
         process
     }
 
-    /// Its calls fail, and a write that it had sent is lost.
+    /// Restarts a replica: its calls fail, and a write that it had sent is lost.
     pub(super) fn restart(&mut self, index: usize) {
         self.processes[index] = self.start_process();
         if self.leader == index {
@@ -35,7 +35,7 @@ impl Cluster {
         }
     }
 
-    /// The other goes on leading for a while, as if it had been paused.
+    /// Elects a replica. The old leader goes on for a while, as if it had been paused.
     pub(super) fn elect(&mut self, index: usize) {
         self.leader = index;
         self.processes[index].epochs.clear();

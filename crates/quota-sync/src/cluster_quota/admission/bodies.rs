@@ -32,7 +32,7 @@ pub(super) struct Bodies {
 /// The buffers are kept here and not by their readers, so that dropping one frees it at once.
 #[derive(Default)]
 struct Unfinished {
-    /// In the order in which they began. Dropping the sender tells the reader.
+    /// The bodies being read, oldest first. Dropping the sender tells the reader.
     buffers: BTreeMap<u64, (Vec<u8>, oneshot::Sender<()>)>,
     begun: u64,
     bytes: usize,

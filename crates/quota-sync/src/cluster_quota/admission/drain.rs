@@ -37,13 +37,10 @@ impl ConnectionDrain {
     }
 }
 
-async fn announce(
-    State(departure): State<Arc<ConnectionDrain>>,
-    mut response: Response,
-) -> Response {
-    if departure.begun.load(Ordering::Relaxed) {
+async fn announce(State(drain): State<Arc<ConnectionDrain>>, mut response: Response) -> Response {
+    if drain.begun.load(Ordering::Relaxed) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        departure.answered.notify_one();
+        drain.answered.notify_one();
     }
     response
 }
@@ -57,30 +54,30 @@ mod tests {
 
     use super::*;
 
-    async fn connection_header(departure: &Arc<ConnectionDrain>) -> Option<HeaderValue> {
-        let routes = departure.announce_on(Router::new().fallback(async || "admitted"));
+    async fn connection_header(drain: &Arc<ConnectionDrain>) -> Option<HeaderValue> {
+        let routes = drain.announce_on(Router::new().fallback(async || "admitted"));
         routes.oneshot(Request::new(Body::empty())).await.unwrap().headers_mut().remove(CONNECTION)
     }
 
     #[tokio::test]
     async fn answers_end_their_connections_once_it_has_begun() {
-        let departure = Arc::default();
-        assert_eq!(connection_header(&departure).await, None);
-        departure.begin();
-        assert_eq!(connection_header(&departure).await.unwrap(), "close");
+        let drain = Arc::default();
+        assert_eq!(connection_header(&drain).await, None);
+        drain.begin();
+        assert_eq!(connection_header(&drain).await.unwrap(), "close");
     }
 
     #[tokio::test(start_paused = true)]
     async fn each_late_call_puts_off_the_end() {
-        let (departure, start) = (Arc::<ConnectionDrain>::default(), Instant::now());
-        departure.begin();
+        let (drain, start) = (Arc::<ConnectionDrain>::default(), Instant::now());
+        drain.begin();
         let late_calls = async {
             for _ in 0..2 {
                 sleep(Duration::from_secs(2)).await;
-                connection_header(&departure).await;
+                connection_header(&drain).await;
             }
         };
-        tokio::join!(departure.await_quiet(Duration::from_secs(3)), late_calls);
+        tokio::join!(drain.await_quiet(Duration::from_secs(3)), late_calls);
         assert_eq!(start.elapsed(), Duration::from_secs(7));
     }
 }

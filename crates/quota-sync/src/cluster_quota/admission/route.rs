@@ -7,7 +7,7 @@ use purser_kubernetes_core::is_dns_name;
 pub(in crate::cluster_quota) enum Route {
     /// Decide for all quotas, knowing at least those up to this resourceVersion.
     Review(u64),
-    /// The same, in a webhook configuration that has entries for each quota.
+    /// A review for one quota, from a webhook configuration that has entries for each.
     Quota(String),
     /// Answer the probe with this digest.
     Probe(String),
@@ -38,7 +38,7 @@ pub(in crate::cluster_quota) fn probe_answer(digest: &str) -> String {
     format!("the probe {digest} has arrived")
 }
 
-/// It goes into the path of a request to the API server.
+/// Whether a name is safe in the path of a request to the API server.
 fn is_name(name: &str) -> bool {
     name.len() <= 63 && is_dns_name(name)
 }

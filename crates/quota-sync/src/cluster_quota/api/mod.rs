@@ -20,7 +20,7 @@ use crate::api::PAGE_BYTES;
 
 const MAX_SHARES: u32 = 100;
 
-/// Without a webhook address there is nothing behind it.
+/// The API. Its ClusterQuotas are absent when quota-sync has no webhook address.
 pub(crate) struct ClusterQuotaApi(pub(crate) Option<Arc<ClusterQuotas>>);
 
 impl ClusterQuotaApi {

@@ -15,7 +15,7 @@ use crate::cluster_quota::state::ClusterQuotas;
 type Shares<'a> = BTreeMap<&'a str, (Amounts, Amounts)>;
 
 impl ClusterQuotas {
-    /// With the share of one `namespace`, or else the `top` largest.
+    /// A quota's usage, with the share of one `namespace`, or else the `top` largest.
     pub(super) fn report(
         &self,
         quota: &ClusterQuota,
@@ -70,7 +70,7 @@ fn resource(ledger: &Ledger, name: &str, hard: Quantity) -> v1::ClusterResource 
     }
 }
 
-/// By what is used and reserved together.
+/// The largest shares, by what is used and reserved together.
 fn largest(
     shares: &Shares<'_>,
     name: &str,

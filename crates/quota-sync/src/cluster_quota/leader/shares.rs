@@ -28,16 +28,16 @@ use crate::cluster_quota::webhook_config::WebhookStatus;
 
 /// The time for each refresh of a total, over all quotas, and how many may come at once.
 const ROUTINE_RATE: (Duration, u32) = (Duration::from_secs(1), 30);
-/// The same where a limit is or was nearly reached, which is when tenants look.
+/// The rate of refreshes where a limit is or was nearly reached, which is when tenants look.
 const NEARLY_FULL_RATE: (Duration, u32) = (Duration::from_millis(100), 100);
 const NEARLY_FULL: f64 = 0.8;
-/// So that one wide quota does not take every turn.
+/// A cap so that one wide quota does not take every turn.
 const REFRESHES_IN_ONE_TURN: usize = 10;
 
 /// Hashes of a share's parts, which take far less memory than the share.
 #[derive(PartialEq)]
 struct Digest {
-    /// Of the quota's uid, enforcement and limits.
+    /// A digest of the quota's uid, enforcement and limits.
     limits: String,
     totals: String,
     own: String,
@@ -134,7 +134,7 @@ impl<'a> ShareWriter<'a> {
         Ok(())
     }
 
-    /// With `totals`, it is written even if only those differ.
+    /// Writes a share that is out of date. With `totals`, also one in which only the totals differ.
     async fn sync(&self, key: &ObjectKey, totals: bool) -> kube::Result<()> {
         let (namespace, name, old) =
             (&*key.namespace, &*key.name, self.published(&key.namespace, &key.name));
@@ -212,7 +212,7 @@ impl<'a> ShareWriter<'a> {
         self.published.get(&ObjectKey::new(namespace, quota))
     }
 
-    /// Not by server-side apply, whose record of fields would double what etcd stores for each write.
+    /// Writes a share. Server-side apply would double what etcd stores, by its record of fields.
     async fn write(
         &self,
         quota: &ClusterQuota,

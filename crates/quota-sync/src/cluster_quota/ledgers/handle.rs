@@ -15,7 +15,7 @@ pub(super) type Reply = oneshot::Sender<Result<Verdict, String>>;
 /// A ledger and its member list, with the versions that a write must name.
 #[derive(Clone, Default)]
 pub(in crate::cluster_quota) struct Snapshot {
-    /// With the member list given to it.
+    /// The ledger, with its member list attached.
     pub(in crate::cluster_quota) ledger: Arc<Ledger>,
     /// The uid of the quota that the ledger was written for.
     pub(in crate::cluster_quota) owner: Option<String>,
@@ -44,7 +44,7 @@ impl Snapshot {
 pub(super) struct LedgerHandle {
     pub(super) quota: Arc<str>,
     pub(super) uid: String,
-    /// Also signalled when the quota's objects change, which calls may be waiting for.
+    /// Signalled when the ledger changes or the quota's objects do, which calls may be waiting for.
     pub(super) latest: watch::Sender<Snapshot>,
     /// Signalled on the leader when there may be something to reconcile.
     pub(super) is_dirty: Notify,
@@ -82,7 +82,7 @@ impl LedgerHandle {
     }
 }
 
-/// Only a guess: a wrong one costs a conflict, and the read that follows corrects it.
+/// Guesses whether a version is newer. A wrong guess costs a conflict, and the next read corrects it.
 fn replaces(new: &str, held: &str, outdated: Option<&str>) -> bool {
     let rank = |version: &str| version.parse::<u64>().unwrap_or(0);
     new != held && (rank(new) > rank(held) || outdated == Some(held))

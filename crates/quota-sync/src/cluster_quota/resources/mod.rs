@@ -125,7 +125,7 @@ impl ClusterQuota {
     }
 }
 
-/// As kubectl shows a ResourceQuota, with reservations: `pods: 3/10 (+1 reserved), cpu: 1500m/8`.
+/// Usage as kubectl shows a ResourceQuota's, with reservations: `pods: 3/10 (+1 reserved)`.
 pub(super) fn summary(used: &Amounts, reserved: &Amounts, hard: &Amounts) -> String {
     let line = |(name, hard): (&String, _)| {
         let used = used.get(name).map_or("?".into(), ToString::to_string);
@@ -134,7 +134,7 @@ pub(super) fn summary(used: &Amounts, reserved: &Amounts, hard: &Amounts) -> Str
     Vec::from_iter(hard.iter().map(line)).join(", ")
 }
 
-/// The same for one namespace, without the limits.
+/// One namespace's usage and reservations, without the limits.
 pub(super) fn share_summary(used: &Amounts, reserved: &Amounts) -> String {
     let line =
         |(name, used): (&String, _)| format!("{name}: {used}{}", reserved_note(reserved, name));

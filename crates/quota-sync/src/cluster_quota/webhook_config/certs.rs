@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Secret;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 
 pub(in crate::cluster_quota) const SECRET_NAME: &str = "purser-quota-webhook";
-/// For API servers whose clocks are behind ours.
+/// A certificate starts this early, for API servers whose clocks are behind ours.
 const BACKDATE_SECONDS: u64 = 3600;
 /// A certificate waits for one period, is served for one, and has one to spare.
 const PERIODS_OF_VALIDITY: u64 = 3;
@@ -28,7 +28,7 @@ pub(in crate::cluster_quota) struct Pair {
 /// Times are Unix seconds.
 #[derive(Clone, PartialEq)]
 pub(super) struct WebhookCerts {
-    /// Those that the next certificate names.
+    /// The hosts that the next certificate names.
     hosts: Hosts,
     current: Pair,
     next: Pair,

@@ -80,7 +80,7 @@ pub(super) fn reviewing(
         .collect()
 }
 
-/// Those that [`reviewing`] gives its entries.
+/// The names that [`reviewing`] gives its entries.
 pub(super) fn names(name: &str) -> [String; 2] {
     ["create", "update"].map(|operation| format!("{operation}.{name}.clusterquota.{GROUP}"))
 }
@@ -207,7 +207,7 @@ pub(super) struct Coverage<'a> {
 /// What the live configuration has for one quota.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Registered {
-    /// It is what the quota's current spec needs.
+    /// The entries are what the quota's current spec needs.
     pub(super) is_current: bool,
     pub(super) fails_closed: bool,
 }

@@ -14,7 +14,8 @@ use crate::cluster_quota::resources::ClusterQuota;
 /// One quota with a valid spec.
 pub(super) struct Candidate<'a> {
     pub(super) coverage: Coverage<'a>,
-    /// This term has counted it. Until then its entries could only refuse, or admit too much.
+    /// This leader has counted the quota. Until then its entries could only refuse, or admit too
+    /// much.
     pub(super) is_counted: bool,
     was_counted: bool,
 }

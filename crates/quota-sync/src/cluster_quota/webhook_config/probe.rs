@@ -58,7 +58,7 @@ impl Prober {
         self.arrived.is_some() && self.arrived == live::probe_digest(config)
     }
 
-    /// For a quota whose entries were in the webhook configuration that was last probed.
+    /// The probes' result, for a quota whose entries were in the configuration that was last probed.
     pub(super) fn verdict(&self, was_proven: bool) -> Result<(), NotReady> {
         match &self.failing {
             Some((since, why)) if !was_proven || since.elapsed() > GRACE => Err(why.clone()),

@@ -31,7 +31,7 @@ use crate::cluster_quota::state::ClusterQuotas;
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Until then, another installation may only be restarting.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
-/// For every API server to load a configuration that was written.
+/// The time that every API server gets to load a configuration that was written.
 const LOAD_TIME: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -89,7 +89,7 @@ struct Memory {
     other_heard: Option<Instant>,
     written_at: Option<Instant>,
     lists_names: bool,
-    /// So that each is logged once.
+    /// The last error, kept so that each is logged once.
     last_error: String,
     per_quota_reason: Option<String>,
 }
@@ -188,7 +188,7 @@ impl WebhookConfigReconciler<'_> {
             }))
     }
 
-    /// Also tells the ledgers, whose members must be inline for as long as the layout is per quota.
+    /// Chooses the layout and tells the ledgers, whose members must be inline while it is per quota.
     fn choose_layout(
         &mut self,
         quotas: &[Arc<ClusterQuota>],

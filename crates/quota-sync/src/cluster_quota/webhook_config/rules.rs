@@ -48,16 +48,17 @@ fn changes(path: &str) -> String {
 }
 
 /// Some amount in the resource list `new` is more than it is in `old`. Both are optionals.
-fn rises(new: &str, old: &str) -> String {
+fn increases(new: &str, old: &str) -> String {
     format!(
         "{new}.orValue({{}}).exists(name, quantity({new}.value()[name])\
          .isGreaterThan(quantity({old}[?name].orValue('0'))))"
     )
 }
 
-fn resources_rise(new: &str, old: &str) -> String {
-    let side =
-        |side| rises(&format!("{new}.?resources.?{side}"), &format!("{old}.?resources.?{side}"));
+fn resources_increase(new: &str, old: &str) -> String {
+    let side = |side| {
+        increases(&format!("{new}.?resources.?{side}"), &format!("{old}.?resources.?{side}"))
+    };
     ["requests", "limits"].map(side).join(" || ")
 }
 
@@ -66,7 +67,7 @@ fn pod_grows() -> String {
         format!(
             "object.spec.?{list}.orValue([]).exists(new, oldObject.spec.?{list}.orValue([])\
              .exists(old, old.name == new.name && ({})))",
-            resources_rise("new", "old")
+            resources_increase("new", "old")
         )
     };
     [containers("containers"), containers("initContainers"), changes("spec.resources")].join(" || ")
@@ -92,7 +93,7 @@ fn claim_grows() -> String {
     let annotation = "metadata.?annotations[?'volume.beta.kubernetes.io/storage-class']";
     let causes = [
         format!("object.{annotation} != oldObject.{annotation}"),
-        rises("object.spec.?resources.?requests", "oldObject.spec.?resources.?requests"),
+        increases("object.spec.?resources.?requests", "oldObject.spec.?resources.?requests"),
         changes("spec.storageClassName"),
         changes("spec.volumeAttributesClassName"),
     ];

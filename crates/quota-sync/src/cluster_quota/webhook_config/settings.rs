@@ -70,7 +70,7 @@ impl Settings {
         Ok(())
     }
 
-    /// For an object that goes with --webhook-owner.
+    /// The metadata of an object that is deleted together with --webhook-owner.
     pub(super) async fn owned_metadata(
         &self,
         name: &str,

@@ -33,7 +33,7 @@ pub(super) type Readiness = Result<(), NotReady>;
 
 #[derive(Default)]
 pub(in crate::cluster_quota) struct WebhookStatus {
-    /// By uid and generation, so that a finding never speaks for a spec that it has not seen.
+    /// Each quota's readiness by uid and generation, so that it never speaks for a newer spec.
     found: Mutex<HashMap<(String, i64), Readiness>>,
     /// The leader has looked, and found no other installation at work.
     is_ours: AtomicBool,

@@ -28,7 +28,7 @@ pub(super) struct Postgres {
     settings: Settings,
     session: Option<Session>,
     away: Option<(Instant, String)>,
-    /// As of our last transaction in this session, and as of the open one.
+    /// The head as of our last transaction in this session, and as of the open one.
     seen: Option<Head>,
     current: Head,
 }

@@ -34,7 +34,7 @@ const PUT_KV_ENTRIES: &str = "
 const PUT_JOURNAL: &str = "
     INSERT INTO purser_journal (time, increases, stats, version) VALUES ($1, $2, $3, $4)";
 
-/// The rows above a version. Slots and notes have none, and count as version 0.
+/// The rows above a version. Slots and key-value entries have none, and count as version 0.
 pub(super) fn scan(table: Table) -> &'static str {
     match table {
         Table::Policies => "SELECT * FROM purser_policies WHERE version > $1",

@@ -143,7 +143,7 @@ impl StoreState {
         Ok(receipt)
     }
 
-    /// With the policies that it is the first to name, and whatever keeps it from being repeated.
+    /// Writes a journal, the policies that it is the first to name, and what keeps it from repeating.
     fn write_journal<'a>(
         &'a mut self,
         receipts: impl Iterator<Item = Row<'a>>,
@@ -177,7 +177,7 @@ impl StoreState {
         self.registry.policies().cloned().collect()
     }
 
-    /// Only if it was last reported before `idle_since`.
+    /// Removes a policy, if it was last reported before `idle_since`.
     pub(super) fn remove(&mut self, key: &PolicyKey, idle_since: Micros) -> Result<bool, DbError> {
         let policy = self.registry.id_of(key).and_then(|id| self.registry.get(id));
         if policy.is_none_or(|policy| policy.last_report > idle_since) {

@@ -97,7 +97,7 @@ impl StoreState {
     }
 }
 
-/// Only totals have breakdowns.
+/// A stored slot with the open minute added. Only totals have breakdowns.
 fn merged(window: Window, stored: Option<Vec<u8>>, open: &Tally) -> Result<Vec<u8>, Corrupt> {
     if window == Window::Total {
         let mut tally: Tally = decoded(stored)?;

@@ -9,7 +9,7 @@ use crate::store::database::{DbError, Deletion};
 const MAX_KV_ENTRIES: usize = 200_000;
 
 impl StoreState {
-    /// Returns how many rises were left out because another source speaks for their policy.
+    /// Returns how many increases were left out because another source speaks for their policy.
     pub(in crate::store) fn observe(
         &mut self,
         samples: &Samples,

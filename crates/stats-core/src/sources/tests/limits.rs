@@ -1,4 +1,4 @@
-//! Each limit of a reading, at its edge and just past it.
+//! Each limit of a collection, at its edge and just past it.
 
 use super::*;
 
@@ -39,7 +39,7 @@ fn a_histogram_has_at_most_200_bounds() {
         let (bounds, counts): (Vec<_>, _) =
             ((0..count).map(f64::from).collect(), vec![0; count as usize + 1]);
         let value = Value::Histogram { count: 0, sum: 0.0, bounds: &bounds, counts: &counts };
-        Books::new().push(&[(TIMES, ENFORCED, Period::Since(STARTED), value)]).points
+        TestStore::new().push(&[(TIMES, ENFORCED, Period::Since(STARTED), value)]).points
     });
     assert_eq!(rejected, [0, 1]);
 }
@@ -49,7 +49,7 @@ fn a_clusters_name_has_at_most_256_bytes_also_for_an_overflow() {
     let labels = &[("otel.metric.overflow", "true".into())];
     let (period, value) = (Period::Since(STARTED), Value::Number(1.0));
     let rejected = [256, 257].map(|bytes| {
-        let rejections = Books::new().read(Source::KyvernoPush, |collector| {
+        let rejections = TestStore::new().read(Source::KyvernoPush, |collector| {
             collector.begin_resource(&"c".repeat(bytes), &[]);
             collector.add(&Point { metric: RESULTS, labels, period, value });
         });
