@@ -89,7 +89,7 @@ pub impl Precision {
         }
     }
 
-    fn is_available(self) -> bool {
+    fn is_available(&self) -> bool {
         !matches!(self, Self::Unspecified | Self::Unavailable)
     }
 

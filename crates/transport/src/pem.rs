@@ -25,20 +25,21 @@ pub enum PemError {
 
 /// Every certificate of a PEM file, of which there is at least one.
 pub fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, PemError> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&unindented(text)).collect();
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(&with_markers_first(text)).collect();
     found.ok().filter(|found| !found.is_empty()).ok_or(PemError::Certificate)
 }
 
 fn private_key(text: &str) -> Result<PrivateKeyDer<'static>, PemError> {
-    PrivateKeyDer::from_pem_slice(&unindented(text)).map_err(|_| {
+    PrivateKeyDer::from_pem_slice(&with_markers_first(text)).map_err(|_| {
         if text.contains("ENCRYPTED") { PemError::EncryptedKey } else { PemError::Key }
     })
 }
 
-/// rustls finds a marker only at the start of a line. Joined files keep their byte order marks.
-fn unindented(text: &str) -> Vec<u8> {
-    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
-    Vec::from_iter(lines).join("\n").into_bytes()
+/// rustls skips, without a word, a block whose markers do not start their lines.
+fn with_markers_first(text: &str) -> Vec<u8> {
+    let text = text.replace("-----BEGIN", "\n-----BEGIN");
+    Vec::from_iter(text.lines().map(str::trim)).join("\n").into_bytes()
 }
 
 pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey, PemError> {
@@ -82,6 +83,14 @@ mod tests {
         let both = format!("subject=localhost\n\n{key}Bag Attributes\n{certificate}the end")
             .replace('\n', " \n\n    ");
         assert_eq!(certified_key(&both, &both).unwrap().cert, certificates(&certificate).unwrap());
+    }
+
+    #[test]
+    fn joined_files_lose_no_certificate() {
+        let one = pair().0;
+        for between in ["", "\r", "\r\n\u{feff}"] {
+            assert_eq!(certificates(&[one.trim(), &one].join(between)).unwrap().len(), 2);
+        }
     }
 
     #[test]

@@ -42,7 +42,7 @@ fn counts_once(sender: &str, stored: &[u8]) {
     let (mut senders, origin) = (Senders::default(), Origin { sender: sender.into(), sequence: 9 });
     senders.restore(sender, window);
     if senders.admit(&origin, 0).is_ok() {
-        assert_eq!(senders.admit(&origin, 0), Ok(purser_stats_core::Admission::Duplicate));
+        assert_eq!(senders.admit(&origin, 0), Ok(purser_stats_core::Receipt::Duplicate));
     }
 }
 

@@ -7,7 +7,7 @@ use purser_tests::quota_cluster::{
     PairCluster, QuotaCluster, Refuser, Workload, assert_refused, ledger_path, path, pod,
 };
 use purser_tests::{Process, eventually, scenarios};
-use serde_json::json;
+use serde_json::{Value, json};
 
 scenarios! {
     InTurn on Fixture:
@@ -121,7 +121,7 @@ async fn twenty_stuck_deployments(
             cluster.start_workload(kind, namespace, name, 5, "1").await;
             cluster.expect_pods(namespace, name, 5).await;
         }
-        assert_eq!(cluster.failed_creates(namespace).await, [json!(0); 0]);
+        assert_eq!(cluster.failed_creates(namespace).await, Vec::<Value>::new());
     }
 }
 
@@ -138,7 +138,7 @@ async fn honest_workloads_fill_their_quota(Fixture { cluster, .. }: &Fixture) {
     for (_, name, pods) in workloads {
         cluster.expect_pods("honest-0", name, pods).await;
     }
-    assert_eq!(cluster.failed_creates("honest-0").await, [json!(0); 0]);
+    assert_eq!(cluster.failed_creates("honest-0").await, Vec::<Value>::new());
     assert_refused(
         cluster.create_pod("honest-1", "").await,
         403,

@@ -98,7 +98,8 @@ impl Cluster {
 
     /// Deletes the requests of earlier scenarios.
     pub async fn clear(&self) {
-        self.requests.delete_collection(&Default::default(), &Default::default()).await.unwrap();
+        // The answer is not decoded, since it may hold times that our types cannot.
+        self.kubectl(&["delete", "--raw", self.requests.resource_url()], "").await;
     }
 
     pub async fn ask(&self, name: &str, draft: &Draft) {

@@ -59,7 +59,7 @@ async fn a_kind_that_is_no_longer_served_leaves_the_cache_empty() {
 
     let (informer, changes) = (Informer::default(), RefCell::new(Vec::new()));
     let note = |change: purser_controller::Change<_>| changes.borrow_mut().push(change.new);
-    let source = Collection::at(&client, widgets.resource_url().into()).json();
+    let source = Collection::at(&client, widgets.resource_url().into()).optional().json();
     let stop_serving = async {
         informer.synced().await;
         // Unlike deleting the definition, this sends no event for the objects.
@@ -76,4 +76,13 @@ async fn a_kind_that_is_no_longer_served_leaves_the_cache_empty() {
     }
     assert_eq!(*changes.borrow(), [Some(().into()), None]);
     assert_eq!(informer.get(&ObjectKey::new("", "a")), None);
+
+    // A kind that must exist is not taken for empty when something answers 404.
+    let (required, source) =
+        (Informer::default(), Collection::at(&client, widgets.resource_url().into()));
+    tokio::select! {
+        never = required.run(source.json(), |_: IgnoredAny, _| Some(()), drop) => match never {},
+        () = required.until(|state| *state != SyncState::Loading) => {}
+    }
+    assert!(matches!(required.state(), SyncState::Stale(_)), "{:?}", required.state());
 }

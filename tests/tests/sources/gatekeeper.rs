@@ -52,6 +52,7 @@ async fn denials_count_by_constraint_and_one_replica_at_a_time_reads_them() {
         .await;
     becomes(Ok(0), async || blocked(&second, "gatekeeper", OWNER).await).await;
 
+    // Its `managedFields` cannot be decoded, and it counts like any other.
     let awkward = event("awkward", "WarningAdmission", "admission", "team-a", 100);
     create_awkward(&cluster.client(), "/api/v1/namespaces/default/events", awkward).await;
     let events = [
@@ -68,7 +69,7 @@ async fn denials_count_by_constraint_and_one_replica_at_a_time_reads_them() {
             .await
             .map(|it| [it.blocked(), it.warned(), it.audited()])
     };
-    becomes(Ok([4, 2, 5]), async || counts(&second).await).await;
+    becomes(Ok([4, 102, 5]), async || counts(&second).await).await;
     becomes(true, async || rounds(&second, SOURCE, "standby").await > 1.0).await;
     assert_eq!(rounds(&second, SOURCE, "success").await, 0.0, "only one replica reads");
     let precision = total(&second, "gatekeeper", OWNER).await.unwrap().precisions();
@@ -80,12 +81,12 @@ async fn denials_count_by_constraint_and_one_replica_at_a_time_reads_them() {
     first.process.kill();
     delete(&cluster, "event/b").await;
     apply(&cluster, &[event("a", "FailedAdmission", "admission", "team-a", 9)]).await;
-    becomes(Ok([10, 2, 5]), async || counts(&second).await).await;
+    becomes(Ok([10, 102, 5]), async || counts(&second).await).await;
 
     first.restart().await;
     assert!(second.terminate().await.success());
     more_rounds(&first, SOURCE, 1).await;
-    assert_eq!(counts(&first).await, Ok([10, 2, 5]));
+    assert_eq!(counts(&first).await, Ok([10, 102, 5]));
     let shown = purser_stats(&first, &["get", OWNER]).await.success();
     let shown = Vec::from_iter(shown.split_whitespace()).join(" ");
     for part in ["Evaluations: n/a", "Blocked: ≥10", "team-a ≥9 team-b ≥1"] {

@@ -30,7 +30,7 @@ pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<String>> {
             };
             let saved = crate::input::read(&file, MAX_FILE_BYTES, "it is larger than 32 MiB")
                 .with_context(|| format!("cannot read {name}"))?;
-            let found = objects(&TextFile::decode(&name, &saved)?.text)
+            let found = objects(&TextFile::decode(&name, &saved)?.text, MAX_NODES)
                 .with_context(|| format!("cannot read {name}"))?;
             bytes += found.iter().map(String::len).sum::<usize>();
             ensure!(
@@ -58,14 +58,16 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn objects(text: &str) -> anyhow::Result<Vec<String>> {
+fn objects(text: &str, max_nodes: usize) -> anyhow::Result<Vec<String>> {
+    // Files that are joined keep their byte order marks.
+    let text = &*text.replace('\u{feff}', "");
     // JSON values in a row, as jq prints them, are YAML only one by one.
     let values = || serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let is_json = values().all(|value| value.is_ok());
     let parts = values().take_while(|_| is_json).flatten().map(RawValue::get);
     let (mut found, mut number) = (Vec::new(), 0);
     for part in parts.chain((!is_json).then_some(text)) {
-        for document in documents(part)? {
+        for document in documents(part, max_nodes)? {
             number += 1;
             flatten(document, &mut found).with_context(|| format!("document {number}"))?;
         }
@@ -73,9 +75,9 @@ fn objects(text: &str) -> anyhow::Result<Vec<String>> {
     Ok(found)
 }
 
-fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
+fn documents(text: &str, max_nodes: usize) -> anyhow::Result<Vec<Value>> {
     let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: MAX_NODES, max_events: 2 * MAX_NODES },
+        budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: max_nodes, max_events: 2 * max_nodes },
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         // The lines around a mistake may be a Secret's, and CI logs are widely read.
         with_snippet: false,
@@ -132,6 +134,10 @@ mod tests {
 
     const TWO: &str = "---\n# a comment\napiVersion: v1\nkind: Pod\nmetadata: {name: a}\n---\n\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: b\n";
 
+    fn objects(text: &str) -> anyhow::Result<Vec<String>> {
+        super::objects(text, 1000)
+    }
+
     fn error(text: &str) -> String {
         format!("{:#}", objects(text).unwrap_err())
     }
@@ -166,11 +172,11 @@ mod tests {
     }
 
     #[test]
-    fn json_holds_at_most_four_million_keys_and_values() {
+    fn keys_and_values_are_limited_in_json_too() {
         // An object, its key, a list and a string, and then numbers.
         let of = |nodes: usize| format!(r#"{{"a": ["\",:"{}]}}"#, ",1".repeat(nodes - 4));
-        assert_eq!(error(&of(4_000_000)), "document 1: an object has no kind");
-        assert!(error(&of(4_000_001)).contains("budget"), "{}", error(&of(4_000_001)));
+        assert_eq!(error(&of(1000)), "document 1: an object has no kind");
+        assert!(error(&of(1001)).contains("budget"), "{}", error(&of(1001)));
     }
 
     #[test]

@@ -160,7 +160,7 @@ impl Installed<'_> {
         let got = Api::<ConfigMap>::namespaced(self.client.clone(), self.namespace).get(name).await;
         let map = got.map_err(|error| refused("read purser's CA", self.namespace, error))?;
         let pem = map.data.and_then(|mut data| data.remove("ca.crt")).unwrap_or_default();
-        Ok(TextFile::from_text(&format!("the ConfigMap {}/{name}", self.namespace), pem))
+        Ok(TextFile::from_text(format!("the ConfigMap {}/{name}", self.namespace), pem))
     }
 
     async fn token(&self, account: Account) -> anyhow::Result<TextFile> {
@@ -180,7 +180,7 @@ impl Installed<'_> {
         let action = format!("take a token of {name}");
         let granted = granted.map_err(|error| refused(&action, self.namespace, error))?;
         let token = granted.status.map(|status| status.token).unwrap_or_default();
-        Ok(TextFile::from_text(&format!("the token of {name}"), token))
+        Ok(TextFile::from_text(format!("the token of {name}"), token))
     }
 
     fn forward(&self, pod: String, ca: TextFile, token: &TextFile) -> anyhow::Result<Channel> {

@@ -19,6 +19,7 @@ pub struct Collection {
     discovered: Option<DiscoveredKind>,
     selectors: ListParams,
     is_metadata_only: bool,
+    is_optional: bool,
 }
 
 struct DiscoveredKind {
@@ -35,7 +36,14 @@ impl Collection {
 
     pub fn at(client: &Client, path: String) -> Self {
         let (client, selectors) = (client.clone(), ListParams::default());
-        Self { client, name: path, discovered: None, selectors, is_metadata_only: false }
+        Self {
+            client,
+            name: path,
+            discovered: None,
+            selectors,
+            is_metadata_only: false,
+            is_optional: false,
+        }
     }
 
     /// The first kind of `group` that `is_match`, wherever it is served at the time. Anyone may read
@@ -72,6 +80,12 @@ impl Collection {
         self.fields(&format!("metadata.name={name}"))
     }
 
+    /// Marks a kind that may not be installed. For any other, a 404 is a failure, such as a proxy's.
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
     #[must_use]
     pub fn metadata_only(self, is_metadata_only: bool) -> Self {
         Self { is_metadata_only, ..self }
@@ -89,7 +103,9 @@ impl Collection {
         let build = if self.is_metadata_only { Request::list_metadata } else { Request::list };
         let request = build(&path, &params).map_err(kube::Error::BuildRequest)?;
         match (send(request).await, &self.discovered) {
-            (Err(kube::Error::Api(status)), None) if status.code == 404 => Ok(None),
+            (Err(kube::Error::Api(status)), None) if status.code == 404 && self.is_optional => {
+                Ok(None)
+            }
             // A 404 is a failure only if discovery, asked afresh, still has the kind.
             (Err(kube::Error::Api(status)), Some(kind)) if status.code == 404 => {
                 kind.discovery.await_expiry().await;

@@ -114,18 +114,12 @@ impl Controllers<'_> {
     }
 
     async fn refresh(&self, file_cas: &FileCas) -> Infallible {
-        let mut hosts_state = None;
         loop {
             if timeout(TICK, self.signers_changed.notified()).await.is_ok() {
                 sleep(SETTLE).await;
             }
             self.publish(file_cas.registry(self.context.custom.as_ref(), Timestamp::now()));
-            // Requests that waited for the informers are looked at again once these work.
-            let before = std::mem::replace(
-                &mut hosts_state,
-                self.context.serving.as_ref().map(|it| it.sync_state()),
-            );
-            if self.recheck_all_serving.swap(false, Ordering::Relaxed) || before != hosts_state {
+            if self.recheck_all_serving.swap(false, Ordering::Relaxed) {
                 self.recheck_serving(None);
             }
         }

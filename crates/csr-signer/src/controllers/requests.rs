@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use purser_certs_core::node_client::Permission;
 use purser_certs_core::{Ca, CertificateTemplate, Check, Issued, Plan, Signing, Step};
@@ -11,6 +12,7 @@ use purser_proto::certs::v1::{Outcome, RequestState};
 use purser_service::{Shutdown, error_chain};
 use tokio::time::timeout;
 
+use super::keys::KeyPermit;
 use super::{Controllers, Lane};
 use crate::audit::{Decision, Unconfirmed};
 use crate::client::{Written, is_refusal, may_have_arrived};
@@ -26,6 +28,8 @@ const KEY_WAIT: Duration = Duration::from_secs(60);
 struct Job<'a> {
     controllers: &'a Controllers<'a>,
     lane: Lane,
+    /// Held while a slow key signs.
+    permit: Option<KeyPermit>,
     csr: &'a Csr,
     open: &'a Open,
     contents: &'a Contents,
@@ -49,6 +53,7 @@ impl Controllers<'_> {
         let job = Job {
             controllers: self,
             lane,
+            permit: None,
             csr: &csr,
             open,
             contents,
@@ -102,11 +107,21 @@ impl Job<'_> {
         {
             return self.call_failed(&error);
         }
-        if matches!(&self.plan.step, Step::Sign(ca, _) if !ca.0.key().is_quick())
-            && !matches!(self.lane, Lane::Signing(_))
+        if let Step::Sign(ca, _) = &self.plan.step
+            && !ca.0.key().is_quick()
         {
-            self.controllers.signing.add(self.csr.name.clone());
-            return Ok(());
+            self.permit = match &self.lane {
+                Lane::Signing(permit) => Some(permit.clone()),
+                Lane::Requests => {
+                    self.controllers.signing.add(self.csr.name.clone());
+                    return Ok(());
+                }
+                // A request that was refused before takes only a permit that nobody waits for.
+                Lane::Refused => {
+                    let free = self.controllers.keys.permit(ca).now_or_never().flatten();
+                    Some(free.ok_or_else(|| Failure::ignorable("the CA's key is busy"))?)
+                }
+            };
         }
         let began = Instant::now();
         self.plan.verify();
@@ -178,8 +193,7 @@ impl Job<'_> {
     async fn issue(&self, ca: &Ca, template: &CertificateTemplate) -> Result<Issued, String> {
         let unsigned =
             ca.0.build(template, Timestamp::now(), rand::random()).map_err(|it| it.to_string())?;
-        let permit =
-            if let Lane::Signing(permit) = &self.lane { Some(permit.clone()) } else { None };
+        let permit = self.permit.clone();
         self.controllers.keys.sign(ca, unsigned, permit).await.map_err(|error| error.to_string())
     }
 
@@ -207,7 +221,7 @@ impl Job<'_> {
             let remedy =
                 "check csr-signer's roles, the cluster's admission policies and the request's size";
             self.stall("CallRefused", &Check::fail("api-server", error_chain(error), remedy));
-            if matches!(self.lane, Lane::Requests) {
+            if !matches!(self.lane, Lane::Refused) {
                 self.controllers.refused.add(self.csr.name.clone());
                 return Ok(());
             }

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::net::IpAddr;
 
+use futures::future::select_all;
 use ipnet::IpNet;
 use k8s_openapi::api::{core, discovery, networking};
 use kube::Client;
@@ -84,13 +85,29 @@ impl ServingApprover {
                 recheck_all();
             },
         );
-        let cidrs = Collection::of::<networking::v1::ServiceCIDR>(client, None).json();
+        // Before Kubernetes 1.33 there are no ServiceCIDRs.
+        let cidrs = Collection::of::<networking::v1::ServiceCIDR>(client, None).optional().json();
         let ranges = self.service_cidrs.run(
             cidrs,
             |it: ServiceCidr, _| Some(it.ranges()),
             |_| recheck_all(),
         );
+        // Requests that waited for an informer are looked at again, however brief its failure.
+        let recoveries = async {
+            let (nodes, services) = (&self.nodes.informer, &self.services.informer);
+            let mut states = [
+                nodes.subscribe(),
+                services.subscribe(),
+                self.api_servers.subscribe(),
+                self.service_cidrs.subscribe(),
+            ];
+            loop {
+                let _ = select_all(states.iter_mut().map(|state| Box::pin(state.changed()))).await;
+                recheck_all();
+            }
+        };
         tokio::select! {
+            never = recoveries => never,
             never = nodes => never,
             never = services => never,
             never = api_servers => never,
@@ -98,7 +115,7 @@ impl ServingApprover {
         }
     }
 
-    /// The state of the first informer that is not current. Before Kubernetes 1.33 there are no ServiceCIDRs.
+    /// The state of the first informer that is not current.
     pub(crate) fn sync_state(&self) -> SyncState {
         let (nodes, services) = (&self.nodes.informer, &self.services.informer);
         let states =

@@ -88,7 +88,7 @@ impl CustomSigners {
     /// Keeps the caches up to date, and wakes `changed` when they change.
     pub(crate) async fn watch(&self, changed: &Notify) -> Infallible {
         let Cluster { client, namespace, .. } = &self.cluster;
-        let signers = Collection::of::<Signer>(client, None).json();
+        let signers = Collection::of::<Signer>(client, None).optional().json();
         let secrets = Collection::of::<v1::Secret>(client, Some(namespace)).labels(OPT_IN).json();
         let bundle = |namespace, name| {
             Collection::of::<v1::ConfigMap>(client, Some(namespace)).named(name).json()

@@ -101,7 +101,7 @@ impl ClusterState {
         }
         let mut watches = vec![entry(&self.cluster_version), entry(&self.cluster_operators)];
         // Most clusters lack these two, which is no fault.
-        watches.retain(|(_, problem)| !problem.as_ref().is_some_and(|it| it.cause == "missing"));
+        watches.retain(|(_, problem)| problem.as_ref().is_none_or(|it| it.cause != "missing"));
         if matches!(platform, Platform::Managed(_)) {
             watches.extend(self.installers.iter().map(|(_, kind)| entry(kind)));
         }

@@ -141,8 +141,8 @@ impl Reconciliation<'_> {
         self.count(ledger, has_joined);
         self.release(ledger);
         self.progress.is_unsettled = !(ledger.reservations.is_empty()
-            && ledger.restrained.is_empty())
-            || !self.progress.has_all_members;
+            && ledger.restrained.is_empty()
+            && self.progress.has_all_members);
         let routine = self.progress.written_at.map(|at| at + ROUTINE_PAUSE);
         Reconciled::Counted(
             routine.filter(|until| self.now < *until && !is_urgent(&before, ledger)),

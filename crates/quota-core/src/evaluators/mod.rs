@@ -89,11 +89,11 @@ impl Kind {
             return evaluator.evaluate(json);
         }
         let MetadataOnly { metadata } = serde_json::from_str(json)?;
-        Ok(Object::new(metadata, self.one(), ScopeAttributes::default()))
+        Ok(Object::new(metadata, self.count_of_one(), ScopeAttributes::default()))
     }
 
     /// The usage of an object that is only counted.
-    pub(crate) fn one(&self) -> Usage {
+    pub(crate) fn count_of_one(&self) -> Usage {
         let mut usage = Usage::default();
         usage.add(format!("count/{self}"), Quantity::ONE);
         usage

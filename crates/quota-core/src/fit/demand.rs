@@ -90,7 +90,7 @@ impl Expansion<'_> {
 
     fn deployment(&mut self) -> Result<(), Problem> {
         let kind = Kind::new("apps", "replicasets");
-        let object_usage = ObjectUsage { usage: kind.one(), ..ObjectUsage::default() };
+        let object_usage = ObjectUsage { usage: kind.count_of_one(), ..ObjectUsage::default() };
         self.push(kind, object_usage, 1, Existing::KeptBy(self.item.label()));
         self.replicas(self.replica_count()?)
     }

@@ -15,7 +15,7 @@ pub(super) enum Existing {
     Named(String),
     /// The object of this name stays as it is.
     Kept(String),
-    /// The objects of this workload, or the claims of this [`volume_of`] one, are replaced.
+    /// The objects of this workload, or the claims of one of its ephemeral volumes, are replaced.
     ReplacedBy(String),
     /// The existing objects are replaced one for one, however many there are.
     RolledBy(String),

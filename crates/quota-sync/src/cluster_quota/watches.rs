@@ -65,7 +65,7 @@ async fn watch_quotas(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
             is_edited.then(|| queues.spec_changed.notify_one());
         }
     };
-    let source = Collection::of::<QuotaResource>(quotas.client(), None).json();
+    let source = Collection::of::<QuotaResource>(quotas.client(), None).optional().json();
     quotas.specs.run(source, |it, _| Some(ClusterQuota::of(it)), on_change).await
 }
 

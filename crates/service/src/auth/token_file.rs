@@ -14,26 +14,37 @@ pub(super) struct Tokens(HashMap<[u8; 32], Arc<Identity>>);
 impl Tokens {
     /// An error names the line, and never quotes it.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
+        // The CSV reader also ends a record at a lone CR, so that must end a line here.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..);
+        let (lines, numbers): (String, Vec<u32>) = lines
+            .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+            .map(|(line, number)| (format!("{line}\n"), number))
+            .unzip();
+        let reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(lines.as_bytes());
         let mut tokens = HashMap::new();
-        for (line, number) in
-            text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..)
-        {
-            let fields = if line.starts_with('#') { Vec::new() } else { csv_fields(line) };
-            let (token, name, uid, groups) = match &fields[..] {
+        for (record, number) in reader.into_records().zip(numbers) {
+            let record = record.map_err(|_| format!("line {number}: {EXPECTED}"))?;
+            let fields = Vec::from_iter(record.iter().map(str::trim));
+            // kube-apiserver would refuse such a line, and a guess could grant the wrong rights.
+            if record.as_slice().contains('\n')
+                || fields.iter().take(3).any(|it| it.starts_with('"'))
+            {
+                return Err(format!(
+                    "line {number}: a quote is not closed, or has a space before it"
+                ));
+            }
+            let (token, name, uid, groups) = match fields[..] {
                 _ if fields.iter().all(|field| field.is_empty()) => {
                     continue;
                 }
                 // A spreadsheet's heading must not become a token that anyone can guess.
                 [token, ..] if token.eq_ignore_ascii_case("token") => continue,
-                // kube-apiserver would refuse the line, and a guess could grant the wrong rights.
-                _ if line.matches('"').count() % 2 == 1
-                    || fields.iter().take(3).any(|it| it.starts_with('"')) =>
-                {
-                    return Err(format!(
-                        "line {number}: a quote is not closed, or has a space before it"
-                    ));
-                }
-                [token, name, uid, groups @ ..] if is_token(token) && !name.is_empty() => {
+
+                [token, name, uid, ref groups @ ..] if is_token(token) && !name.is_empty() => {
                     (token, name, uid, groups)
                 }
                 _ => return Err(format!("line {number}: {EXPECTED}")),
@@ -64,18 +75,6 @@ impl Tokens {
     }
 }
 
-fn csv_fields(line: &str) -> Vec<String> {
-    let mut reader = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .trim(csv::Trim::All)
-        .from_reader(line.as_bytes());
-    reader
-        .records()
-        .flatten()
-        .flat_map(|record| Vec::from_iter(record.iter().map(str::to_owned)))
-        .collect()
-}
-
 /// RFC 6750's alphabet. It also keeps a line with other separators from being misread.
 fn is_token(text: &str) -> bool {
     !text.is_empty()
@@ -93,6 +92,14 @@ mod tests {
         assert_eq!(tokens.find("s3cret").unwrap().groups, ["purser:report", "purser:read"]);
         assert_eq!(tokens.find("other").unwrap().name, "ci");
         assert!(tokens.find("Token").is_none() && tokens.find("").is_none());
+    }
+
+    #[test]
+    fn any_line_end_parts_two_users() {
+        for end in ["\n", "\r\n", "\r"] {
+            let tokens = Tokens::parse(&format!("# ours{end}a,alice,1,x{end}b,bob,2,y")).unwrap();
+            assert_eq!(["a", "b"].map(|it| tokens.find(it).unwrap().groups.join(",")), ["x", "y"]);
+        }
     }
 
     #[test]

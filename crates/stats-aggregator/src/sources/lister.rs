@@ -71,8 +71,10 @@ impl PolicyLister {
     }
 
     fn watch(&self, kind: ServedKind, engine: Engine) -> SpawnedInformer<Entries> {
-        let (all, cluster) =
-            (Collection::at(&self.discovery.client, kind.path(None)), self.cluster.clone());
+        let (all, cluster) = (
+            Collection::at(&self.discovery.client, kind.path(None)).optional(),
+            self.cluster.clone(),
+        );
         SpawnedInformer::start(all.json(), move |object, _| {
             Some(entries(&cluster, engine, &kind.kind, &object))
         })

@@ -124,8 +124,8 @@ fn task(
     let term = 3 * flags.scrape_interval + page::TIMEOUT;
     let lease = SourceLease::new(&flags.cluster, source, rand::random(), term);
     let mut sink = SourceSink { source, term, lease: Some(lease), ..pushes.clone() };
-    if matches!(source, Source::ApiServer | Source::GatekeeperEvents) {
-        // Only Kyverno's policies are of use to pushes.
+    if !matches!(source, Source::KyvernoPush | Source::KyvernoScrape) {
+        // Only Kyverno's sources share their list of policies with the receiver of pushes.
         (sink.policies, sink.policies_listed) = Default::default();
     }
     Ok(Task {

@@ -31,7 +31,7 @@ pub(super) struct Task {
     pub(super) reader: Reader,
     pub(super) lister: PolicyLister,
     pub(super) pruner: PolicyPruner,
-    /// The last round's, so that it is logged once.
+    /// The last round's problem, kept so that it is logged once.
     pub(super) problem: Option<String>,
 }
 

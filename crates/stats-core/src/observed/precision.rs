@@ -35,7 +35,7 @@ impl Precision {
     }
 }
 
-/// A row for each kind of entry: evaluations, rules applied, blocked, warned, audited, errors,
+/// An engine's precision for each figure: evaluations, rules applied, blocked, warned, audited, errors,
 /// failed open, and last the time.
 #[derive(Clone, Copy)]
 pub(super) struct Precisions([Precision; 8]);

@@ -50,7 +50,7 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    /// After `term` of silence about a policy, another source may speak for it.
+    /// If this source sends nothing about a policy for `term`, another may count it.
     pub fn new(source: Source, cluster: &str, term: Duration, policies: &'a KnownPolicies) -> Self {
         Self {
             source,
@@ -158,7 +158,7 @@ impl<'a> Collector<'a> {
 
     fn add_page(&mut self, producer: u64, process_start: Option<Micros>, page: &str) {
         (self.producer, self.process_start, self.last_stream) = (producer, process_start, None);
-        // Even a page with no series shows that later ones are recent.
+        // Even an empty page is recorded, so that a series which appears later is known to be new.
         self.stream(Period::Process);
         let source = self.source;
         exposition::read(

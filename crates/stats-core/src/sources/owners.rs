@@ -12,7 +12,9 @@ use crate::{Micros, Stored};
 
 const KEPT_AFTER_LAPSE: Micros = 60 * MINUTE;
 
-/// One cluster's. A claim covers one cause and phase of a policy, since Kyverno's controllers
+/// Which source counts each policy of one cluster.
+///
+/// A claim covers one cause and phase of a policy, since Kyverno's controllers
 /// share the work that way and each can be set to push or not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct SourceOwners {

@@ -36,7 +36,13 @@ impl Source {
                 self == Self::ApiServer
             }
             Engine::Gatekeeper => self == Self::GatekeeperEvents,
-            _ => matches!(self, Self::KyvernoPush | Self::KyvernoScrape),
+            Engine::Kyverno
+            | Engine::KyvernoValidating
+            | Engine::KyvernoMutating
+            | Engine::KyvernoGenerating
+            | Engine::KyvernoImageValidating => {
+                matches!(self, Self::KyvernoPush | Self::KyvernoScrape)
+            }
         }
     }
 

@@ -123,7 +123,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} is Degraded."
-          remedy: The status page has its reason; mend that, or roll its last change back.
+          remedy: The status page has its reason; repair that, or roll its last change back.
       - alert: PurserOperatorFlapping
         expr: |
           max by (job, name, condition) (increase(cluster_operator_condition_transitions{condition=~"Available|Degraded"}[10m])) > 4
@@ -180,7 +180,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The policy {{ $labels.policy }} breaks, and lets requests through unchecked."
-          remedy: Mend its expression; a field that some objects lack needs has().
+          remedy: Repair its expression; a field that some objects lack needs has().
       - alert: PurserWebhookFailing
         expr: |
           max by (job, cluster, webhook) (rate(purser_webhook_errors_total[10m])) > 0
@@ -243,7 +243,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "quota-sync cannot count {{ $labels.kind }}: {{ $labels.cause }}."
-          remedy: Let quota-sync list and watch the kind, or mend the API that serves it.
+          remedy: Let quota-sync list and watch the kind, or repair the API that serves it.
 
   - name: purser-certificates
     rules:
@@ -267,7 +267,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.signer }} runs on its last good CA, which a restart would lose."
-          remedy: Mend the new certificate or key; the status page says what is wrong.
+          remedy: Repair the new certificate or key; the status page says what is wrong.
       - alert: PurserCAExpiring
         expr: max by (job, signer) (purser_csr_ca_expiration_timestamp_seconds) - time() < 30 * 86400
         for: 15m

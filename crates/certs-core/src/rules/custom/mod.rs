@@ -17,7 +17,7 @@ const NAMESPACE: &str = "namespace";
 const SERVICE_ACCOUNT: &str = "serviceAccount";
 /// Users and groups to which Kubernetes and kubeadm give rights.
 const RESERVED_PREFIXES: [&str; 2] = ["system:", "kubeadm:"];
-/// Each is compared with every template.
+/// The most names in one request, since each is compared with every template.
 const MAX_NAMES: usize = 256;
 
 /// What a custom signer issues, whoever approved the request. What is not listed is refused.

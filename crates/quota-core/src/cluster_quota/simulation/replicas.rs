@@ -202,7 +202,8 @@ impl Cluster {
             let step = round.advance(input, &mut self.processes[index].replica, now);
             match step {
                 RoundStep::Done { verdicts, .. } => {
-                    return Ok(self.reply(index, quota, callers, verdicts));
+                    self.reply(index, quota, callers, verdicts);
+                    return Ok(());
                 }
                 RoundStep::Write(_)
                     if self.has(Flaw::AnswerBeforeTheWrite) && !callers.is_empty() =>

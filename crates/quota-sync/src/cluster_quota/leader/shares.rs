@@ -102,7 +102,7 @@ impl<'a> ShareWriter<'a> {
         let on_change = |Change { key, .. }: Change<_>| {
             self.queues.share_changed(key);
         };
-        let shares = Collection::of::<ShareResource>(self.quotas.client(), None);
+        let shares = Collection::of::<ShareResource>(self.quotas.client(), None).optional();
         self.published.run(shares.json(), project, on_change).await
     }
 

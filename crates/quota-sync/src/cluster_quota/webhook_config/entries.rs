@@ -68,7 +68,7 @@ pub(super) fn reviewing(
     let update = (!updates.is_empty()).then(|| Entry {
         name: update_name,
         rules: Some(
-            updates.iter().map(|it| rule("UPDATE", "", it.resource, "Namespaced")).collect(),
+            updates.iter().map(|it| rule("UPDATE", &it.group, it.resource, "Namespaced")).collect(),
         ),
         match_conditions: only_if("can-raise-usage", condition(&updates)),
         ..base.clone()

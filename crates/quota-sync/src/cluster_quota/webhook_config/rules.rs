@@ -4,16 +4,18 @@
 use purser_quota_core::Kind;
 use purser_quota_core::cluster_quota::UpdateTriggers;
 
-/// Updates of one resource of the core group, and a CEL condition on them.
+/// Updates of one resource, and a CEL condition on them.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct UpdateRule {
+    pub(super) group: String,
     pub(super) resource: &'static str,
     condition: String,
 }
 
 pub(super) fn update_rules(kind: &Kind, triggers: UpdateTriggers) -> Vec<UpdateRule> {
-    let rule =
-        |applies: bool, resource, condition| applies.then_some(UpdateRule { resource, condition });
+    let rule = |applies: bool, resource, condition| {
+        applies.then_some(UpdateRule { group: kind.group().into(), resource, condition })
+    };
     let rules = match kind.as_str() {
         "pods" => [
             rule(triggers.growth, "pods/resize", pod_grows()),
@@ -31,7 +33,7 @@ pub(super) fn update_rules(kind: &Kind, triggers: UpdateTriggers) -> Vec<UpdateR
 
 /// One expression for all the rules, since a webhook's conditions must all hold.
 pub(super) fn condition(rules: &[UpdateRule]) -> String {
-    let branches = rules.iter().map(|UpdateRule { resource, condition }| {
+    let branches = rules.iter().map(|UpdateRule { resource, condition, .. }| {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         format!(
             "request.resource.resource == '{resource}' && \
@@ -89,7 +91,7 @@ fn service_grows() -> String {
 }
 
 fn claim_grows() -> String {
-    // An empty one hides the class, and may be removed.
+    // An empty annotation overrides `storageClassName`, so removing it can change the class.
     let annotation = "metadata.?annotations[?'volume.beta.kubernetes.io/storage-class']";
     let causes = [
         format!("object.{annotation} != oldObject.{annotation}"),
