@@ -29,7 +29,9 @@ pub impl GetStatusResponse {
     fn problems(&self) -> Vec<String> {
         let failing = self.checks.iter().filter(|check| !check.passing);
         let lookup = Some(&self.deployment_error).filter(|error| !error.is_empty());
-        failing.map(problem).chain(lookup.map(|error| format!("deployment: {error}"))).collect()
+        let problems =
+            failing.map(problem).chain(lookup.map(|error| format!("deployment: {error}")));
+        problems.chain(self.warnings.iter().cloned()).collect()
     }
 }
 

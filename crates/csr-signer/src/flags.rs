@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use purser_certs_core::serving::{Grant, Host, NameTemplate, Policy};
 use purser_certs_core::{BuiltinSigner, custom};
 use purser_controller::ControllerFlags;
+use purser_service::flags::trimmed;
 use purser_service::{ServiceFlags, flags};
 
 /// Approves, signs and cleans CertificateSigningRequests
@@ -35,7 +36,7 @@ pub struct Flags {
     pub(crate) signer_domains: Vec<String>,
 
     /// Further CA certificates that no Signer may use
-    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    #[arg(long, value_name = "FILE", value_delimiter = ',', value_parser = trimmed::<PathBuf>)]
     pub(crate) protected_ca_files: Vec<PathBuf>,
 
     #[command(flatten)]
@@ -96,12 +97,12 @@ pub(crate) struct ServingFlags {
     #[arg(require_equals = true, default_value = "false", default_missing_value = "true")]
     approve_kubelet_serving: bool,
 
-    /// Names that a node may have, such as {node},{node}.example.com
+    /// Names that a node may have, such as {node},{host}.example.com,ip-{ip}.ec2.internal
     #[arg(long, value_name = "TEMPLATE", value_delimiter = ',')]
     kubelet_serving_dns_names: Vec<NameTemplate>,
 
     /// Ranges in which a node may have the addresses that it lists
-    #[arg(long, value_name = "CIDR", value_delimiter = ',')]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = trimmed::<IpNet>)]
     kubelet_serving_cidrs: Vec<IpNet>,
 
     /// A name or an address for one node
@@ -109,11 +110,11 @@ pub(crate) struct ServingFlags {
     kubelet_serving_grants: Vec<Grant>,
 
     /// Further names and addresses of the API server, such as its load balancer's
-    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = trimmed::<Host>)]
     apiserver_hosts: Vec<Host>,
 
     /// Where Services get their addresses, for a cluster with no ServiceCIDR objects
-    #[arg(long, value_name = "CIDR", value_delimiter = ',')]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = trimmed::<IpNet>)]
     pub(crate) service_cluster_ip_range: Vec<IpNet>,
 }
 

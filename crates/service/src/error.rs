@@ -32,9 +32,10 @@ pub enum Error {
 pub fn error_chain(error: &(dyn std::error::Error + 'static)) -> String {
     let mut line = String::new();
     for cause in std::iter::successors(Some(error), |error| error.source()) {
-        // These two print their whole structure; the message is what a person needs.
+        // These print their whole structure; the message is what a person needs.
         let (text, is_last) = match (cause.downcast_ref(), cause.downcast_ref::<tonic::Status>()) {
             (Some(kube::Error::Api(status)), _) => (status.message.clone(), true),
+            (Some(kube::Error::Service(_)), _) => continue,
             (_, Some(status)) => (status.message().to_owned(), false),
             _ => (cause.to_string(), false),
         };

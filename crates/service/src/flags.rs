@@ -85,6 +85,11 @@ pub fn interval(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "must be between 10ms and 24h".into())
 }
 
+/// An item of a list, which may have a space after each comma.
+pub fn trimmed<T: std::str::FromStr>(text: &str) -> Result<T, T::Err> {
+    text.trim().parse()
+}
+
 /// Reads `IP:PORT`, `localhost:PORT`, or Go's `:PORT` for every interface.
 pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let address = match text.split_once(':') {

@@ -12,15 +12,14 @@ mod grpc;
 pub mod health;
 mod http;
 mod http_listener;
-mod rpc_rules;
-
-mod kubeconfig;
 mod listener;
 pub mod metrics;
 mod probe;
 pub mod process;
 mod readiness;
+mod rpc_rules;
 mod security;
+mod server_version;
 mod service;
 mod status;
 pub mod tls;
@@ -35,6 +34,7 @@ pub use purser_transport::{Backoff, Channel, Credentials, Peer};
 pub use readiness::{Check, Readiness};
 pub use rpc_rules::{Right, RpcRule, RpcRules};
 pub use security::PeerFlags;
+pub use server_version::ServerVersion;
 pub use service::Service;
 pub use status::StatusHandle;
 

@@ -22,13 +22,15 @@ use crate::metrics::Metrics;
 use crate::readiness::SHUTDOWN_CHECK;
 use crate::tls::{Acceptor, ServingCertificate};
 use crate::{
-    Cluster, Credentials, Error, Readiness, RpcRules, ServiceFlags, Shutdown, StatusHandle, http,
+    Cluster, Credentials, Error, Readiness, RpcRules, ServerVersion, ServiceFlags, Shutdown,
+    StatusHandle, http,
 };
 
 /// A service whose ports are bound, but which answers nothing until [`serve`](Self::serve).
 pub struct Service {
     pub name: &'static str,
     pub cluster: Option<Cluster>,
+    pub server_version: ServerVersion,
     /// The credentials for calling the other services.
     pub credentials: Credentials,
     pub metrics: Metrics,
@@ -76,11 +78,18 @@ impl Service {
 
         let readiness = Readiness::default();
         let health = Health::new(name, flags, cluster.as_ref(), grpc.address.port());
-        let status =
-            StatusHandle::new(name, readiness.clone(), health.clone(), grpc_acceptor.clone());
+        let server_version = ServerVersion::unknown();
+        let status = StatusHandle::new(
+            name,
+            readiness.clone(),
+            health.clone(),
+            grpc_acceptor.clone(),
+            server_version.clone(),
+        );
         let service = Self {
             name,
             cluster,
+            server_version,
             credentials: security.peers.credentials(),
             page_guard: guard
                 .clone()
@@ -196,6 +205,8 @@ impl Service {
             pages = pages.layer(from_fn_with_state(guard, auth::layers::pages));
         }
         let http = http.serve(pages.merge(self.probes), &grpc_done);
-        tokio::join!(grpc, draining, http, self.health.run(&readiness, &grpc_done)).0
+        let version = self.server_version.follow(self.cluster.map(|it| it.client));
+        let version = grpc_done.run_until_cancelled(Box::pin(version));
+        tokio::join!(grpc, draining, http, version, self.health.run(&readiness, &grpc_done)).0
     }
 }

@@ -8,6 +8,7 @@ use purser_proto::status::v1::{Check, GetStatusRequest, GetStatusResponse};
 use tokio::sync::watch;
 use tonic::{Request, Response, Status};
 
+use crate::ServerVersion;
 use crate::health::Health;
 use crate::readiness::{Readiness, all_pass};
 use crate::tls::Acceptor;
@@ -20,6 +21,7 @@ pub struct StatusHandle {
     readiness: Readiness,
     health: Health,
     acceptor: Acceptor,
+    server_version: ServerVersion,
     leader: Arc<watch::Sender<Option<bool>>>,
 }
 
@@ -29,6 +31,7 @@ impl StatusHandle {
         readiness: Readiness,
         health: Health,
         acceptor: Acceptor,
+        server_version: ServerVersion,
     ) -> Self {
         Self {
             name,
@@ -36,6 +39,7 @@ impl StatusHandle {
             readiness,
             health,
             acceptor,
+            server_version,
             leader: Arc::default(),
         }
     }
@@ -72,6 +76,7 @@ impl StatusHandle {
             deployment_error: lifecycle.error.unwrap_or_default(),
             certificate_start_time: life.as_ref().map(|life| life.start.into()),
             certificate_expire_time: life.map(|life| life.end.into()),
+            warnings: Vec::from_iter(self.server_version.warning()),
         }
     }
 }

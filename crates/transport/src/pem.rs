@@ -4,6 +4,7 @@ use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+use webpki::anchor_from_trusted_cert;
 
 use crate::files::{FileError, TextFile};
 
@@ -44,11 +45,13 @@ fn with_markers_first(text: &str) -> Vec<u8> {
 
 pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey, PemError> {
     let (chain, key) = (certificates(chain)?, private_key(key)?);
-    CertifiedKey::from_der(chain, key, &crate::tls_provider()).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(_) => PemError::Mismatch,
-        rustls::Error::InvalidCertificate(_) => PemError::Certificate,
-        _ => PemError::UnsupportedKey,
-    })
+    let key = crate::tls_provider().key_provider.load_private_key(key);
+    let certified = CertifiedKey::new(chain, key.map_err(|_| PemError::UnsupportedKey)?);
+    // rustls's own comparison refuses X.509 v1, which Kubernetes takes from a client.
+    let fields = anchor_from_trusted_cert(&certified.cert[0]).map_err(|_| PemError::Certificate)?;
+    let public = certified.key.public_key();
+    let is_pair = public.is_none_or(|it| it.ends_with(&fields.subject_public_key_info));
+    if is_pair { Ok(certified) } else { Err(PemError::Mismatch) }
 }
 
 pub fn certified_key_in(chain: &TextFile, key: &TextFile) -> Result<CertifiedKey, FileError> {

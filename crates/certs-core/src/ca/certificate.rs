@@ -24,6 +24,8 @@ pub struct Certificate {
     pub not_after: Timestamp,
     /// Absent for a type that we do not know, which may well stand in a bundle.
     pub(crate) public_key: Option<PublicKey>,
+    /// X.509 v1 has no extensions, so it does not say what it is for.
+    pub is_v1: bool,
     pub(crate) is_ca: bool,
     pub(crate) may_sign_certificates: bool,
     pub(crate) key_id: Option<Vec<u8>>,
@@ -57,7 +59,7 @@ impl Certificate {
 
     fn decode(der: &[u8]) -> der::Result<Self> {
         let mut fields = Signed::read(der)?.content.children();
-        fields.optional(der::CONTEXT_0)?;
+        let is_v1 = fields.optional(der::CONTEXT_0)?.is_none();
         fields.take(der::INTEGER)?;
         fields.sequence()?;
         let raw_issuer = fields.take(der::SEQUENCE)?.raw.to_vec();
@@ -67,7 +69,9 @@ impl Certificate {
             not_after: time::decode(validity.any()?)?,
             raw_subject: fields.take(der::SEQUENCE)?.raw.to_vec(),
             public_key: PublicKey::decode(fields.sequence()?).ok(),
-            is_ca: false,
+            is_v1,
+            // Go takes any v1 certificate that it is told to trust for a CA.
+            is_ca: is_v1,
             may_sign_certificates: true,
             key_id: None,
             raw_issuer,
@@ -109,6 +113,25 @@ impl Certificate {
     /// The attributes that Go keeps of the subject. Empty if it is malformed.
     pub fn subject(&self) -> Subject {
         Reader(&self.raw_subject).sequence().and_then(Subject::decode).unwrap_or_default()
+    }
+
+    /// The DER of the SubjectPublicKeyInfo.
+    pub fn public_key_info(&self) -> Option<Vec<u8>> {
+        self.public_key.as_ref().map(PublicKey::encode)
+    }
+
+    pub fn is_valid_at(&self, now: Timestamp) -> bool {
+        (self.not_before..=self.not_after).contains(&now)
+    }
+
+    /// Whether a CA's signature on it has been checked, and is of a kind that Kubernetes accepts.
+    pub fn is_proven_by(&self, ca: &Self) -> bool {
+        let signed = Signed::read(&self.der).ok().filter(|it| it.algorithm != oid::RSA_SHA1);
+        let is_signed = signed.zip(ca.public_key.as_ref()).and_then(|(it, key)| key.signed(&it));
+        ca.is_ca
+            && ca.may_sign_certificates
+            && self.raw_issuer == ca.raw_subject
+            && is_signed == Some(true)
     }
 
     /// Where the library cannot check the signature, matching names are taken to mean yes.

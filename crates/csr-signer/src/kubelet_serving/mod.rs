@@ -150,6 +150,16 @@ impl ClusterHosts for ServingApprover {
         self.nodes.informer.get(&ObjectKey::new("", node)).is_some()
     }
 
+    fn other_node_with_host(&self, node: &str, label: &str) -> Option<String> {
+        // A slash is the character after a dot.
+        let [bare, first, end] =
+            ["", ".", "/"].map(|it| ObjectKey::new("", &format!("{label}{it}")));
+        self.nodes.informer.read(|nodes| {
+            let keys = nodes.range(bare.clone()..=bare).chain(nodes.range(first..end));
+            keys.map(|(key, _)| key.name.to_string()).find(|name| name != node)
+        })
+    }
+
     fn node_lists(&self, node: &str, host: &Host) -> bool {
         self.nodes.index.read().is_owner(node, host)
     }

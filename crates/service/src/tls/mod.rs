@@ -1,6 +1,7 @@
 //! Serving TLS with certificates that change while we run.
 
 mod accepted;
+mod clients;
 
 use std::io;
 use std::ops::Range;
@@ -15,18 +16,19 @@ use purser_transport::pem::{self, PemError};
 use purser_transport::tls_provider;
 use rustls::ServerConfig;
 use rustls::server::danger::ClientCertVerifier;
-use rustls::server::{
-    ClientCertVerifierBuilder, ClientHello, ResolvesServerCert, WebPkiClientVerifier,
-};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::TlsAcceptor;
 
 use self::accepted::HANDSHAKE_TIMEOUT;
 pub(crate) use self::accepted::{Accepted, Transport};
+use self::clients::Clients;
 use crate::listener::Connection;
 
 /// The type of a TLS handshake record. No HTTP method begins with it.
 const TLS_FIRST_BYTE: u8 = 0x16;
+const V1_SERVER: &str = "holds an X.509 v1 certificate, which names no host; have it issued with a \
+                         subjectAltName";
 
 /// A certificate that its owner replaces. Handshakes fail until there is one.
 #[derive(Clone, Debug, Default)]
@@ -69,9 +71,12 @@ impl Acceptor {
         let parse = move |files: &[TextFile]| {
             let certificate = pem::certified_key_in(&files[0], &files[1])?;
             let life = life_of(&certificate);
-            let clients = files
-                .get(2)
-                .map_or_else(|| Ok(WebPkiClientVerifier::no_client_auth()), client_verifier)?;
+            if Certificate::from_der(&certificate.cert[0]).is_ok_and(|it| it.is_v1) {
+                return Err(files[0].error(V1_SERVER));
+            }
+            // A certificate is optional, since a caller may bring a token instead.
+            let clients = files.get(2).map(|cas| Clients::trusting(cas, false)).transpose()?;
+            let clients = clients.unwrap_or_else(WebPkiClientVerifier::no_client_auth);
             let certificate = Arc::new(SingleCertAndKey::from(certificate));
             let config = server_config(certificate, clients, protocol);
             Ok(Loaded { config: config.map_err(|error| files[0].error(error))?, life })
@@ -94,7 +99,7 @@ impl Acceptor {
         protocol: &'static str,
     ) -> Result<Self, FileError> {
         let parse = move |files: &[TextFile]| {
-            let clients = trusting(&files[0])?.build().map_err(|error| files[0].error(error))?;
+            let clients = Clients::trusting(&files[0], true)?;
             let config = server_config(Arc::new(certificate.clone()), clients, protocol);
             Ok(Loaded { config: config.map_err(|error| files[0].error(error))?, life: None })
         };
@@ -128,15 +133,6 @@ impl Acceptor {
 fn life_of(key: &CertifiedKey) -> Option<Range<SystemTime>> {
     let certificate = Certificate::from_der(key.cert.first()?).ok()?;
     Some(certificate.not_before.into()..certificate.not_after.into())
-}
-
-/// A certificate is optional, since a caller may bring a token instead.
-fn client_verifier(cas: &TextFile) -> Result<Arc<dyn ClientCertVerifier>, FileError> {
-    trusting(cas)?.allow_unauthenticated().build().map_err(|error| cas.error(error))
-}
-
-fn trusting(cas: &TextFile) -> Result<ClientCertVerifierBuilder, FileError> {
-    Ok(WebPkiClientVerifier::builder_with_provider(pem::roots_in(cas)?.into(), tls_provider()))
 }
 
 fn server_config(

@@ -10,7 +10,8 @@ use purser_kubernetes_core::is_dns_name;
 use crate::quote;
 use crate::rules::template::Template;
 
-const NODE: &str = "node";
+const VARIABLES: [(&str, Variable); 3] =
+    [("node", Variable::Node), ("host", Variable::Host), ("ip", Variable::Ip)];
 
 /// A setting that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,14 +86,38 @@ impl fmt::Display for Host {
     }
 }
 
-/// A DNS name with `{node}` in it, such as `{node}.nodes.example.com`.
+/// What a name template has in it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Variable {
+    /// The node's name.
+    Node,
+    /// The first label of the node's name.
+    Host,
+    /// One of the node's addresses, with dashes for its dots or colons.
+    Ip,
+}
+
+/// A DNS name with one variable in it, such as `{node}.nodes.example.com`.
 #[derive(Clone, Debug)]
-pub struct NameTemplate(Template);
+pub struct NameTemplate {
+    template: Template,
+    variable: (&'static str, Variable),
+}
 
 impl NameTemplate {
-    /// The node for which the template spells `name`.
-    pub(super) fn node_of<'n>(&self, name: &'n str) -> Option<&'n str> {
-        self.0.capture(name, NODE, &|_| None)
+    /// What `variable` must be for the template to spell `name`. `None` if it has another variable.
+    pub(super) fn value_in<'n>(&self, variable: Variable, name: &'n str) -> Option<&'n str> {
+        let value = self.template.capture(name, self.variable.0, &|_| None);
+        value.filter(|_| self.variable.1 == variable)
+    }
+
+    /// The address for which the template spells `name`.
+    pub(super) fn address_in(&self, name: &str) -> Option<Host> {
+        let dashed = self.value_in(Variable::Ip, name).filter(|it| !it.contains('.'))?;
+        [".", ":"]
+            .iter()
+            .find_map(|it| dashed.replace('-', it).parse::<IpAddr>().ok())
+            .map(Host::from)
     }
 }
 
@@ -100,19 +125,22 @@ impl FromStr for NameTemplate {
     type Err = PolicyError;
 
     fn from_str(text: &str) -> Result<Self, PolicyError> {
-        let template = Template::parse_host(text.trim(), &[NODE]).map_err(PolicyError)?;
-        if template.count(NODE) != 1 {
+        let template =
+            Template::parse_host(text.trim(), &VARIABLES.map(|it| it.0)).map_err(PolicyError)?;
+        let used =
+            VARIABLES.into_iter().flat_map(|it| std::iter::repeat_n(it, template.count(it.0)));
+        let [variable] = Vec::from_iter(used)[..] else {
             return Err(PolicyError(
-                "it must hold {node} once, so that each node has its own name".into(),
+                "it must hold one of {node}, {host} and {ip}, once, so that each node has its own name".into(),
             ));
-        }
-        Ok(Self(template))
+        };
+        Ok(Self { template, variable })
     }
 }
 
 impl fmt::Display for NameTemplate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.template.fmt(f)
     }
 }
 

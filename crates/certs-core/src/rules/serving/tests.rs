@@ -1,7 +1,11 @@
 use super::*;
 use crate::testing::{failed_rules, request, strings};
 
-const NODES: [(&str, &[&str]); 8] = [
+const NODES: [(&str, &[&str]); 12] = [
+    ("w9.corp.example.com", &["10.0.2.8", "2001:db8::8"]),
+    ("w7.corp.example.com", &["10.0.2.7"]),
+    ("w7.lab.example.com", &[]),
+    ("web.corp.example.com", &[]),
     (
         "a",
         &["a", "10.0.0.1", "10.0.0.9", "10.0.0.50", "10.0.96.7", "192.0.2.1", "auth.example.com"],
@@ -24,6 +28,10 @@ fn lists(hosts: &[&str], host: &Host) -> bool {
 impl ClusterHosts for Cluster {
     fn node_exists(&self, node: &str) -> bool {
         NODES.iter().any(|(name, _)| *name == node)
+    }
+    fn other_node_with_host(&self, node: &str, label: &str) -> Option<String> {
+        let mut others = NODES.iter().map(|it| it.0).filter(|it| *it != node);
+        others.find(|it| it.split('.').next() == Some(label)).map(String::from)
     }
     fn node_lists(&self, node: &str, host: &Host) -> bool {
         NODES.iter().any(|(name, hosts)| *name == node && lists(hosts, host))
@@ -110,6 +118,35 @@ fn not_even_a_grant_gives_away_what_is_anothers() {
 }
 
 #[test]
+fn a_cloud_name_stands_on_an_approved_address_or_on_a_first_label_that_is_unique() {
+    let names = ["{host}", "{host}.internal", "ip-{ip}.ec2.internal"].map(|it| it.parse().unwrap());
+    let mut policy = Policy { names: names.into(), ..policy(&["w7.corp.example.com=w7.internal"]) };
+    policy.ranges.push("2001:db8::/32".parse().unwrap());
+    for (host, names, why) in [
+        ("w9", &["w9", "w9.internal", "ip-10-0-2-8.ec2.internal", "10.0.2.8"][..], ""),
+        ("w9", &["ip-2001-db8--8.ec2.internal", "2001:db8::8"], ""),
+        ("w9", &["ip-10-0-2-8.ec2.internal"], "stands for 10.0.2.8, which the request lacks"),
+        ("w9", &["ip-10-0-2-9.ec2.internal", "10.0.2.9"], "stands for 10.0.2.9"),
+        ("w9", &["ip-10-0-2-7.ec2.internal", "10.0.2.7"], "gives the node w7.corp.example.com"),
+        ("w9", &["ip-10.0.2.8.ec2.internal", "10.0.2.8"], "matches no name template"),
+        ("w9", &["ip-10-0-2-08.ec2.internal", "10.0.2.8"], "matches no name template"),
+        ("w9", &["w9.corp"], "matches no name template"),
+        ("w9", &["w7"], "gives the node w7.corp.example.com"),
+        ("w9", &["b"], "belongs to the node b"),
+        ("w7", &["w7"], "gives the node w7.lab.example.com"),
+        ("w7", &["w7.internal"], ""),
+        ("web", &["web"], "belongs to the node web"),
+    ] {
+        let username = format!("system:node:{host}.corp.example.com");
+        let requester = Requester { username: &username, groups: &strings(&["system:nodes"]) };
+        let checks =
+            policy.review(&request(&username, &["system:nodes"], names), requester, &Cluster);
+        let found = checks.first_failure().map_or("", |it| &it.detail);
+        assert!(found.contains(why) && found.is_empty() == why.is_empty(), "{names:?}: {found}");
+    }
+}
+
+#[test]
 fn odd_names_are_refused() {
     for name in ["*.example.com", "a.example.com.", "", "a\0.example.com", "a b"] {
         assert!(refusal("a", name, &[]).contains("no host name"), "{name}");
@@ -130,7 +167,9 @@ fn the_requester_must_be_that_node_and_it_must_exist() {
 
 #[test]
 fn settings_that_would_vouch_for_too_much_are_refused() {
-    for template in ["nodes.example.com", "*.{node}", "{any}.{node}", "{node}.{node}"] {
+    for template in
+        ["nodes.example.com", "*.{node}", "{any}.{node}", "{node}.{node}", "{ip}.{host}"]
+    {
         assert!(template.parse::<NameTemplate>().is_err(), "{template}");
     }
     for grant in ["a", "=10.0.0.1", "a=*.example.com", "a=10.0.0.0/8", "*=10.0.0.1"] {
