@@ -18,6 +18,7 @@ mod model;
 mod object;
 mod quantity;
 mod resource_quota;
+mod rules;
 mod scope;
 #[cfg(test)]
 mod testing;
@@ -29,12 +30,13 @@ mod usage_index;
 pub use evaluators::{Detail, Kind, Measure};
 pub use fit::{Defaults, Demands, Fit, FitLine, Manifest, ManifestError, Served};
 pub use object::{DecodeError, Object};
-pub use purser_kubernetes_core::{ObjectKey, SyncState, WatchError, WatchEvent};
+pub use purser_kubernetes_core::{KubernetesVersion, ObjectKey, SyncState, WatchError, WatchEvent};
 pub use quantity::{Quantity, QuantityError};
 pub use resource_quota::{
     Consumer, Drift, Effects, Plan, QuotaReport, QuotaTracker, ResourceQuota, ResourceReport,
     Settings, Stall, SyncToken, Write,
 };
+pub use rules::Rules;
 pub use scope::Scope;
 pub use time::{ChargeLifetime, Now};
 pub use usage_cache::{KindReport, Subscription};

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::evaluators::device_claims::ClaimForPod;
 use crate::model::Meta;
 use crate::scope::ScopeAttributes;
 use crate::usage::Usage;
@@ -33,15 +34,15 @@ pub(crate) struct ObjectUsage {
     pub(crate) attributes: ScopeAttributes,
     /// The controlling owner, as `Kind/name`.
     pub(crate) owner: Option<String>,
+    /// For a pod, the claim that its status says the scheduler made for it.
+    pub(crate) extended_resource_claim: Option<Box<str>>,
+    /// For a claim, the pod that it says it was made for.
+    pub(crate) for_pod: Option<Box<ClaimForPod>>,
 }
 
 impl ObjectUsage {
     pub(crate) fn count_only(&self) -> Self {
-        Self {
-            usage: self.usage.count_only(),
-            attributes: self.attributes.clone(),
-            owner: self.owner.clone(),
-        }
+        Self { usage: self.usage.count_only(), ..self.clone() }
     }
 }
 
@@ -71,7 +72,7 @@ impl Object {
             namespace: meta.namespace,
             name: meta.name,
             lapses: None,
-            object_usage: ObjectUsage { usage, attributes, owner },
+            object_usage: ObjectUsage { usage, attributes, owner, ..ObjectUsage::default() },
         }
     }
 

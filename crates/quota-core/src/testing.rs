@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use crate::model::{Amount, ResourceList, Time};
 use crate::resource_quota::wire;
 use crate::{
-    Detail, Kind, Now, Object, ObjectKey, Quantity, QuotaTracker, ResourceQuota, Scope, Settings,
-    Subscription, WatchEvent,
+    Detail, Kind, Now, Object, ObjectKey, Quantity, QuotaTracker, ResourceQuota, Rules, Scope,
+    Settings, Subscription, WatchEvent,
 };
 
 pub(crate) const NAMESPACE: &str = "team";
@@ -35,7 +35,7 @@ pub(crate) fn timestamp(seconds: i64) -> String {
 }
 
 pub(crate) fn object(kind: &str, json: &Value) -> Object {
-    Kind::new("", kind).evaluate(&json.to_string(), Detail::Whole).unwrap()
+    Kind::new("", kind).evaluate(&json.to_string(), Detail::Whole, Rules::default()).unwrap()
 }
 
 pub(crate) fn pod(name: &str, cpu: &str, created: i64) -> Object {

@@ -11,10 +11,9 @@ use purser_controller::{
     Collection, Controller, Discovery, JsonListWatch, ServedKind, list, list_and_watch,
 };
 use purser_quota_core::{
-    DecodeError, Detail, Kind, Now, Object, ResourceQuota, Subscription, WatchEvent,
+    DecodeError, Detail, Kind, Now, Object, ResourceQuota, Rules, Subscription, WatchEvent,
 };
-use purser_service::error_chain;
-use purser_service::metrics::Metrics;
+use purser_service::{ServerVersion, Service, error_chain};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -26,24 +25,31 @@ const COUNTABLE_VERBS: [&str; 4] = ["create", "list", "watch", "delete"];
 pub(crate) struct Context {
     pub(crate) controller: Controller,
     pub(crate) discovery: Arc<Discovery>,
+    server_version: ServerVersion,
     unreadable: IntCounter,
 }
 
 impl Context {
-    pub(crate) fn new(controller: Controller, metrics: &Metrics) -> prometheus::Result<Self> {
-        let unreadable = metrics.counter(
+    pub(crate) fn new(controller: Controller, service: &Service) -> prometheus::Result<Self> {
+        let unreadable = service.metrics.counter(
             "purser_quota_unreadable_objects_total",
             "Versions of objects that could not be evaluated in full.",
         )?;
         Ok(Self {
             discovery: Discovery::new(controller.cluster.client.clone()),
             controller,
+            server_version: service.server_version.clone(),
             unreadable,
         })
     }
 
     pub(crate) fn client(&self) -> &kube::Client {
         &self.controller.cluster.client
+    }
+
+    /// Waits until the API server's version is known.
+    pub(crate) async fn rules(&self) -> Rules {
+        Rules::of(self.server_version.other_than(None).await)
     }
 
     /// The ResourceQuotas of one namespace or of all, and perhaps only the one of a name.
@@ -65,9 +71,10 @@ impl Context {
         detail: Detail,
         namespace: &str,
     ) -> kube::Result<Vec<Object>> {
-        match self.protobuf(kind, detail, Some(namespace)) {
+        let rules = self.rules().await;
+        match self.protobuf(kind, detail, rules, Some(namespace)) {
             Some(pods) => list(pods).await,
-            None => list(self.json(kind, detail, Some(namespace), None)).await,
+            None => list(self.json(kind, detail, rules, Some(namespace), None)).await,
         }
     }
 
@@ -78,20 +85,26 @@ impl Context {
         namespace: &str,
         name: &str,
     ) -> kube::Result<Option<Object>> {
-        Ok(list(self.json(kind, Detail::Metadata, Some(namespace), Some(name))).await?.pop())
+        let rules = self.rules().await;
+        Ok(list(self.json(kind, Detail::Metadata, rules, Some(namespace), Some(name))).await?.pop())
     }
 
-    /// Runs one task for each watch that is `needed`, and ends it when the need does.
+    /// Runs one task for each watch that is `needed`, and ends it when the need does. None starts
+    /// before `set_rules` has been given the rules of the API server's version.
     pub(crate) async fn watch_kinds(
         self: &Arc<Self>,
         mut needed: watch::Receiver<Vec<Subscription>>,
+        set_rules: impl Fn(Rules),
         apply: impl Fn(&Subscription, WatchEvent<Object>) + Clone + Send + Sync + 'static,
     ) -> Infallible {
         let (mut running, mut tasks) =
             (HashMap::<Subscription, AbortHandle>::new(), JoinSet::new());
+        let mut version = self.server_version.other_than(None).await;
+        set_rules(Rules::of(version));
         loop {
             let mut unneeded = std::mem::take(&mut running);
-            for subscription in needed.borrow_and_update().iter() {
+            let rules = Rules::of(version);
+            for subscription in needed.borrow_and_update().iter().filter(|it| it.rules == rules) {
                 let start =
                     || tasks.spawn(self.clone().watch_kind(subscription.clone(), apply.clone()));
                 running.insert(
@@ -102,6 +115,10 @@ impl Context {
             unneeded.values().for_each(AbortHandle::abort);
             tokio::select! {
                 _ = needed.changed() => {}
+                newer = self.server_version.other_than(Some(version)) => {
+                    version = newer;
+                    set_rules(Rules::of(version));
+                }
                 // A task ends by itself only in a panic. Its count would go stale, so it starts anew.
                 Some(Err(ended)) = tasks.join_next() => if ended.is_panic() {
                     running.retain(|_, task| task.id() != ended.id());
@@ -116,12 +133,12 @@ impl Context {
         subscription: Subscription,
         apply: impl Fn(&Subscription, WatchEvent<Object>),
     ) -> Infallible {
-        let Subscription { kind, detail, .. } = &subscription;
+        let Subscription { kind, detail, rules, .. } = &subscription;
         let on_event =
             |event: WatchEvent<(_, _)>, _: &str| apply(&subscription, event.map(|it| it.1));
-        match self.protobuf(kind, *detail, None) {
+        match self.protobuf(kind, *detail, *rules, None) {
             Some(pods) => list_and_watch(pods, on_event).await,
-            None => list_and_watch(self.json(kind, *detail, None, None), on_event).await,
+            None => list_and_watch(self.json(kind, *detail, *rules, None, None), on_event).await,
         }
     }
 
@@ -130,11 +147,13 @@ impl Context {
         &self,
         kind: &Kind,
         detail: Detail,
+        rules: Rules,
         namespace: Option<&str>,
     ) -> Option<ProtobufListWatch<Object>> {
         let (pods, unreadable) =
             (Collection::of::<v1::Pod>(self.client(), namespace), self.count_unreadable());
-        let parse = move |bytes: &[u8]| Object::from_pod_protobuf(bytes).map_err(&unreadable);
+        let parse =
+            move |bytes: &[u8]| Object::from_pod_protobuf(bytes, rules).map_err(&unreadable);
         ((kind.as_str(), detail) == ("pods", Detail::Whole))
             .then(|| ProtobufListWatch::new(pods, parse))
     }
@@ -143,13 +162,17 @@ impl Context {
         &self,
         kind: &Kind,
         detail: Detail,
+        rules: Rules,
         namespace: Option<&str>,
         name: Option<&str>,
     ) -> JsonListWatch<Object> {
         let (plural, unreadable) = (kind.resource().to_owned(), self.count_unreadable());
+        let is_namespaced = kind.is_namespaced();
         let is_countable = move |it: &ServedKind| {
             let has = |verb: &&str| it.verbs.iter().any(|it| it == verb);
-            it.plural == plural && it.is_namespaced && COUNTABLE_VERBS.iter().all(has)
+            it.plural == plural
+                && it.is_namespaced == is_namespaced
+                && COUNTABLE_VERBS.iter().all(has)
         };
         let all = match kind.as_str() {
             "pods" => Collection::of::<v1::Pod>(self.client(), namespace),
@@ -161,7 +184,7 @@ impl Context {
             ),
         };
         let (chosen, kind) = (name.into_iter().fold(all, Collection::named), kind.clone());
-        let parse = move |json: &str| kind.evaluate(json, detail).map_err(&unreadable);
+        let parse = move |json: &str| kind.evaluate(json, detail, rules).map_err(&unreadable);
         chosen.metadata_only(detail == Detail::Metadata).json_with(parse)
     }
 

@@ -38,6 +38,7 @@ pub struct Flags {
 
     /// The field managers that the API server's quota admission writes under
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-apiserver,k3s")]
+    #[arg(value_parser = purser_service::flags::trimmed::<String>)]
     pub admission_field_managers: Vec<String>,
 
     /// kube-controller-manager's name for --workers

@@ -36,7 +36,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     }
     let service = Service::bind("quota-sync", &flags.service, shutdown.clone()).await?;
     let controller = Controller::start(&service, &flags.controller_flags())?;
-    let context = Arc::new(Context::new(controller, &service.metrics)?);
+    let context = Arc::new(Context::new(controller, &service)?);
     let state = Arc::new(ResourceQuotas::new(&flags, &service, context.clone())?);
     let ready = (mode != Mode::Off).then(|| service.readiness.check("quotas"));
     let webhook =

@@ -36,10 +36,14 @@ impl Ledger {
         };
         let measures = limits.measures();
         let (charge, omissions) = (request.charge(&measures), request.omissions(&measures));
+        let warns = limits.enforcement == Enforcement::Warn;
+        let unknown = request.unknown_charges(&measures);
+        if !(unknown.is_empty() || warns) {
+            return (Verdict::Wait(Delay::Unknown(unknown)), None);
+        }
         if charge.is_empty() && omissions.is_empty() {
             return (Verdict::Free, None);
         }
-        let warns = limits.enforcement == Enforcement::Warn;
         let (ledger, new) = (self, request.reservation(charge));
         let may_wait = !(warns || attempt.is_last);
         let check = Check { ledger, limits, attempt, request, context, new, may_wait };

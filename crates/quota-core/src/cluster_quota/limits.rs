@@ -151,9 +151,9 @@ impl Limits {
     /// Each name that counts what only some Nodes have, with the name that a Node gives it.
     pub fn node_resources(&self) -> Vec<(String, String)> {
         let resource = |(name, measure): (String, Measure)| {
-            let resource = measure.key().strip_prefix("requests.")?;
-            let is_special = resource.contains('/') || resource.starts_with("hugepages-");
-            (measure.kind().as_str() == "pods" && is_special).then(|| (name, resource.to_owned()))
+            let pages =
+                measure.key().strip_prefix("requests.").filter(|it| it.starts_with("hugepages-"));
+            Some((name, measure.extended_resource().or(pages)?.to_owned()))
         };
         self.measures().into_iter().filter_map(resource).collect()
     }
@@ -168,6 +168,8 @@ impl Limits {
             let triggers = kinds.entry(measure.kind().clone()).or_default();
             triggers.growth |= !measure.key().starts_with("count/") && measure.key() != "pods";
             triggers.scope_change |= can_enter && measure.detail() == Detail::Whole;
+            // Whatever the version, so that claims are covered from the moment of an upgrade.
+            measure.kinds().for_each(|kind| _ = kinds.entry(kind.clone()).or_default());
         }
         kinds
     }

@@ -231,7 +231,9 @@ impl Reconciliation<'_> {
 
     /// The namespaces for which the count holds all that they held when they began to wait.
     fn caught_up(&mut self, waiting: &[(Instant, Arc<str>)]) -> Vec<(Instant, Arc<str>)> {
-        let (view, kinds) = (self.view, self.quota.measures.values().map(Measure::kind));
+        let view = self.view;
+        let kinds = self.quota.measures.values().flat_map(|it| view.objects.cache.kinds_of(it));
+        let kinds = kinds.filter(|it| it.is_namespaced());
         // A stalled kind keeps no namespace out: its usage becomes unknown instead.
         let kinds =
             BTreeSet::from_iter(kinds.filter(|it| view.state(it) == Some(&SyncState::Synced)));
@@ -269,13 +271,31 @@ impl Reconciliation<'_> {
     }
 
     fn release(&mut self, ledger: &mut Ledger) {
-        ledger.reservations.retain(|call, reservation| !self.is_over(call, reservation));
+        let (measures, view) = (&self.quota.measures, self.view);
+        // A count of pods and claims stands still while either kind is stalled, so what is reserved
+        // under its name stays.
+        let is_stalled = |name: &String| {
+            let state =
+                measures.get(name).filter(|it| it.counts_claims()).and_then(|it| view.state_of(it));
+            state.is_some_and(|(_, it)| !it.is_current())
+        };
+        ledger.reservations.retain(|call, reservation| {
+            let stalled = reservation.amounts.keys().filter(|it| is_stalled(it)).count();
+            if (stalled > 0 && stalled == reservation.amounts.len())
+                || !self.is_over(call, reservation)
+            {
+                return true;
+            }
+            reservation.amounts.retain(|name, _| is_stalled(name));
+            stalled > 0
+        });
         ledger.restrained = self.progress.leaks.restrained(self.view.arrivals.lifetime.0, self.now);
     }
 
     fn is_over(&mut self, call: &str, reservation: &Reservation) -> bool {
         let (kind, namespace) = (reservation.kind(), &reservation.namespace);
-        let is_counted = self.quota.counts(&kind);
+        let is_counted = self.quota.counts(&kind) && self.view.state(&kind).is_some();
+
         if is_counted && self.view.objects.has_counted(reservation) {
             return true;
         }
@@ -314,8 +334,8 @@ fn total(view: &ClusterView, measure: &Measure, members: &BTreeSet<String>) -> O
     if view.state(measure.kind()) == Some(&SyncState::NotInstalled) {
         return Some(Quantity::ZERO);
     }
-    let objects = view.objects.cache.index(measure.kind())?;
-    Some(members.iter().map(|member| objects.total(member, measure)).sum())
+    let indexes = view.objects.cache.indexes(measure)?;
+    Some(indexes.flat_map(|(_, it)| members.iter().map(|member| it.total(member, measure))).sum())
 }
 
 /// Whether a request on another replica may be waiting for a change, or be refused for lack of it.

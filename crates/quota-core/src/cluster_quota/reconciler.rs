@@ -53,7 +53,7 @@ impl QuotaProgress {
     pub(super) fn count(&mut self, quota: &WatchedQuota, kind: &Kind, change: &UsageChange) {
         let is_member = self.members.0.contains(&*change.namespace);
         for (name, total) in self.totals.iter_mut().flatten().filter(|_| is_member) {
-            if let Some(measure) = quota.measures.get(name).filter(|it| it.kind() == kind) {
+            if let Some(measure) = quota.measures.get(name).filter(|it| it.counts(kind)) {
                 let amount =
                     |it: &Option<Arc<ObjectUsage>>| it.iter().map(|it| measure.amount(it)).sum();
                 *total += amount(&change.after);
@@ -71,6 +71,7 @@ impl QuotaProgress {
             Some(SyncState::Stale(_) | SyncState::NotInstalled) => true,
             Some(SyncState::Loading) | None => false,
         };
-        self.epoch.is_some() && quota.measures.values().all(|measure| is_listed(measure.kind()))
+        let mut kinds = quota.measures.values().flat_map(|it| view.objects.cache.kinds_of(it));
+        self.epoch.is_some() && kinds.all(is_listed)
     }
 }

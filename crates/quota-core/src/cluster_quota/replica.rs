@@ -12,7 +12,9 @@ use super::selection::{Name, Namespace};
 use super::view::{ClusterView, QuotaSpec, WatchedQuota};
 use super::watch_progress::ConsistentList;
 use crate::usage_index::UsageChange;
-use crate::{ChargeLifetime, Kind, Now, Object, ObjectKey, Subscription, SyncState, WatchEvent};
+use crate::{
+    ChargeLifetime, Kind, Now, Object, ObjectKey, Rules, Subscription, SyncState, WatchEvent,
+};
 
 /// What the caller must act on after changing a [`Replica`].
 #[derive(Debug, Default)]
@@ -63,6 +65,12 @@ impl Replica {
         self.reconciler = is_leading.then(UsageReconciler::default);
         self.member_storage = MemberStorage::Unchanged;
         self.touch_all(|_| true);
+    }
+
+    pub fn set_rules(&mut self, rules: Rules) {
+        if self.view.objects.cache.set_rules(rules) {
+            self.touch_all(|_| true);
+        }
     }
 
     pub fn set_member_storage(&mut self, storage: MemberStorage) {
@@ -137,10 +145,11 @@ impl Replica {
             self.view.arrivals.arrived(&object.namespace, object.uid, now.instant);
         }
         let state = self.view.objects.update(from, update, now, &mut changes);
-        if state.is_some() {
-            self.touch_all(|quota| quota.counts(&from.kind));
+        // A quota's status says whether a DeviceClass provides its resources.
+        if state.is_some() || !from.kind.is_namespaced() && !changes.is_empty() {
+            self.touch_all(|quota| quota.depends_on(&from.kind));
         }
-        changes.iter().for_each(|change| self.count(&from.kind, change));
+        changes.iter().for_each(|(kind, change)| self.count(kind, change));
         state
     }
 

@@ -9,9 +9,10 @@ use siphasher::sip::SipHasher13;
 
 use super::ledger::{Reservation, Slot};
 use super::limits::Amounts;
+use super::view::ClusterView;
 use crate::model::pod::{Pod, PodSpec};
 use crate::object::{MAX_NAME_BYTES, ObjectUsage};
-use crate::{DecodeError, Detail, Kind, Measure, Object, evaluators};
+use crate::{DecodeError, Detail, Kind, Measure, Object, Rules, evaluators};
 
 /// The API server's uids have 36 characters.
 const MAX_UID_BYTES: usize = 40;
@@ -41,6 +42,7 @@ pub struct Review<'a> {
     /// Present for an update.
     pub old_object: Option<&'a str>,
     pub dry_run: bool,
+    pub rules: Rules,
 }
 
 /// An entry of `ownerReferences`.
@@ -70,6 +72,9 @@ pub struct Request {
     /// For a create with a controlling owner, what its reservation shares with its siblings'.
     pub(super) workload: Option<String>,
     owner: Option<Owner>,
+    rules: Rules,
+    /// The object is a claim whose extended resources have not been worked out.
+    lacks_device_classes: bool,
     before: Option<ObjectUsage>,
     after: ObjectUsage,
     /// Each cpu or memory value that a new pod leaves out, with the containers that do.
@@ -97,7 +102,7 @@ struct Manager {
 
 impl Request {
     pub fn new(review: Review<'_>, unix_seconds: i64) -> Result<Self, DecodeError> {
-        let Review { call, kind, namespace, object, old_object, dry_run } = review;
+        let Review { call, kind, namespace, object, old_object, dry_run, rules } = review;
         require(is_uid(call), "the review's uid is not one that an API server makes")?;
         require(is_dns_label(namespace), "the review names no valid namespace")?;
         require(kind.as_str().len() <= MAX_FIELD_BYTES, "the resource's name is too long")?;
@@ -107,12 +112,13 @@ impl Request {
                 "the object has too many parts",
             )?;
         }
-        let evaluate =
-            |json| Ok::<_, DecodeError>(kind.evaluate(json, Detail::Whole)?.aged(unix_seconds));
+        let evaluate = |json| {
+            Ok::<_, DecodeError>(kind.evaluate(json, Detail::Whole, rules)?.aged(unix_seconds))
+        };
         let before = old_object.map(evaluate).transpose()?;
         let (unspecified, after) = if kind.as_str() == "pods" && before.is_none() {
             let pod: Pod = serde_json::from_str(object)?;
-            (unspecified(&pod.spec), evaluators::pods::evaluate(pod)?)
+            (unspecified(&pod.spec), evaluators::pods::evaluate(pod, rules)?)
         } else {
             (BTreeMap::new(), evaluate(object)?)
         };
@@ -125,6 +131,9 @@ impl Request {
             call: call.into(),
             workload: workload.map(|it| stable_hash((namespace, kind.as_str(), &it.uid))),
             owner: owner.filter(Owner::is_short),
+            rules,
+            lacks_device_classes: kind.is_resource_claims()
+                && rules.charges_claims_as_extended_resources,
             kind,
             namespace: namespace.into(),
             name: after.name,
@@ -136,6 +145,27 @@ impl Request {
             after: after.object_usage,
             unspecified,
         })
+    }
+
+    /// Whether the object says that it is the scheduler's claim for a pod, which has paid for it.
+    pub fn is_claim_for_pod(&self) -> bool {
+        self.lacks_device_classes && self.after.for_pod.is_some()
+    }
+
+    /// Charges a claim for its extended resources. Only one `by_scheduler` is paid for by its pod:
+    /// a tenant could make many for one pod, each before the watch shows the others.
+    pub fn charge_devices(&mut self, view: &ClusterView, by_scheduler: bool) {
+        if self.lacks_device_classes && self.is_create() {
+            self.after.for_pod.take_if(|_| !by_scheduler);
+            self.lacks_device_classes =
+                !view.objects.cache.complete(&self.kind, &self.namespace, &mut self.after);
+        }
+    }
+
+    /// The names to which the request may add an amount that is not known.
+    pub(super) fn unknown_charges(&self, measures: &BTreeMap<String, Measure>) -> Vec<String> {
+        let unknown = |it: &Measure| self.lacks_device_classes && it.counts_claims();
+        measures.iter().filter(|(_, it)| unknown(it)).map(|(name, _)| name.clone()).collect()
     }
 
     pub fn kind(&self) -> &Kind {
@@ -198,7 +228,11 @@ impl Request {
 
     /// Whether the object is of a measure's kind, and within its scopes.
     pub(super) fn is_measured_by(&self, measure: &Measure) -> bool {
-        *measure.kind() == self.kind && measure.covers(&self.after.attributes)
+        let is_measured = match *measure.kind() == self.kind {
+            true => measure.covers(&self.after.attributes),
+            false => measure.counts(&self.kind) && measure.amount(&self.after).is_positive(),
+        };
+        is_measured && self.rules.know(measure)
     }
 
     /// What it adds to each name, if anything.

@@ -32,7 +32,11 @@ pub(super) struct WatchedQuota {
 
 impl WatchedQuota {
     pub(super) fn counts(&self, kind: &Kind) -> bool {
-        self.measures.values().any(|measure| measure.kind() == kind)
+        self.measures.values().any(|measure| measure.counts(kind))
+    }
+
+    pub(super) fn depends_on(&self, kind: &Kind) -> bool {
+        self.measures.values().any(|measure| measure.depends_on(kind))
     }
 }
 
@@ -55,6 +59,17 @@ impl ClusterView {
 
     pub fn state(&self, kind: &Kind) -> Option<&SyncState> {
         self.objects.cache.state(kind)
+    }
+
+    /// The kind that keeps a measure from being counted, or else its own kind. `None` if this
+    /// version of Kubernetes does not know the name.
+    pub fn state_of<'a>(&self, measure: &'a Measure) -> Option<(&'a Kind, &SyncState)> {
+        self.objects.cache.state_of(measure)
+    }
+
+    /// Whether claims can use an extended resource, which then needs no Node to have it.
+    pub fn has_device_class_for(&self, resource: &str) -> bool {
+        self.objects.cache.has_device_class_for(resource)
     }
 
     /// Whether the first list of namespaces has ended.

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::ledger::Reservation;
 use crate::object::hash_uid;
-use crate::usage_cache::UsageCache;
-use crate::usage_index::UsageChange;
+use crate::usage_cache::{Changes, UsageCache};
 use crate::{Kind, Now, Object, Subscription, SyncState, WatchEvent};
 
 /// How long a deleted uid and the result of a consistent list are kept. Without either, another
@@ -64,7 +63,7 @@ impl WatchProgress {
         from: &Subscription,
         update: WatchEvent<Object>,
         now: Now,
-        changes: &mut Vec<UsageChange>,
+        changes: &mut Changes,
     ) -> Option<SyncState> {
         if !self.cache.subscriptions().any(|current| current == from) {
             return None;
@@ -84,7 +83,7 @@ impl WatchProgress {
         self.cache.update(from, update, now.unix_seconds - LAPSE_DELAY_SECONDS, changes)
     }
 
-    pub(super) fn lapse(&mut self, now: Now) -> Vec<(Kind, UsageChange)> {
+    pub(super) fn lapse(&mut self, now: Now) -> Changes {
         self.cache.lapse(now.unix_seconds - LAPSE_DELAY_SECONDS)
     }
 

@@ -6,11 +6,12 @@ use serde::Deserialize;
 
 use super::Evaluator;
 use crate::model::Meta;
+use crate::object::hash_uid;
 use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
-use crate::{DecodeError, Object, Quantity};
+use crate::{DecodeError, Object, Quantity, Rules};
 
-const CLASS_DEVICES: &str = ".deviceclass.resource.k8s.io/devices";
+pub(super) const CLASS_DEVICES: &str = ".deviceclass.resource.k8s.io/devices";
 /// The most that one claim can be allocated, and so the price of asking for `All`.
 const ALL_DEVICES: i64 = 32;
 
@@ -73,6 +74,60 @@ impl Request {
     }
 }
 
+/// A claim that says that the scheduler made it for a pod's extended resources. Any tenant can
+/// write that. The order puts the claims of a pod together, oldest first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ClaimForPod {
+    pub(crate) pod: String,
+    pub(crate) pod_uid: u64,
+    pub(crate) created: i64,
+    pub(crate) claim: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WithOrigin {
+    metadata: Origin,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Origin {
+    annotations: Annotations,
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Annotations {
+    #[serde(rename = "resource.kubernetes.io/extended-resource-claim")]
+    is_for_pod: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Owner {
+    api_version: String,
+    uid: String,
+    controller: Option<bool>,
+}
+
+impl ClaimForPod {
+    fn of(json: &str, claim: &Object) -> Result<Option<Self>, DecodeError> {
+        let WithOrigin { metadata } = serde_json::from_str(json)?;
+        let owner = metadata.owner_references.iter().find(|it| it.controller == Some(true));
+        let owner =
+            owner.filter(|it| it.api_version == "v1" && metadata.annotations.is_for_pod == "true");
+        let pod = claim.object_usage.owner.as_ref().and_then(|it| it.strip_prefix("Pod/"));
+        Ok(owner.zip(pod).map(|(owner, pod)| Self {
+            pod: pod.into(),
+            pod_uid: hash_uid(&owner.uid),
+            created: claim.created,
+            claim: claim.name.clone(),
+        }))
+    }
+}
+
 pub(super) struct DeviceClaims;
 
 impl Evaluator for DeviceClaims {
@@ -84,7 +139,7 @@ impl Evaluator for DeviceClaims {
         name.ends_with(CLASS_DEVICES).then(|| name.to_owned().into())
     }
 
-    fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
+    fn evaluate(&self, json: &str, _: Rules) -> Result<Object, DecodeError> {
         let Claim { metadata, spec } = serde_json::from_str(json)?;
         let mut usage = Usage::default();
         usage.add("count/resourceclaims.resource.k8s.io", Quantity::ONE);
@@ -93,6 +148,8 @@ impl Evaluator for DeviceClaims {
                 usage.add(format!("{class}{CLASS_DEVICES}"), Quantity::whole(devices));
             }
         }
-        Ok(Object::new(metadata, usage, ScopeAttributes::default()))
+        let mut claim = Object::new(metadata, usage, ScopeAttributes::default());
+        claim.object_usage.for_pod = ClaimForPod::of(json, &claim)?.map(Box::new);
+        Ok(claim)
     }
 }

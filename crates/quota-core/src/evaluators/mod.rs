@@ -1,6 +1,8 @@
 //! The registry of evaluators: which kind a resource name counts, and what an object of it uses.
 
-mod device_claims;
+pub(crate) mod device_claims;
+pub(crate) mod device_classes;
+mod measure;
 mod pod_resources;
 pub(crate) mod pods;
 mod services;
@@ -9,15 +11,15 @@ mod tests;
 pub(crate) mod volume_claims;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 
+pub use self::measure::Measure;
 use crate::model::Meta;
-use crate::object::ObjectUsage;
 use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
-use crate::{DecodeError, Object, Quantity, Scope};
+use crate::{DecodeError, Object, Quantity, Rules, Scope};
 
 /// The rules for one kind that is charged for more than its object count.
 trait Evaluator: Sync {
@@ -33,25 +35,24 @@ trait Evaluator: Sync {
     }
 
     /// What an object uses.
-    fn evaluate(&self, json: &str) -> Result<Object, DecodeError>;
+    fn evaluate(&self, json: &str, rules: Rules) -> Result<Object, DecodeError>;
 }
 
 /// Pods come last, as their extended resources would claim any `requests.` name with a slash.
-const REGISTRY: [&dyn Evaluator; 4] =
-    [&services::Services, &volume_claims::VolumeClaims, &device_claims::DeviceClaims, &pods::Pods];
-
-/// Kinds whose count may be named without `count/`.
-const BARE_COUNTS: [&str; 6] = [
-    "configmaps",
-    "persistentvolumeclaims",
-    "replicationcontrollers",
-    "resourcequotas",
-    "secrets",
-    "services",
+const REGISTRY: [&dyn Evaluator; 5] = [
+    &services::Services,
+    &device_classes::DeviceClassNames,
+    &volume_claims::VolumeClaims,
+    &device_claims::DeviceClaims,
+    &pods::Pods,
 ];
 
-/// Kinds that look countable in discovery, but that Kubernetes exempts.
-const EXEMPT: [&str; 2] = ["events", "events.events.k8s.io"];
+pub(crate) static PODS: LazyLock<Kind> = LazyLock::new(|| Kind(pods::Pods.kind().into()));
+pub(crate) static RESOURCE_CLAIMS: LazyLock<Kind> =
+    LazyLock::new(|| Kind(device_claims::DeviceClaims.kind().into()));
+/// The one kind that is watched though it has no namespace, and no quota counts it.
+pub(crate) static DEVICE_CLASSES: LazyLock<Kind> =
+    LazyLock::new(|| Kind(device_classes::DeviceClassNames.kind().into()));
 
 /// A kind of object, as it is written after `count/`: `pods`, `deployments.apps`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -79,14 +80,28 @@ impl Kind {
         self.0.split_once('.').map_or(&self.0, |(name, _)| name)
     }
 
+    pub fn is_namespaced(&self) -> bool {
+        *self != *DEVICE_CLASSES
+    }
+
+    /// Whether the objects are ResourceClaims, which DeviceClasses say more about.
+    pub fn is_resource_claims(&self) -> bool {
+        *self == *RESOURCE_CLAIMS
+    }
+
     /// Evaluates an object of this kind from its JSON.
-    pub fn evaluate(&self, json: &str, detail: Detail) -> Result<Object, DecodeError> {
+    pub fn evaluate(
+        &self,
+        json: &str,
+        detail: Detail,
+        rules: Rules,
+    ) -> Result<Object, DecodeError> {
         #[derive(Deserialize)]
         struct MetadataOnly {
             metadata: Meta,
         }
         if let (Some(evaluator), Detail::Whole) = (self.evaluator(), detail) {
-            return evaluator.evaluate(json);
+            return evaluator.evaluate(json, rules);
         }
         let MetadataOnly { metadata } = serde_json::from_str(json)?;
         Ok(Object::new(metadata, self.count_of_one(), ScopeAttributes::default()))
@@ -115,59 +130,4 @@ impl fmt::Display for Kind {
 pub enum Detail {
     Metadata,
     Whole,
-}
-
-/// What one name of a quota measures: an amount, in the objects of one kind, within scopes.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Measure {
-    kind: Kind,
-    key: Key,
-    scopes: Arc<[Scope]>,
-}
-
-impl Measure {
-    /// `None` for a name that nothing tracks. Whether the kind exists is for discovery to say.
-    pub fn of(name: &str, scopes: &Arc<[Scope]>) -> Option<Self> {
-        let bare = BARE_COUNTS.contains(&name).then_some(name);
-        let (kind, key) = match name.strip_prefix("count/").or(bare) {
-            Some(kind) if EXEMPT.contains(&kind) => return None,
-            Some(kind) => (kind, format!("count/{kind}").into()),
-            None => REGISTRY.into_iter().find_map(|it| Some((it.kind(), it.match_name(name)?)))?,
-        };
-        let (kind, scopes) = (Kind(kind.into()), scopes.clone());
-        Some(Self { kind, key, scopes })
-    }
-
-    pub fn kind(&self) -> &Kind {
-        &self.kind
-    }
-
-    pub(crate) fn key(&self) -> &str {
-        &self.key
-    }
-
-    pub(crate) fn detail(&self) -> Detail {
-        let plain_count = self.key.starts_with("count/") && self.scopes.is_empty();
-        if plain_count || self.kind.evaluator().is_none() {
-            Detail::Metadata
-        } else {
-            Detail::Whole
-        }
-    }
-
-    pub(crate) fn covers(&self, attributes: &ScopeAttributes) -> bool {
-        self.scopes.iter().all(|scope| {
-            let evaluator = self.kind.evaluator();
-            evaluator.is_some_and(|it| it.match_scope(scope, attributes))
-        })
-    }
-
-    /// What an object of the measured kind adds.
-    pub(crate) fn amount(&self, object_usage: &ObjectUsage) -> Quantity {
-        if self.covers(&object_usage.attributes) {
-            object_usage.usage.get(&self.key)
-        } else {
-            Quantity::ZERO
-        }
-    }
 }

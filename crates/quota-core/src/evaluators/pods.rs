@@ -3,11 +3,12 @@
 use prost::Message;
 
 use super::Evaluator;
+use super::device_classes::IMPLICIT_PREFIX;
 use super::pod_resources::{Side, pod_total};
 use crate::model::pod::Pod;
 use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
-use crate::{DecodeError, Object, Quantity, QuantityError, Scope};
+use crate::{DecodeError, Object, Quantity, QuantityError, Rules, Scope};
 
 /// Each standard resource, with the names of its requests and its limits.
 const STANDARD: [(&str, &str, &str); 3] = [
@@ -47,28 +48,31 @@ impl Evaluator for Pods {
         }
     }
 
-    fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
-        Ok(evaluate(serde_json::from_str(json)?)?)
+    fn evaluate(&self, json: &str, rules: Rules) -> Result<Object, DecodeError> {
+        Ok(evaluate(serde_json::from_str(json)?, rules)?)
     }
 }
 
 impl Object {
     /// Evaluates a pod from its protobuf, without the envelope.
-    pub fn from_pod_protobuf(bytes: &[u8]) -> Result<Self, DecodeError> {
-        Ok(evaluate(Pod::decode(bytes)?)?)
+    pub fn from_pod_protobuf(bytes: &[u8], rules: Rules) -> Result<Self, DecodeError> {
+        Ok(evaluate(Pod::decode(bytes)?, rules)?)
     }
 }
 
-pub(crate) fn evaluate(pod: Pod) -> Result<Object, QuantityError> {
-    let (usage, attributes) = (usage(&pod)?, attributes(&pod)?);
+pub(crate) fn evaluate(pod: Pod, rules: Rules) -> Result<Object, QuantityError> {
+    let (usage, attributes) = (usage(&pod, rules)?, attributes(&pod)?);
     let meta = pod.metadata;
     // The timestamp already includes the grace period; Kubernetes adds it again all the same.
     let lapses = (meta.deletion_timestamp.zip(meta.deletion_grace_period_seconds))
         .map(|(deleted, grace)| deleted.seconds.saturating_add(grace));
-    Ok(Object { lapses, ..Object::new(meta, usage, attributes) })
+    let mut object = Object { lapses, ..Object::new(meta, usage, attributes) };
+    object.object_usage.extended_resource_claim =
+        pod.status.extended_resource_claim_status.map(|it| it.resource_claim_name.into());
+    Ok(object)
 }
 
-fn usage(pod: &Pod) -> Result<Usage, QuantityError> {
+fn usage(pod: &Pod, rules: Rules) -> Result<Usage, QuantityError> {
     let mut usage = Usage::default();
     usage.add("count/pods", Quantity::ONE);
     if matches!(pod.status.phase.as_str(), "Succeeded" | "Failed") {
@@ -76,7 +80,7 @@ fn usage(pod: &Pod) -> Result<Usage, QuantityError> {
     }
     usage.add("pods", Quantity::ONE);
     for side in [Side::Requests, Side::Limits] {
-        for (resource, amount) in pod_total(pod, side)? {
+        for (resource, amount) in pod_total(pod, side, rules)? {
             let key = match side {
                 Side::Requests => request_key(resource),
                 Side::Limits => limit_key(resource),
@@ -130,4 +134,5 @@ fn limit_key(resource: &str) -> Option<Key> {
 
 fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/")
+        || resource.starts_with(IMPLICIT_PREFIX)
 }

@@ -6,7 +6,7 @@ use super::Evaluator;
 use crate::model::Meta;
 use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
-use crate::{DecodeError, Object, Quantity};
+use crate::{DecodeError, Object, Quantity, Rules};
 
 const NODE_PORTS: &str = "services.nodeports";
 const LOAD_BALANCERS: &str = "services.loadbalancers";
@@ -44,7 +44,7 @@ impl Evaluator for Services {
         names.find(|known| *known == name).map(Key::from)
     }
 
-    fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
+    fn evaluate(&self, json: &str, _: Rules) -> Result<Object, DecodeError> {
         let Service { metadata, spec } = serde_json::from_str(json)?;
         let node_ports = match (spec.r#type.as_str(), spec.allocate_load_balancer_node_ports) {
             ("LoadBalancer", Some(false)) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::testing::{object, timestamp};
-use crate::{Detail, Measure, Object, Scope};
+use crate::{Detail, Kind, KubernetesVersion, Measure, Object, Rules, Scope};
 
 fn usage(object: &Object) -> String {
     let amounts: Vec<_> = object.usage().map(|(name, amount)| format!("{name}={amount}")).collect();
@@ -75,6 +75,40 @@ fn sidecars_follow_a_resize_and_plain_init_containers_do_not() {
     assert_eq!(cpu_of(pod(cpu("1"))), "1");
 }
 
+/// By `AggregateContainerRequests` and `AggregateContainerLimits` in k8s.io/component-helpers.
+#[test]
+fn from_1_37_a_resize_costs_the_largest_of_the_pods_sums() {
+    // Each container's wanted, allocated and in-force cpu. An empty one is not reported.
+    for (sizes, infeasible, up_to_1_36, from_1_37) in [
+        ([["1", "2", "2"], ["2", "1", "1"]], false, ["4", "4"], ["3", "3"]),
+        ([["1", "1", "2"], ["1", "3", "1"]], false, ["5", "3"], ["4", "3"]),
+        ([["9", "2", "1"], ["9", "1", "2"]], true, ["4", "3"], ["3", "3"]),
+        ([["1", "4", ""], ["2", "", ""]], false, ["3", "3"], ["6", "3"]),
+        ([["9", "1", "1"], ["2", "", ""]], true, ["3", "3"], ["1", "1"]),
+    ] {
+        let list = |cpu: &str| if cpu.is_empty() { json!({}) } else { json!({"cpu": cpu}) };
+        let both = |cpu: &str| {
+            (!cpu.is_empty()).then(|| json!({"requests": list(cpu), "limits": list(cpu)}))
+        };
+        let named = || ["a", "b"].into_iter().zip(sizes);
+        let containers = named().map(|(name, it)| json!({"name": name, "resources": both(it[0])}));
+        let statuses = named().map(|(name, it)| json!({"name": name, "allocatedResources": list(it[1]), "resources": both(it[2])}));
+        let reason = if infeasible { "Infeasible" } else { "Deferred" };
+        let pod = json!({
+            "spec": {"containers": Vec::from_iter(containers)},
+            "status": {"containerStatuses": Vec::from_iter(statuses), "conditions": [{"type": "PodResizePending", "reason": reason}]},
+        });
+        for (minor, expected) in [(34, up_to_1_36), (36, up_to_1_36), (37, from_1_37)] {
+            let rules = Rules::of(KubernetesVersion(1, minor));
+            let pod =
+                Kind::new("", "pods").evaluate(&pod.to_string(), Detail::Whole, rules).unwrap();
+            let found =
+                ["requests.cpu", "limits.cpu"].map(|it| pod.object_usage.usage.get(it).to_string());
+            assert_eq!(found, expected, "1.{minor}: {sizes:?}");
+        }
+    }
+}
+
 #[test]
 fn pod_level_values_replace_only_cpu_memory_and_hugepages() {
     let requests = |size| json!({"requests": {"hugepages-2Mi": size, "ephemeral-storage": size}});
@@ -138,7 +172,8 @@ fn device_alternatives_pay_for_the_largest_in_each_class() {
 #[test]
 fn a_pod_whose_owner_is_not_utf8_is_still_charged() {
     // metadata { ownerReferences { name: "\xff", controller: true } }
-    let pod = Object::from_pod_protobuf(b"\x0a\x07\x6a\x05\x1a\x01\xff\x30\x01").unwrap();
+    let pod = Object::from_pod_protobuf(b"\x0a\x07\x6a\x05\x1a\x01\xff\x30\x01", Rules::default())
+        .unwrap();
     assert_eq!(usage(&pod), "count/pods=1 pods=1");
 }
 
@@ -156,6 +191,6 @@ fn deep_nesting_in_what_is_skipped_makes_no_object_unreadable() {
         r#"{{"metadata": {{"managedFields": {deep}}}, "spec": {{"devices": {{"config": {deep}}}}}}}"#
     );
     for evaluator in super::REGISTRY {
-        assert!(evaluator.evaluate(&json).is_ok(), "{}", evaluator.kind());
+        assert!(evaluator.evaluate(&json, Rules::default()).is_ok(), "{}", evaluator.kind());
     }
 }

@@ -6,7 +6,7 @@ use super::Evaluator;
 use crate::model::{Meta, Requirements, ResourceList};
 use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
-use crate::{DecodeError, Object, Quantity, QuantityError, Scope};
+use crate::{DecodeError, Object, Quantity, QuantityError, Rules, Scope};
 
 const STORAGE: &str = "requests.storage";
 const CLASS_STORAGE: &str = ".storageclass.storage.k8s.io/requests.storage";
@@ -78,7 +78,7 @@ impl Evaluator for VolumeClaims {
         scope.name == "VolumeAttributesClass" && scope.selects(&attributes.classes)
     }
 
-    fn evaluate(&self, json: &str) -> Result<Object, DecodeError> {
+    fn evaluate(&self, json: &str, _: Rules) -> Result<Object, DecodeError> {
         evaluate(json, None)
     }
 }

@@ -16,6 +16,11 @@ impl Demands {
         covered.map(|demand| (demand.kind.clone(), demand.namespace.clone())).collect()
     }
 
+    /// Adds to stored objects what their usage owes to others, as it was added to the demands.
+    pub fn complete(&self, kind: &Kind, stored: &mut [Object]) {
+        stored.iter_mut().for_each(|it| self.defaults.charge_devices(kind, &mut it.object_usage));
+    }
+
     fn within<'a>(
         &'a self,
         ledger: &'a Ledger,
@@ -47,6 +52,18 @@ impl Fit {
         }
         let (mut lines, mut refusals) = (Vec::new(), Vec::new());
         for (name, measure) in limits.measures() {
+            if !demands.defaults.rules.know(&measure) {
+                self.notes.push(super::unknown_name(&format!("ClusterQuota {quota}"), &name));
+                continue;
+            }
+            if let Some(doubt) = demands.defaults.doubt_about(&measure) {
+                if limits.enforcement == Enforcement::Deny
+                    && demands.within(ledger).next().is_some()
+                {
+                    self.add_doubt(doubt);
+                }
+                continue;
+            }
             let all = demands.within(ledger).flat_map(|(_, demands)| demands);
             refusals.extend(all.filter(|demand| demand.omits(&measure)).map(|Demand { source, .. }| {
                 format!("{source} must specify {name} for every container, as ClusterQuota {quota} limits it")
@@ -83,14 +100,12 @@ fn net_demand(
     demands: &Demands,
     stored: &HashMap<(Kind, String), Vec<Object>>,
 ) -> Option<Quantity> {
-    let in_namespace = |(namespace, demands): (&String, &Vec<Demand>)| {
-        let objects =
-            stored.get(&(measure.kind().clone(), namespace.clone())).into_iter().flatten();
-        requested(
-            measure,
-            demands,
-            &Index::new(objects.map(|it| (it.name.as_str(), &it.object_usage))),
-        )
+    let net = |kind: &Kind, namespace: &String, own: &[Demand]| {
+        let objects = stored.get(&(kind.clone(), namespace.clone())).into_iter().flatten();
+        let index = Index::new(objects.map(|it| (it.name.as_str(), &it.object_usage)));
+        requested(measure, kind, own, &index)
     };
-    demands.within(ledger).filter_map(in_namespace).reduce(|sum, more| sum + more)
+    let parts = measure.kinds().flat_map(|kind| demands.within(ledger).map(move |it| (kind, it)));
+    let parts = parts.filter_map(|(kind, (namespace, own))| net(kind, namespace, own));
+    parts.reduce(|sum, more| sum + more)
 }

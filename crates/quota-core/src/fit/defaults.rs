@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::item::Problem;
-use crate::DecodeError;
+use crate::evaluators::device_classes::DeviceClasses;
+use crate::evaluators::{DEVICE_CLASSES, RESOURCE_CLAIMS};
 use crate::model::pod::PodSpec;
 use crate::model::{Requirements, ResourceList};
+use crate::object::ObjectUsage;
+use crate::usage::Usage;
+use crate::{DecodeError, Detail, Kind, Measure, Rules};
 
 /// The defaults of a namespace are copied into each of its containers.
 const MAX_DEFAULTS: usize = 64;
@@ -25,6 +29,12 @@ pub struct Defaults {
     priority_class: Option<(i64, String)>,
     /// The default storage class and its creation time. Of several defaults, the newest wins.
     storage_class: Option<(String, String)>,
+    pub(super) rules: Rules,
+    /// Why the DeviceClasses or the ResourceClaimTemplates could not be read.
+    pub unknown_devices: Option<String>,
+    device_classes: DeviceClasses,
+    /// The claim that each ResourceClaimTemplate gives, by its namespace and name.
+    claim_templates: HashMap<(String, String), ObjectUsage>,
 }
 
 /// The union of the fields needed from all four kinds.
@@ -69,6 +79,52 @@ struct Overhead {
 }
 
 impl Defaults {
+    pub fn new(rules: Rules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
+    /// Takes in the JSON of a DeviceClass or a ResourceClaimTemplate.
+    pub fn learn_devices(&mut self, json: &str) -> Result<(), DecodeError> {
+        let object: Value = serde_json::from_str(json)?;
+        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
+        if let Some(spec) = object.pointer("/spec/spec") {
+            let claim = RESOURCE_CLAIMS.evaluate(
+                &json!({"spec": spec}).to_string(),
+                Detail::Whole,
+                self.rules,
+            )?;
+            self.claim_templates.insert((text("namespace"), text("name")), claim.object_usage);
+        } else {
+            let class = DEVICE_CLASSES.evaluate(json, Detail::Whole, self.rules)?;
+            self.device_classes.insert(&class.name, &class.object_usage.usage);
+        }
+        Ok(())
+    }
+
+    pub(super) fn claim_template(&self, namespace: &str, name: &str) -> Option<&ObjectUsage> {
+        self.claim_templates.get(&(namespace.into(), name.into()))
+    }
+
+    /// Why there is no telling what the manifest would add to a measure.
+    pub(super) fn doubt_about(&self, measure: &Measure) -> Option<String> {
+        let counts_devices = measure.kind().is_resource_claims()
+            || measure.counts_claims() && self.rules.charges_claims_as_extended_resources;
+        self.unknown_devices.clone().filter(|_| counts_devices)
+    }
+
+    /// The claim that the scheduler makes for a pod, unless its node has a device plugin.
+    pub(super) fn schedulers_claim(&self, pod: &ObjectUsage) -> Option<Usage> {
+        let is_made = self.rules.charges_claims_as_extended_resources;
+        is_made.then(|| self.device_classes.claim_for(&pod.usage)).flatten()
+    }
+
+    /// Adds a claim's extended resources to its usage.
+    pub(super) fn charge_devices(&self, kind: &Kind, claim: &mut ObjectUsage) {
+        if kind.is_resource_claims() && self.rules.charges_claims_as_extended_resources {
+            claim.usage = self.device_classes.charge(&claim.usage, &Usage::default());
+        }
+    }
+
     /// Takes in the JSON of a LimitRange, RuntimeClass, PriorityClass or StorageClass.
     pub fn learn(&mut self, json: &str) -> Result<(), DecodeError> {
         let DefaultsObject { metadata, spec, overhead, global_default, value } =

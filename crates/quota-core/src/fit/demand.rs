@@ -8,13 +8,15 @@ use serde_json::Value;
 use super::Defaults;
 use super::existing::Existing;
 use super::item::{Item, Problem};
-use crate::evaluators::{pods, volume_claims};
+use crate::evaluators::{RESOURCE_CLAIMS, pods, volume_claims};
 use crate::model::pod::{Pod, PodSpec};
 use crate::object::ObjectUsage;
 use crate::{DecodeError, Detail, Kind, Measure};
 
 /// Each container gets its own copy of the defaults.
 const MAX_CONTAINERS: usize = 256;
+/// Each gets its own copy of a template.
+const MAX_RESOURCE_CLAIMS: usize = 32;
 
 /// Some identical objects that would be created.
 #[derive(Debug)]
@@ -83,7 +85,7 @@ impl Expansion<'_> {
             "cronjobs.batch" => self.leave_out_pods("they start later"),
             _ => {}
         }
-        let object = kind.evaluate(&value.to_string(), Detail::Whole)?;
+        let object = kind.evaluate(&value.to_string(), Detail::Whole, self.defaults.rules)?;
         self.push(kind, object.object_usage, 1, itself);
         Ok(())
     }
@@ -135,17 +137,28 @@ impl Expansion<'_> {
 
     fn pods(&mut self, template: &Value, count: u64, existing: Existing) -> Result<(), Problem> {
         let spec = template.get("spec").ok_or(Problem::Missing("the pod's spec"))?;
+        if array(&spec["resourceClaims"]).len() > MAX_RESOURCE_CLAIMS {
+            return Err(Problem::TooMany {
+                most: MAX_RESOURCE_CLAIMS,
+                what: "resourceClaims in its pod",
+            });
+        }
         if array(&spec["containers"]).len() + array(&spec["initContainers"]).len() > MAX_CONTAINERS
         {
             return Err(Problem::TooMany { most: MAX_CONTAINERS, what: "containers in its pod" });
         }
         let label = self.item.label();
         let existing = if self.item.name.is_empty() { Existing::Nothing } else { existing };
-        let from_template = |claim: &Value| claim.get("resourceClaimTemplateName").is_some();
-        if count > 0 && array(&spec["resourceClaims"]).iter().any(from_template) {
-            self.notes.push(format!(
-                "the ResourceClaims that {label} gets from templates are not counted, nor their devices"
-            ));
+        for claim in array(&spec["resourceClaims"]).iter().filter(|_| count > 0) {
+            let Some(template) = claim["resourceClaimTemplateName"].as_str() else { continue };
+            let Some(made) = self.defaults.claim_template(&self.item.namespace, template) else {
+                self.notes.push(format!(
+                    "the ResourceClaims that {label} gets from the template {template:.253} are not counted: it was not found"
+                ));
+                continue;
+            };
+            let name = claim["name"].as_str().unwrap_or_default();
+            self.push(RESOURCE_CLAIMS.clone(), made.clone(), count, existing.claims(&label, name));
         }
         for volume in array(&spec["volumes"]) {
             if let Some(claim) = volume.pointer("/ephemeral/volumeClaimTemplate") {
@@ -157,7 +170,13 @@ impl Expansion<'_> {
         validate(&spec)?;
         self.defaults.complete(&self.item.namespace, &mut spec);
         let unspecified = unspecified(&spec);
-        let pod = pods::evaluate(Pod { spec, ..Pod::default() }).map_err(DecodeError::from)?;
+        let pod = pods::evaluate(Pod { spec, ..Pod::default() }, self.defaults.rules)
+            .map_err(DecodeError::from)?;
+        if let Some(usage) = self.defaults.schedulers_claim(&pod.object_usage) {
+            let existing = existing.claims(&label, "extended-resources");
+            let claim = self.push(RESOURCE_CLAIMS.clone(), ObjectUsage::default(), count, existing);
+            claim.object_usage.usage = usage;
+        }
         self.push(Kind::new("", "pods"), pod.object_usage, count, existing).unspecified =
             unspecified;
         Ok(())
@@ -188,10 +207,11 @@ impl Expansion<'_> {
     fn push(
         &mut self,
         kind: Kind,
-        object_usage: ObjectUsage,
+        mut object_usage: ObjectUsage,
         count: u64,
         existing: Existing,
     ) -> &mut Demand {
+        self.defaults.charge_devices(&kind, &mut object_usage);
         self.demands.push_mut(Demand {
             source: self.item.label(),
             namespace: self.item.namespace.clone(),

@@ -81,26 +81,46 @@ impl Manifest {
         self.items.iter().map(|it| it.namespace.as_str()).collect()
     }
 
+    /// Whether the answer may depend on DeviceClasses and ResourceClaimTemplates.
+    pub fn may_use_devices(&self) -> bool {
+        let has_extended = |container: &Value| {
+            let amounts = ["requests", "limits"].map(|it| container["resources"][it].as_object());
+            amounts.into_iter().flatten().flatten().any(|(name, _)| name.contains('/'))
+        };
+        let has_devices = |pod: &Value| {
+            let containers = ["containers", "initContainers"].map(|it| pod[it].as_array());
+            pod.get("resourceClaims").is_some()
+                || containers.into_iter().flatten().flatten().any(has_extended)
+        };
+        self.items.iter().any(|Item { kind, value, .. }| {
+            kind == "ResourceClaim"
+                || has_devices(&value["spec"])
+                || has_devices(&value["spec"]["template"]["spec"])
+        })
+    }
+
     /// What applying the objects would create, and notes on what that leaves out.
     pub(super) fn demands(
         &self,
-        mut defaults: Defaults,
+        defaults: &mut Defaults,
         discover: impl Fn(&str, &str) -> Served,
     ) -> Result<(Vec<Demand>, Vec<String>), ManifestError> {
         let blame = |item: &Item, problem| ManifestError { object: item.label(), problem };
         for item in self.items.iter().filter(|it| it.group.is_empty() && it.kind == "LimitRange") {
             defaults.apply_limit_range(&item.value).map_err(|problem| blame(item, problem))?;
         }
+        for item in self.items.iter().filter(|it| it.group == "resource.k8s.io") {
+            if matches!(item.kind.as_str(), "DeviceClass" | "ResourceClaimTemplate") {
+                let learnt = defaults.learn_devices(&item.value.to_string());
+                learnt.map_err(|error| blame(item, error.into()))?;
+            }
+        }
         let (mut demands, mut notes) = (Vec::new(), Vec::new());
         for item in &self.items {
             match discover(&item.group, &item.kind) {
                 Served::Namespaced(kind) => {
-                    let mut expansion = Expansion {
-                        item,
-                        defaults: &defaults,
-                        demands: &mut demands,
-                        notes: &mut notes,
-                    };
+                    let mut expansion =
+                        Expansion { item, defaults, demands: &mut demands, notes: &mut notes };
                     expansion.expand(kind).map_err(|problem| blame(item, problem))?;
                 }
                 Served::ClusterWide => {}

@@ -16,7 +16,7 @@ use demand::Demand;
 use existing::Index;
 pub use manifest::{Manifest, ManifestError, Served};
 
-use crate::resource_quota::TrackedQuota;
+use crate::resource_quota::{TrackedQuota, TrackedResource};
 use crate::{Kind, Measure, ObjectKey, Quantity, QuotaTracker, SyncState};
 
 /// Everything that applying a manifest would create.
@@ -24,21 +24,22 @@ use crate::{Kind, Measure, ObjectKey, Quantity, QuotaTracker, SyncState};
 pub struct Demands {
     by_namespace: BTreeMap<String, Vec<Demand>>,
     notes: Vec<String>,
+    defaults: Defaults,
 }
 
 impl Demands {
     /// `discover` is given an API group and a `kind`.
     pub fn of(
         manifest: &Manifest,
-        defaults: Defaults,
+        mut defaults: Defaults,
         discover: impl Fn(&str, &str) -> Served,
     ) -> Result<Self, ManifestError> {
-        let (demands, notes) = manifest.demands(defaults, discover)?;
+        let (demands, notes) = manifest.demands(&mut defaults, discover)?;
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
         for demand in demands {
             by_namespace.entry(demand.namespace.clone()).or_default().push(demand);
         }
-        Ok(Self { by_namespace, notes })
+        Ok(Self { by_namespace, notes, defaults })
     }
 }
 
@@ -59,6 +60,11 @@ pub struct Fit {
 impl Fit {
     pub fn fits(&self) -> bool {
         self.refusals.is_empty() && self.lines.iter().all(|line| line.excess().is_zero())
+    }
+
+    fn add_doubt(&mut self, doubt: String) {
+        self.doubts.push(doubt.clone());
+        self.refusals.push(doubt);
     }
 
     /// Why there is no telling, if all that speaks against the manifest is in doubt.
@@ -94,20 +100,34 @@ impl FitLine {
 impl QuotaTracker {
     pub fn check(&self, demands: &Demands) -> Fit {
         let mut fit = Fit { notes: demands.notes.clone(), ..Fit::default() };
-        for (namespace, demands) in &demands.by_namespace {
+        let Demands { by_namespace, defaults, .. } = demands;
+        for (namespace, demands) in by_namespace {
             let mut indexes = HashMap::new();
             let mut entries = self.entries_in(namespace).peekable();
             if entries.peek().is_none() {
                 fit.notes.push(no_quota(namespace));
             }
             for entry in entries {
-                for (name, line) in &entry.resources {
-                    let kind = line.measure.kind();
-                    let index = indexes.entry(kind).or_insert_with(|| self.index(namespace, kind));
-                    refuse_unspecified(entry, name, &line.measure, demands, &mut fit);
-                    if let Some(requested) = requested(&line.measure, demands, index) {
-                        self.check_line(entry, name, &line.measure, requested, &mut fit);
-                        note_rollouts(entry, name, kind, demands, index, &mut fit);
+                for (name, TrackedResource { measure, .. }) in &entry.resources {
+                    if !self.cache.rules().know(measure) {
+                        fit.notes.push(unknown_name(&format!("quota {}", entry.quota.key), name));
+                        continue;
+                    }
+                    if let Some(doubt) = defaults.doubt_about(measure) {
+                        fit.add_doubt(doubt);
+                        continue;
+                    }
+                    for kind in measure.kinds() {
+                        indexes.entry(kind).or_insert_with(|| self.index(namespace, kind));
+                    }
+                    refuse_unspecified(entry, name, measure, demands, &mut fit);
+                    let each = measure
+                        .kinds()
+                        .filter_map(|it| requested(measure, it, demands, &indexes[it]));
+                    if let Some(requested) = each.reduce(|sum, more| sum + more) {
+                        self.check_line(entry, name, measure, requested, &mut fit);
+                        let kind = measure.kind();
+                        note_rollouts(entry, name, kind, demands, &indexes[kind], &mut fit);
                     }
                 }
             }
@@ -181,14 +201,23 @@ fn note_rollouts(
     }
 }
 
+fn unknown_name(quota: &str, name: &str) -> String {
+    format!("{name} of {quota} limits nothing: this version of Kubernetes does not count it")
+}
+
 fn no_quota(namespace: &str) -> String {
     format!("namespace {namespace} has no quota")
 }
 
-/// The net change in a measure, or `None` if the demands have nothing to do with it.
-fn requested(measure: &Measure, demands: &[Demand], index: &Index<'_>) -> Option<Quantity> {
+/// The net change in a measure by one of its kinds, or `None` if the demands make none.
+fn requested(
+    measure: &Measure,
+    kind: &Kind,
+    demands: &[Demand],
+    index: &Index<'_>,
+) -> Option<Quantity> {
     let mut net = None;
-    for demand in demands.iter().filter(|demand| demand.kind == *measure.kind()) {
+    for demand in demands.iter().filter(|demand| demand.kind == *kind) {
         let each = measure.amount(&demand.object_usage);
         let existing = index.find(&demand.existing);
         let replaced = existing.iter().filter(|_| demand.existing.is_replaced());

@@ -1,8 +1,9 @@
+use purser_kubernetes_core::KubernetesVersion;
 use serde_json::{Value, json};
 
 use super::{Defaults, Demands, Fit, Manifest, ManifestError, Served};
 use crate::testing::{NAMESPACE, Stored, amounts, at, book_with, list, object, q};
-use crate::{Kind, QuotaTracker};
+use crate::{Kind, QuotaTracker, Rules};
 
 fn discover(group: &str, kind: &str) -> Served {
     match kind {
@@ -308,5 +309,64 @@ fn a_rollout_with_no_room_for_its_replica_set_gets_a_note() {
         let fit = check_with(&tracker, &[], &[workload("Deployment", name, json!({}))]).unwrap();
         assert!(fit.fits());
         assert_eq!(fit.notes.iter().filter(|it| it.contains("one more ReplicaSet")).count(), notes);
+    }
+}
+
+/// Checks a Deployment of one pod on Kubernetes 1.36, with a class for `example.com/gpu` and a
+/// template for two of its devices.
+fn check_devices(tracker: &QuotaTracker, name: &str, pod: Value, unknown: Option<&str>) -> Fit {
+    let mut known = Defaults::new(Rules::of(KubernetesVersion(1, 36)));
+    known.unknown_devices = unknown.map(String::from);
+    let class =
+        json!({"metadata": {"name": "gpus"}, "spec": {"extendedResourceName": "example.com/gpu"}});
+    let template =
+        json!({"metadata": {"name": "two", "namespace": NAMESPACE}, "spec": {"spec": two_gpus()}});
+    [class, template].iter().for_each(|it| known.learn_devices(&it.to_string()).unwrap());
+    let text = with_pods("Deployment", name, pod).to_string();
+    let manifest = Manifest::parse([text.as_str()], NAMESPACE).unwrap();
+    assert!(manifest.may_use_devices());
+    tracker.check(&Demands::of(&manifest, known, discover).unwrap())
+}
+
+fn two_gpus() -> Value {
+    json!({"devices": {"requests": [{"exactly": {"deviceClassName": "gpus", "allocationMode": "ExactCount", "count": 2}}]}})
+}
+
+const GPUS: &str = "gpus.deviceclass.resource.k8s.io/devices";
+const CLAIMS: &str = "resourceclaims.resource.k8s.io";
+
+#[test]
+fn the_schedulers_claim_counts_and_unread_classes_leave_only_device_limits_in_doubt() {
+    let (of_devices, of_pods) =
+        (tracker(&[(GPUS, "3")], CLAIMS, &[]), tracker(&[("pods", "1")], "pods", &[]));
+    for resource in ["example.com/gpu", "deviceclass.resource.kubernetes.io/gpus"] {
+        let pod = || json!({"containers": [{"resources": {"limits": {resource: 4}}}]});
+        assert_eq!(
+            summary(&check_devices(&of_devices, "a", pod(), None)),
+            [format!("{GPUS} +4 1")]
+        );
+        assert_eq!(
+            check_devices(&of_devices, "a", pod(), Some("forbidden")).doubt(),
+            Some("forbidden")
+        );
+        assert!(check_devices(&of_pods, "a", pod(), Some("forbidden")).fits());
+    }
+}
+
+#[test]
+fn a_claim_with_a_shortened_name_is_not_charged_again() {
+    let name = "inference-server-for-the-search-team-eu";
+    let pod = format!("{name}-5d4f7c9b8d-x7k2p");
+    let claim = owned(&format!("{}-gpb4v9z", &pod[..52]), ("Pod", &pod), two_gpus());
+    let tracker = tracker(&[(GPUS, "2")], CLAIMS, &[claim]);
+    for (claim, expected) in [("gpu", "+0 0"), ("tpu", "+2 2")] {
+        let claims = json!([{"name": claim, "resourceClaimTemplateName": "two"}]);
+        let fit = check_devices(
+            &tracker,
+            name,
+            json!({"containers": [{}], "resourceClaims": claims}),
+            None,
+        );
+        assert_eq!(summary(&fit), [format!("{GPUS} {expected}")]);
     }
 }

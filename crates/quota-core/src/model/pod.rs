@@ -116,6 +116,15 @@ pub(crate) struct PodStatus {
     pub(crate) qos_class: String,
     #[prost(message, repeated, tag = "10")]
     pub(crate) init_container_statuses: Vec<ContainerStatus>,
+    #[prost(message, optional, tag = "18")]
+    pub(crate) extended_resource_claim_status: Option<ExtendedResourceClaimStatus>,
+}
+
+#[derive(Clone, PartialEq, prost::Message, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ExtendedResourceClaimStatus {
+    #[prost(string, tag = "2")]
+    pub(crate) resource_claim_name: String,
 }
 
 impl PodStatus {

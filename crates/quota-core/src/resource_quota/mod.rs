@@ -19,14 +19,14 @@ use std::sync::Arc;
 
 use crate::usage_cache::UsageCache;
 use crate::usage_index::UsageChange;
-use crate::{Kind, Now, Object, ObjectKey, Subscription, SyncState, WatchEvent};
+use crate::{Kind, Now, Object, ObjectKey, Rules, Subscription, SyncState, WatchEvent};
 pub use drift::Drift;
 pub use object::ResourceQuota;
 pub use pending_charges::SyncToken;
 pub use plan::{Plan, Stall, Write};
 pub use report::{Consumer, QuotaReport, ResourceReport};
 pub use settings::Settings;
-pub(crate) use tracked::TrackedQuota;
+pub(crate) use tracked::{TrackedQuota, TrackedResource};
 
 /// What the caller must act on after changing the tracker.
 #[derive(Debug, Default)]
@@ -81,6 +81,13 @@ impl QuotaTracker {
         }
     }
 
+    pub fn set_rules(&mut self, rules: Rules) {
+        if self.cache.set_rules(rules) {
+            let all = self.quotas.values().flat_map(BTreeMap::values);
+            self.dirty.extend(all.map(|entry| entry.quota.key.clone()));
+        }
+    }
+
     pub fn is_writing(&self) -> bool {
         self.writing
     }
@@ -119,7 +126,7 @@ impl QuotaTracker {
     ) -> Option<SyncState> {
         let mut changes = Vec::new();
         let new_state = self.cache.update(from, update, now.unix_seconds, &mut changes);
-        changes.iter().for_each(|it| self.count(&from.kind, it));
+        changes.iter().for_each(|(kind, change)| self.count(kind, change));
         if new_state.is_some() {
             let naming = self.entries().filter(|entry| entry.names(&from.kind));
             let naming: Vec<_> = naming.map(|entry| entry.quota.key.clone()).collect();

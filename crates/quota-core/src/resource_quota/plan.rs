@@ -1,6 +1,6 @@
 //! Deciding what to do for one quota.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use super::object::Status;
@@ -8,7 +8,7 @@ use super::pending_charges::PendingCharges;
 use super::tracked::WATCH_TIMEOUT;
 use super::{Settings, TrackedQuota};
 use crate::usage_cache::UsageCache;
-use crate::{Detail, Kind, Now, SyncState, SyncToken, WatchError};
+use crate::{Kind, Now, SyncState, SyncToken, WatchError};
 
 /// How long a new name may keep the rest of its quota waiting for the first list of its kind.
 const LOADING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -27,8 +27,8 @@ pub struct Plan {
     pub write: Option<Write>,
     /// Read the quota from the API server, and tell [`crate::QuotaTracker::read_back`].
     pub read_back: Option<SyncToken>,
-    /// List these kinds in the quota's namespace, and tell [`crate::QuotaTracker::verified`].
-    pub verify: BTreeMap<Kind, Detail>,
+    /// Check the charges for these kinds: see [`crate::QuotaTracker::lists_to_verify`].
+    pub verify: BTreeSet<Kind>,
     /// Kinds that have newly stalled some of the quota's names.
     pub stalled: Vec<Stall>,
     /// When to plan again, even if nothing happens.
@@ -111,7 +111,7 @@ impl TrackedQuota {
     fn awaits_first_count(&mut self, cache: &UsageCache, now: Now, plan: &mut Plan) -> bool {
         let waiting = self.resources.iter().any(|(name, tracked)| {
             !self.quota.status.hard.contains_key(name)
-                && cache.state(tracked.measure.kind()) == Some(&SyncState::Loading)
+                && matches!(cache.state_of(&tracked.measure), Some((_, SyncState::Loading)))
         });
         if !waiting {
             self.timers.loading = None;
@@ -152,10 +152,10 @@ impl TrackedQuota {
         for tracked in self.resources.values() {
             let kind = tracked.measure.kind();
             if let Some(expiry) = tracked.pending.as_ref().and_then(PendingCharges::next_expiry)
-                && let Some((_, detail)) = cache.index(kind).zip(cache.detail(kind))
+                && cache.indexes(&tracked.measure).is_some()
                 && plan.is_due(expiry.max(earliest), now)
             {
-                plan.verify.insert(kind.clone(), detail);
+                plan.verify.insert(kind.clone());
                 self.timers.verified = Some(now.instant);
             }
         }
@@ -163,7 +163,7 @@ impl TrackedQuota {
 
     fn plan_stalls(&mut self, cache: &UsageCache, plan: &mut Plan) {
         let mut stalls = BTreeMap::new();
-        for kind in self.resources.values().map(|tracked| tracked.measure.kind()) {
+        for kind in self.resources.values().flat_map(|tracked| cache.kinds_of(&tracked.measure)) {
             if let Some(SyncState::Stale(error)) = cache.state(kind)
                 && stalls.insert(kind.clone(), error.clone()).is_none()
                 && self.stalls.get(kind) != Some(error)

@@ -93,10 +93,11 @@ impl QuotaTracker {
         let lasting = tracked.and_then(|tracked| tracked.difference).is_some_and(|it| it.lasting);
         let drift =
             |counted| if lasting { recorded.unwrap_or_default() - counted } else { Quantity::ZERO };
-        let with_state = |kind: &Kind| Some((kind.clone(), self.cache.state(kind)?.clone()));
+        let state = measure.and_then(|it| self.cache.state_of(it));
+
         ResourceReport {
             name: name.to_owned(),
-            kind: measure.map(Measure::kind).and_then(with_state),
+            kind: state.map(|(kind, state)| (kind.clone(), state.clone())),
             hard,
             recorded,
             counted,
@@ -109,22 +110,28 @@ impl QuotaTracker {
     }
 
     fn top_consumers(&self, namespace: &str, measure: &Measure, most: usize) -> Vec<Consumer> {
-        let Some(index) = self.cache.index(measure.kind()).filter(|_| most > 0) else {
+        let Some(indexes) = self.cache.indexes(measure).filter(|_| most > 0) else {
             return Vec::new();
         };
         let mut largest = BinaryHeap::new();
-        for (name, object_usage) in index.objects(namespace) {
+        let objects =
+            indexes.flat_map(|(kind, it)| it.objects(namespace).map(move |it| (kind, it)));
+        for (kind, (name, object_usage)) in objects {
             let amount = measure.amount(object_usage);
             if amount.is_positive() {
-                largest.push((Reverse(amount), name, &object_usage.owner));
+                largest.push((Reverse(amount), name, kind, &object_usage.owner));
             }
             if largest.len() > most {
                 largest.pop();
             }
         }
         (largest.into_sorted_vec().into_iter())
-            .map(|(Reverse(amount), name, owner)| Consumer {
-                name: name.to_owned(),
+            .map(|(Reverse(amount), name, kind, owner)| Consumer {
+                name: if kind == measure.kind() {
+                    name.into()
+                } else {
+                    format!("{}/{name}", kind.resource())
+                },
                 owner: owner.clone(),
                 amount,
             })

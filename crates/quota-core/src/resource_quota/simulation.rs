@@ -153,12 +153,12 @@ impl World {
         if let Some(token) = plan.read_back {
             self.tracker.read_back(&key("q"), token, &self.quota.version.to_string());
         }
-        for kind in plan.verify.keys() {
+        for kind in &plan.verify {
             self.tracker.verified(
                 &key("q"),
                 kind,
                 now.instant,
-                self.pods.values().cloned().collect(),
+                [(kind.clone(), self.pods.values().cloned().collect())].into(),
                 now,
             );
         }

@@ -54,8 +54,14 @@ impl Bench {
 
     fn verify_at(&mut self, millis: u64, listed: Vec<Object>) {
         let kind = Kind::new("", "pods");
-        assert!(self.sync_at(millis).verify.contains_key(&kind));
-        self.tracker.verified(&key("q"), &kind, at(millis).instant, listed, at(millis));
+        assert!(self.sync_at(millis).verify.contains(&kind));
+        self.tracker.verified(
+            &key("q"),
+            &kind,
+            at(millis).instant,
+            [(kind.clone(), listed)].into(),
+            at(millis),
+        );
     }
 }
 

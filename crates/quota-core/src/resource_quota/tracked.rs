@@ -63,7 +63,7 @@ impl TrackedQuota {
     }
 
     pub(super) fn names(&self, kind: &Kind) -> bool {
-        self.resources.values().any(|tracked| tracked.measure.kind() == kind)
+        self.resources.values().any(|tracked| tracked.measure.depends_on(kind))
     }
 
     /// Moves to the very next version, so each change in `used` has one writer.
@@ -126,7 +126,7 @@ impl TrackedQuota {
     /// Takes note of a change in an object, and says whether it matters to this quota.
     pub(super) fn count(&mut self, kind: &Kind, change: &UsageChange) -> bool {
         let mut matters = false;
-        for tracked in self.resources.values_mut().filter(|it| it.measure.kind() == kind) {
+        for tracked in self.resources.values_mut().filter(|it| it.measure.counts(kind)) {
             let amount = |object_usage: &Option<Arc<ObjectUsage>>| {
                 object_usage.as_ref().map_or(Quantity::ZERO, |it| tracked.measure.amount(it))
             };
@@ -161,20 +161,27 @@ impl TrackedQuota {
         &mut self,
         kind: &Kind,
         began: Instant,
-        listed: &[Object],
-        index: &UsageIndex,
+        listed: &BTreeMap<Kind, Vec<Object>>,
+        cache: &UsageCache,
     ) {
         for tracked in self.resources.values_mut().filter(|it| it.measure.kind() == kind) {
             let TrackedResource { measure, pending: Some(pending), .. } = tracked else {
                 continue;
             };
-            let unseen = |object: &Object, stamp| match index.charged_for(object) {
-                Some(known) => measure.amount(&object.object_usage) - measure.amount(known),
-                None if object.created <= stamp => measure.amount(&object.object_usage),
-                None => Quantity::ZERO,
-            };
+            let indexes = cache
+                .indexes(measure)
+                .map(|it| it.map(|(kind, index)| Some((index, listed.get(kind)?))));
+            let Some(lists) = indexes.and_then(Option::<Vec<_>>::from_iter) else { continue };
+            let unseen =
+                |index: &UsageIndex, object: &Object, stamp| match index.charged_for(object) {
+                    Some(known) => measure.amount(&object.object_usage) - measure.amount(known),
+                    None if object.created <= stamp => measure.amount(&object.object_usage),
+                    None => Quantity::ZERO,
+                };
             pending.expire(began, |stamp| {
-                listed.iter().map(|it| unseen(it, stamp).max(Quantity::ZERO)).sum()
+                let objects =
+                    lists.iter().flat_map(|(index, all)| all.iter().map(move |it| (index, it)));
+                objects.map(|(index, it)| unseen(index, it, stamp).max(Quantity::ZERO)).sum()
             });
         }
     }

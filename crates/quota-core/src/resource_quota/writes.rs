@@ -1,9 +1,10 @@
 //! The writer's side of the tracker: plans go out, and what came of them comes back.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::{Plan, QuotaTracker, SyncToken, entry_mut};
-use crate::{Kind, Now, Object, ObjectKey};
+use crate::{Detail, Kind, Now, Object, ObjectKey};
 
 impl QuotaTracker {
     /// What to do now for one quota.
@@ -25,27 +26,35 @@ impl QuotaTracker {
         }
     }
 
-    /// Whether a quota still holds charges for a kind.
-    pub fn awaits_verification(&self, key: &ObjectKey, kind: &Kind) -> bool {
+    /// The kinds to list for one in [`Plan::verify`]. Empty if the quota holds no more charges for it.
+    pub fn lists_to_verify(&self, key: &ObjectKey, kind: &Kind) -> BTreeMap<Kind, Detail> {
         let resources = self.entry(key).into_iter().flat_map(|entry| entry.resources.values());
-        let mut pending_charges =
-            resources.filter(|it| it.measure.kind() == kind).flat_map(|it| &it.pending);
-        pending_charges.any(|pending| pending.next_expiry().is_some())
+        let charged = resources.filter(|it| {
+            it.measure.kind() == kind && it.pending.iter().any(|it| it.next_expiry().is_some())
+        });
+        let kinds = charged.flat_map(|it| self.cache.kinds_of(&it.measure));
+        let kinds = kinds.filter(|it| it.is_namespaced());
+        kinds.filter_map(|it| Some((it.clone(), self.cache.detail(it)?))).collect()
     }
 
-    /// The outcome of [`Plan::verify`]: a consistent list of the quota's namespace.
+    /// The outcome of [`Plan::verify`]: consistent lists of the quota's namespace.
     pub fn verified(
         &mut self,
         key: &ObjectKey,
         kind: &Kind,
         began: Instant,
-        listed: Vec<Object>,
+        mut listed: BTreeMap<Kind, Vec<Object>>,
         now: Now,
     ) {
+        for (kind, objects) in &mut listed {
+            for object in objects {
+                *object = object.clone().aged(now.unix_seconds);
+                self.cache.complete(kind, &key.namespace, &mut object.object_usage);
+            }
+        }
         let entry = entry_mut(&mut self.quotas, key);
-        if let Some((entry, index)) = entry.zip(self.cache.index(kind)) {
-            let listed: Vec<_> = listed.into_iter().map(|it| it.aged(now.unix_seconds)).collect();
-            entry.expire(kind, began, &listed, index);
+        if let Some(entry) = entry.filter(|_| self.cache.index(kind).is_some()) {
+            entry.expire(kind, began, &listed, &self.cache);
             self.dirty.push(key.clone());
         }
     }

@@ -15,6 +15,7 @@ use totals::{Total, Totals};
 
 use crate::object::ObjectUsage;
 use crate::scope::ScopeAttributes;
+use crate::usage::Usage;
 use crate::{Measure, Object, Quantity};
 
 /// A change in what one object is charged.
@@ -122,17 +123,31 @@ impl UsageIndex {
     pub(crate) fn lapse(&mut self, now: i64, changes: &mut Vec<UsageChange>) {
         while self.lapses.first().is_some_and(|(when, ..)| *when <= now)
             && let Some((_, namespace, name)) = self.lapses.pop_first()
-            && let Some((_, entry)) = self.take(&namespace, &name)
+            && let Some(entry) = self.entry_mut(&namespace, &name)
         {
-            let object_usage = self.share(entry.object_usage.count_only());
-            changes.push(UsageChange {
-                namespace: namespace.clone(),
-                before: Some(entry.object_usage.clone()),
-                after: Some(object_usage.clone()),
-                created: None,
-            });
-            self.put(namespace, name, Entry { lapses: None, object_usage, ..entry });
+            entry.lapses = None;
+            let usage = entry.object_usage.usage.count_only();
+            self.set_usage(&namespace, &name, usage, changes);
         }
+    }
+
+    /// Changes what an object is charged, though the object itself has not changed.
+    pub(crate) fn set_usage(
+        &mut self,
+        namespace: &str,
+        name: &str,
+        usage: Usage,
+        changes: &mut Vec<UsageChange>,
+    ) {
+        let Some((namespace, entry)) = self.take(namespace, name) else { return };
+        let object_usage = self.share(ObjectUsage { usage, ..(*entry.object_usage).clone() });
+        changes.push(UsageChange {
+            namespace: namespace.clone(),
+            before: Some(entry.object_usage.clone()),
+            after: Some(object_usage.clone()),
+            created: None,
+        });
+        self.put(namespace, name.into(), Entry { object_usage, ..entry });
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -155,11 +170,23 @@ impl UsageIndex {
             .map(|(name, entry)| (name.as_ref(), entry.object_usage.as_ref()))
     }
 
+    /// Each object, with its namespace and name.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&str, &str, &ObjectUsage)> {
+        self.namespaces.keys().flat_map(|namespace| {
+            self.objects(namespace).map(move |(name, usage)| (&**namespace, name, usage))
+        })
+    }
+
+    /// The uid of the object of this name, and what is charged for it.
+    pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<(u64, &ObjectUsage)> {
+        let entry = self.namespaces.get(namespace)?.objects.get(name)?;
+        Some((entry.uid, &entry.object_usage))
+    }
+
     /// What is charged for this very object, as opposed to a namesake.
     pub(crate) fn charged_for(&self, object: &Object) -> Option<&ObjectUsage> {
-        let held = self.namespaces.get(object.namespace.as_str())?;
-        let entry = held.objects.get(object.name.as_str())?;
-        (entry.uid == object.uid).then_some(&entry.object_usage)
+        let (uid, object_usage) = self.get(&object.namespace, &object.name)?;
+        (uid == object.uid).then_some(object_usage)
     }
 
     /// The uid and the version of the object of this name.

@@ -29,11 +29,17 @@ pub(super) async fn demands(
         off_thread(move || Manifest::parse(objects.iter().map(String::as_str), &namespace)).await?;
     at_most(MAX_NAMESPACES, manifest.namespaces().len(), "namespaces")?;
 
-    let (defaults, notes) = defaults(context, &manifest).await;
     let unavailable =
         |error| Status::unavailable(format!("cannot discover kinds: {}", error_chain(&error)));
     let core = context.discovery.covering("").await.map_err(unavailable)?;
     let named = context.discovery.covering("apps").await.map_err(unavailable)?;
+    let (mut defaults, mut notes) = defaults(context, &manifest).await;
+    if manifest.may_use_devices()
+        && let Err(why) = learn_devices(context, &manifest, &mut defaults).await
+    {
+        notes.push(format!("devices are left out: {why}"));
+        defaults.unknown_devices = Some(why);
+    }
     let discover = move |group: &str, kind: &str| {
         let kinds = if group.is_empty() { &core } else { &named }.kinds(group);
         match kinds.iter().find(|it| it.kind == kind) {
@@ -81,7 +87,7 @@ async fn defaults(context: &Context, manifest: &Manifest) -> (Defaults, Vec<Stri
     let read = |it: Collection| list(it.json_with(|json| Ok(json.to_owned())));
     let mut lists =
         stream::iter(Vec::from_iter(collections.into_iter().map(read))).buffered(LISTS_AT_ONCE);
-    let (mut defaults, mut notes) = (Defaults::default(), Vec::new());
+    let (mut defaults, mut notes) = (Defaults::new(context.rules().await), Vec::new());
     while let Some(list) = lists.next().await {
         let learn = |json: &String| defaults.learn(json).map_err(|error| error_chain(&error));
         let learnt = list
@@ -90,4 +96,26 @@ async fn defaults(context: &Context, manifest: &Manifest) -> (Defaults, Vec<Stri
         notes.extend(learnt.err().map(|error| format!("some defaults are left out: {error}")));
     }
     (defaults, notes)
+}
+
+/// Without these, a manifest's claims would look free.
+async fn learn_devices(
+    context: &Context,
+    manifest: &Manifest,
+    defaults: &mut Defaults,
+) -> Result<(), String> {
+    let templates =
+        manifest.namespaces().into_iter().map(|it| ("resourceclaimtemplates", Some(it)));
+    for (plural, namespace) in Vec::from_iter(templates.chain([("deviceclasses", None)])) {
+        let cannot = |error: String| format!("cannot read {plural}: {error}");
+        let kind = ("resource.k8s.io", plural);
+        let all = Collection::discovered(&context.discovery, kind, namespace, move |it| {
+            it.plural == plural
+        });
+        let listed = list(all.json_with(|json| Ok(json.to_owned()))).await;
+        for json in listed.map_err(|error| cannot(error_chain(&error)))? {
+            defaults.learn_devices(&json).map_err(|error| cannot(error_chain(&error)))?;
+        }
+    }
+    Ok(())
 }

@@ -17,9 +17,9 @@ pub struct WebhookFlags {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9443")]
     pub webhook_listen: SocketAddr,
 
-    /// Enforce ClusterQuotas; this Service in purser's namespace leads to the webhook, on the same port
-    #[arg(long, value_name = "NAME", conflicts_with = "webhook_url")]
-    pub webhook_service: Option<String>,
+    /// Enforce ClusterQuotas; this Service in purser's namespace leads to the webhook, by default on the same port
+    #[arg(long, value_name = "NAME[:PORT]", value_parser = service, conflicts_with = "webhook_url")]
+    pub webhook_service: Option<(String, Option<u16>)>,
 
     /// Enforce ClusterQuotas from outside the cluster; the API server reaches the webhook here
     #[arg(long, value_name = "URL", value_parser = https_url)]
@@ -65,10 +65,10 @@ impl WebhookFlags {
     }
 
     pub(super) fn address(&self, namespace: &str) -> Option<Address> {
-        let service = |name| Address::Service {
+        let service = |(name, port): (_, Option<u16>)| Address::Service {
             namespace: namespace.into(),
             name,
-            port: self.webhook_listen.port(),
+            port: port.unwrap_or(self.webhook_listen.port()),
         };
         self.webhook_service.clone().map(service).or(self.webhook_url.clone().map(Address::Url))
     }
@@ -82,6 +82,11 @@ impl WebhookFlags {
         exempt.dedup();
         exempt
     }
+}
+
+fn service(text: &str) -> Result<(String, Option<u16>), String> {
+    let Some((name, port)) = text.split_once(':') else { return Ok((text.into(), None)) };
+    Ok((name.into(), Some(port.parse().map_err(|_| "expected NAME or NAME:PORT")?)))
 }
 
 fn https_url(text: &str) -> Result<Uri, String> {

@@ -149,6 +149,8 @@ async fn become_ready(
     quotas.specs.hold_back(&ready).await;
     quotas.ledgers.watched.hold_back(&ready).await;
     certificates.hold_back(&ready).await;
+    ready.fail("reading the version of Kubernetes");
+    quotas.context.rules().await;
     ready.pass();
     std::future::pending().await
 }

@@ -122,6 +122,7 @@ async fn watch_objects(
     let apply = move |from: &Subscription, update: WatchEvent<Object>| {
         replica.update(|it, now| it.update(from, update, now));
     };
+    let set_rules = |rules| quotas.replica.update(|it, _| it.set_rules(rules));
     let settle = async {
         loop {
             sleep(SUBSCRIPTION_DELAY).await;
@@ -130,7 +131,7 @@ async fn watch_objects(
         }
     };
     tokio::select! {
-        never = quotas.context.watch_kinds(settled.subscribe(), apply) => never,
+        never = quotas.context.watch_kinds(settled.subscribe(), set_rules, apply) => never,
         never = settle => never,
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use purser_controller::Queue;
-use purser_quota_core::{Detail, Kind, Now, ObjectKey, QuotaTracker, Subscription};
+use purser_quota_core::{Kind, Now, ObjectKey, QuotaTracker, Subscription};
 use purser_service::Service;
 use tokio::sync::watch;
 
@@ -16,7 +16,7 @@ use crate::{Flags, Mode};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Task {
     Sync(ObjectKey),
-    Verify(ObjectKey, Kind, Detail),
+    Verify(ObjectKey, Kind),
 }
 
 pub(crate) struct ResourceQuotas {

@@ -28,9 +28,10 @@ pub(crate) async fn run(
             .then(|| changed.notify_one());
         state.change(|tracker, now| tracker.update_quotas(event.map(|it| it.1), now));
     };
+    let set_rules = |rules| state.change(|tracker, _| tracker.set_rules(rules));
     tokio::select! {
         never = list_and_watch(state.context.resource_quotas(None, None), on_quota) => never,
-        never = state.context.watch_kinds(state.subscriptions.subscribe(), on_object) => never,
+        never = state.context.watch_kinds(state.subscriptions.subscribe(), set_rules, on_object) => never,
         never = keep_time(state, &ready, has_webhook, &changed) => never,
     }
 }

@@ -1,10 +1,11 @@
 //! Carries out the tracker's plans. This is the only code that writes to a quota.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use purser_controller::{EventKind, Failure, list};
-use purser_quota_core::{Detail, Kind, ObjectKey, Stall, SyncToken, Write};
+use purser_quota_core::{Kind, ObjectKey, Stall, SyncToken, Write};
 use purser_service::Shutdown;
 use purser_stats_client::{Outcome, Stat};
 
@@ -17,7 +18,7 @@ pub(crate) async fn run(state: &ResourceQuotas, shutdown: &Shutdown) {
     let work = |task| async move {
         match task {
             Task::Sync(key) => sync(state, &key).await,
-            Task::Verify(key, kind, detail) => verify(state, &key, &kind, detail).await,
+            Task::Verify(key, kind) => verify(state, &key, &kind).await,
         }
     };
     // There is nothing to wait for: the tracker plans only for the names whose kinds are synced.
@@ -48,8 +49,8 @@ async fn sync(state: &ResourceQuotas, key: &ObjectKey) -> Result<(), Failure> {
         None => state.queue.cancel_timer(&task),
     }
     plan.stalled.into_iter().for_each(|stall| announce(state, key, stall));
-    for (kind, detail) in plan.verify {
-        state.queue.add(Task::Verify(key.clone(), kind, detail));
+    for kind in plan.verify {
+        state.queue.add(Task::Verify(key.clone(), kind));
     }
     if let Some(update) = plan.write {
         write(state, key, update).await?;
@@ -106,19 +107,17 @@ async fn read_back(
     Ok(())
 }
 
-async fn verify(
-    state: &ResourceQuotas,
-    key: &ObjectKey,
-    kind: &Kind,
-    detail: Detail,
-) -> Result<(), Failure> {
+async fn verify(state: &ResourceQuotas, key: &ObjectKey, kind: &Kind) -> Result<(), Failure> {
     // A retry may come long after the need for it has gone.
-    if !state.tracker().awaits_verification(key, kind) {
+    let lists = state.tracker().lists_to_verify(key, kind);
+    if lists.is_empty() {
         return Ok(());
     }
 
-    let began = Instant::now();
-    let listed = state.context.list(kind, detail, &key.namespace).await?;
+    let (began, mut listed) = (Instant::now(), BTreeMap::new());
+    for (kind, detail) in lists {
+        listed.insert(kind.clone(), state.context.list(&kind, detail, &key.namespace).await?);
+    }
     state.change(|tracker, now| tracker.verified(key, kind, began, listed, now));
     Ok(())
 }

@@ -288,6 +288,30 @@ fn a_stalled_kind_stops_only_its_own_names() {
 }
 
 #[test]
+fn stalled_claims_keep_only_the_devices_of_a_counted_pod_reserved() {
+    let gpu = "requests.example.com/gpu";
+    let mut team = Team::new(json!({"hard": {CPU: 9, gpu: 9}}));
+    let rules = crate::Rules::of(purser_kubernetes_core::KubernetesVersion(1, 36));
+    team.replica.set_rules(rules);
+    team.list();
+    let cause = purser_kubernetes_core::WatchCause::Forbidden;
+    let failure = WatchEvent::Failed(WatchError { cause, message: String::new() });
+    team.show("resourceclaims.resource.k8s.io", failure);
+
+    let pod =
+        Pod::new("a", "train", 1).json().replace(r#""cpu""#, r#""example.com/gpu": "2", "cpu""#);
+    let decision = team.call(request("call", "pods", "a", &pod, None).unwrap()).0;
+    assert_eq!(decision.answer, Answer::Admit(Vec::new()));
+    let stored = crate::Kind::new("", "pods").evaluate(&pod, crate::Detail::Whole, rules).unwrap();
+    team.show("pods", WatchEvent::Applied(stored));
+    team.wait(60_000);
+    let ledger = team.ledger();
+    let charged =
+        [ledger.used()[CPU], ledger.reserved(CPU), ledger.used()[gpu], ledger.reserved(gpu)];
+    assert_eq!(charged, [1, 0, 0, 2].map(crate::Quantity::whole));
+}
+
+#[test]
 fn every_field_of_a_review_is_bounded() {
     let long = "x".repeat(1 << 20);
     let pod = Pod::new("a", "new", 1);

@@ -48,7 +48,9 @@ impl Pod {
     }
 
     pub(super) fn object(&self) -> Object {
-        Kind::new("", "pods").evaluate(&self.json(), Detail::Whole).unwrap()
+        Kind::new("", "pods")
+            .evaluate(&self.json(), Detail::Whole, crate::Rules::default())
+            .unwrap()
     }
 
     pub(super) fn request(&self, call: &str, old: Option<&Self>) -> Request {
@@ -68,7 +70,8 @@ fn request(
     old_object: Option<&str>,
 ) -> Result<Request, crate::DecodeError> {
     let kind = Kind::new("", kind);
-    Request::new(Review { call, kind, namespace, object, old_object, dry_run: false }, 0)
+    let rules = crate::Rules::default();
+    Request::new(Review { call, kind, namespace, object, old_object, dry_run: false, rules }, 0)
 }
 
 pub(super) fn limits(spec: &Value) -> Limits {

@@ -6,6 +6,7 @@ mod drain;
 mod record;
 mod review;
 mod route;
+mod scheduler;
 mod shared_reads;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::{StatusCode, Uri};
+use k8s_openapi::api::authentication::v1::UserInfo;
 use prometheus::IntCounter;
 use purser_quota_core::DecodeError;
 use purser_quota_core::cluster_quota::{Answer, Decision, Request};
@@ -28,6 +30,7 @@ use self::call::CallRunner;
 pub(super) use self::drain::ConnectionDrain;
 use self::review::{ObjectKind, Received};
 pub(super) use self::route::{Route, probe_answer};
+use self::scheduler::is_scheduler;
 use super::metrics::WebhookMetrics;
 use super::resources;
 use super::state::ClusterQuotas;
@@ -62,15 +65,23 @@ impl Admission {
         route: Route,
         kind: ObjectKind,
         request: Result<Request, DecodeError>,
+        scheduler: Option<UserInfo>,
     ) -> Answer {
         let began = Instant::now();
         let decision = async {
-            let request =
+            let mut request =
                 request.map_err(|error| format!("the object cannot be evaluated: {error:.200}"))?;
             let is_behind = |_| "this replica has not seen the newest ClusterQuotas".to_owned();
             timeout(WATCH_TIMEOUT, self.await_quotas(&route, request.namespace()))
                 .await
                 .map_err(is_behind)??;
+            let by_scheduler = match scheduler {
+                Some(user) => {
+                    Box::pin(is_scheduler(self.quotas.client(), user, request.namespace())).await?
+                }
+                None => false,
+            };
+            self.quotas.replica.read(|it| request.charge_devices(it.view(), by_scheduler));
             // A task of its own, so that a caller who hangs up does not stop a reservation being cancelled.
             let deciding = tokio::spawn(self.clone().decide(route, kind, request.into(), began));
             deciding.await.map_err(|error| error.to_string())
@@ -128,8 +139,12 @@ async fn serve(State(admission): State<Arc<Admission>>, uri: Uri, body: Body) ->
     let Some(route) = Route::parse(uri.path()) else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let Received { uid, kind, request } = match admission.bodies.read(body).await.map(review::parse)
-    {
+    let Ok(rules) = timeout(WATCH_TIMEOUT, admission.quotas.context.rules()).await else {
+        let message = "this replica has not read the version of Kubernetes yet";
+        return (StatusCode::SERVICE_UNAVAILABLE, message).into_response();
+    };
+    let received = admission.bodies.read(body).await.map(|it| review::parse(it, rules));
+    let Received { uid, kind, request, scheduler } = match received {
         Ok(Ok(received)) => received,
         Ok(Err(error)) => return (StatusCode::BAD_REQUEST, error).into_response(),
         Err(rejection) => return rejection.into_response(),
@@ -138,7 +153,7 @@ async fn serve(State(admission): State<Arc<Admission>>, uri: Uri, body: Body) ->
         // A refusal is the one answer that the API server hands back to its client whole.
         (Route::Probe(digest), _) => Answer::Refuse(probe_answer(&digest)),
         (_, None) => Answer::Admit(Vec::new()),
-        (route, Some(request)) => admission.answer(route, kind, request).await,
+        (route, Some(request)) => admission.answer(route, kind, request, scheduler).await,
     };
     review::respond(&uid, answer)
 }

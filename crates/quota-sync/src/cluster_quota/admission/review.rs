@@ -3,14 +3,17 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use k8s_openapi::api::authentication::v1::UserInfo;
 use purser_quota_core::cluster_quota::{Answer, Request, Review};
-use purser_quota_core::{DecodeError, Kind};
+use purser_quota_core::{DecodeError, Kind, Rules};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 /// Far more than a uid, a kind or an API group has.
 const MAX_FIELD_BYTES: usize = 400;
+/// Far more than a scheduler's identity has.
+const MAX_USER_BYTES: usize = 16 << 10;
 
 #[derive(Deserialize)]
 struct AdmissionReview<'a> {
@@ -33,6 +36,8 @@ struct AdmissionRequest<'a> {
     old_object: Option<&'a RawValue>,
     #[serde(default)]
     dry_run: bool,
+    #[serde(borrow)]
+    user_info: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,17 +61,20 @@ pub(super) struct Received {
     pub(super) kind: ObjectKind,
     /// `None` if it has no object, and so adds nothing.
     pub(super) request: Option<Result<Request, DecodeError>>,
+    /// Who asks, if the object is a claim that says that the scheduler made it.
+    pub(super) scheduler: Option<UserInfo>,
 }
 
 /// An error is for the body of a 400.
-pub(super) fn parse(body: Vec<u8>) -> Result<Received, String> {
+pub(super) fn parse(body: Vec<u8>, rules: Rules) -> Result<Received, String> {
     // An object's `managedFields` may hold any bytes.
     let body = String::from_utf8_lossy(&body);
     let AdmissionReview { request } = serde_json::from_str(&body).map_err(|error| {
         // The error's own text may quote a Secret.
         format!("not an AdmissionReview, at line {}, column {}", error.line(), error.column())
     })?;
-    let AdmissionRequest { uid, kind, resource, namespace, object, old_object, dry_run } = request;
+    let AdmissionRequest { uid, kind, resource, namespace, object, old_object, dry_run, user_info } =
+        request;
     if [&uid, &kind.group, &kind.version, &kind.kind].iter().any(|it| it.len() > MAX_FIELD_BYTES) {
         return Err(format!("the review's uid or kind has over {MAX_FIELD_BYTES} bytes"));
     }
@@ -78,10 +86,14 @@ pub(super) fn parse(body: Vec<u8>) -> Result<Received, String> {
             object: object.get(),
             old_object: old_object.map(RawValue::get),
             dry_run,
+            rules,
         };
         Request::new(review, jiff::Timestamp::now().as_second())
     });
-    Ok(Received { uid, kind, request })
+    let is_for_pod = matches!(&request, Some(Ok(it)) if it.is_claim_for_pod());
+    let user = user_info.map(RawValue::get).filter(|it| is_for_pod && it.len() <= MAX_USER_BYTES);
+    let scheduler = user.and_then(|it| serde_json::from_str(it).ok());
+    Ok(Received { uid, kind, request, scheduler })
 }
 
 pub(super) fn respond(uid: &str, answer: Answer) -> Response {

@@ -112,7 +112,9 @@ impl ClusterQuotas {
         let mut stored = HashMap::new();
         for (kind, namespace) in needed {
             let listed = self.context.list(&kind, Detail::Whole, &namespace).await;
-            stored.insert((kind, namespace), listed.map_err(unavailable)?);
+            let mut listed = listed.map_err(unavailable)?;
+            demands.complete(&kind, &mut listed);
+            stored.insert((kind, namespace), listed);
         }
         for (held, quota) in ledgers {
             fit.add_cluster_quota(&quota.name, &held.ledger, demands, &stored);

@@ -1,8 +1,8 @@
 //! The Ready and Effective conditions of a ClusterQuota.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use purser_quota_core::SyncState;
 use purser_quota_core::cluster_quota::{ClusterView, Limits, MAX_NAMESPACES};
-use purser_quota_core::{Measure, SyncState};
 
 use super::nodes::NodeResources;
 use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, READY};
@@ -61,12 +61,24 @@ fn check_countable(view: &ClusterView, quota: &str, limits: &Limits) -> Result<(
         let message = format!("namespaces beyond the first {MAX_NAMESPACES} are refused");
         return Err(NotReady::new("TooManyNamespaces", message));
     }
-    measures.values().map(Measure::kind).try_for_each(|kind| match view.state(kind) {
-        Some(SyncState::Stale(error)) => {
-            Err(NotReady::new("KindStalled", format!("cannot count {kind}: {}", error.message)))
+    limits.hard.keys().try_for_each(|name| {
+        match measures.get(name).map(|it| (it, view.state_of(it))) {
+            Some((_, Some((kind, SyncState::Stale(error))))) => {
+                Err(NotReady::new("KindStalled", format!("cannot count {kind}: {}", error.message)))
+            }
+            Some((measure, state)) if state.is_some() || view.state(measure.kind()).is_none() => {
+                Ok(())
+            }
+            _ => Err(NotReady::new(
+                "UncountedResource",
+                format!("{}; other limits are enforced", uncounted(name)),
+            )),
         }
-        _ => Ok(()),
     })
+}
+
+fn uncounted(name: &str) -> String {
+    format!("{name} limits nothing: no quota counts it on this version of Kubernetes")
 }
 
 /// `None` while something is still being listed, or for an invalid spec.
@@ -85,6 +97,9 @@ pub(super) fn effective(
     // What pods are using is no misspelling, even while its Nodes are scaled to zero.
     let unused = |(name, _): &(String, String)| !used.get(name).is_some_and(|it| it.is_positive());
     for (name, resource) in limits.node_resources().into_iter().filter(unused) {
+        if quotas.replica.read(|it| it.view().has_device_class_for(&resource)) {
+            continue;
+        }
         match nodes.has(&resource)? {
             Ok(true) => {}
             Ok(false) => unknown.push(format!("{name} limits nothing: no Node has {resource}")),
@@ -110,11 +125,11 @@ pub(super) fn effective(
 fn names_of_no_kind(view: &ClusterView, limits: &Limits) -> Option<Vec<String>> {
     let (measures, mut unknown) = (limits.measures(), Vec::new());
     for name in limits.hard.keys() {
-        let Some(kind) = measures.get(name).map(Measure::kind) else {
-            unknown.push(format!("{name} limits nothing: no quota counts it"));
+        let Some((kind, state)) = measures.get(name).and_then(|it| view.state_of(it)) else {
+            unknown.push(uncounted(name));
             continue;
         };
-        match view.state(kind)? {
+        match state {
             SyncState::Loading => return None,
             SyncState::NotInstalled if kind.group().is_empty() => unknown.push(format!(
                 "{name} limits nothing: the core API group has no such namespaced kind; name the \

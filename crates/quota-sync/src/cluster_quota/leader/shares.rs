@@ -166,8 +166,10 @@ impl<'a> ShareWriter<'a> {
     fn status(&self, quota: &ClusterQuota, namespace: &str) -> Option<ShareStatus> {
         let ledger = self.quotas.ledgers.latest(&quota.name).ledger;
         let share = self.quotas.replica.read(|replica| {
-            let is_loading = |kind| replica.view().state(kind) == Some(&SyncState::Loading);
-            (!quota.limits()?.kinds().keys().any(is_loading))
+            let measures = quota.limits()?.measures();
+            let is_loading =
+                |it| matches!(replica.view().state_of(it), Some((_, SyncState::Loading)));
+            (!measures.values().any(is_loading))
                 .then(|| replica.view().share(&quota.name, namespace))
         })?;
         let share_reserved = ledger.reserved_amounts(Some(namespace));

@@ -3,6 +3,7 @@
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::ResourceExt;
 
+use super::added_terms::AddedTerms;
 use super::entries::{self, Entry};
 use crate::cluster_quota::admission::Route;
 use crate::cluster_quota::flags::Address;
@@ -16,6 +17,8 @@ const DISABLED_ANNOTATION: &str = "purser.dev/disabled";
 const DOWNGRADE_ANNOTATION: &str = "purser.dev/downgrade";
 /// The namespace of the installation that wrote it, where the ledgers are.
 pub(super) const HOME_ANNOTATION: &str = "purser.dev/namespace";
+/// Asks AKS to leave the selectors alone. purser exempts the system's namespaces itself.
+pub(super) const AKS_ANNOTATION: &str = "admissions.enforcer/disabled";
 /// The [`Layout`], for `kubectl wait`.
 pub(super) const LAYOUT_ANNOTATION: &str = "purser.dev/layout";
 /// In the shared layout, which quotas the entries were made for.
@@ -63,10 +66,23 @@ pub(super) fn all_entries(config: &WebhookConfig) -> &[Entry] {
     config.webhooks.as_deref().unwrap_or_default()
 }
 
-/// Every entry but the probe, less its certificates.
+pub(super) fn added_terms(config: &WebhookConfig) -> AddedTerms {
+    AddedTerms::of(all_entries(config), probe(config))
+}
+
+/// Whether it has just these entries, apart from the terms that a platform added.
+pub(super) fn has_entries(config: &WebhookConfig, entries: &[Entry]) -> bool {
+    added_terms(config).explain(all_entries(config), entries)
+}
+
+/// The entries, less their certificates and the terms that a platform added.
+pub(super) fn own_entries(config: &WebhookConfig) -> Vec<Entry> {
+    added_terms(config).remove_from(entries::trusting(all_entries(config).to_vec(), None))
+}
+
+/// [`own_entries`] without the probe.
 pub(super) fn quota_entries(config: &WebhookConfig) -> Vec<Entry> {
-    let entries = all_entries(config).iter().filter(|it| it.name != entries::PROBE_NAME);
-    entries::trusting(entries.cloned().collect(), None)
+    own_entries(config).into_iter().filter(|it| it.name != entries::PROBE_NAME).collect()
 }
 
 /// Where the entries for quotas lead. `None` if there are none.

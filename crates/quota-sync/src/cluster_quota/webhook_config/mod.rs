@@ -1,5 +1,6 @@
 //! The ValidatingWebhookConfiguration, and the certificate that it trusts.
 
+mod added_terms;
 mod certs;
 mod entries;
 mod live;
@@ -7,6 +8,7 @@ mod per_quota;
 mod plan;
 mod probe;
 mod reconciler;
+mod repairs;
 mod rules;
 mod settings;
 mod shared;

@@ -47,7 +47,7 @@ pub(super) struct Contents {
 impl Contents {
     pub(super) fn of(config: Option<&WebhookConfig>) -> Self {
         let of = |config| Self {
-            entries: entries::trusting(live::all_entries(config).to_vec(), None),
+            entries: live::own_entries(config),
             index: live::annotation(config, QUOTAS_ANNOTATION).map(String::from),
         };
         config.map(of).unwrap_or_default()

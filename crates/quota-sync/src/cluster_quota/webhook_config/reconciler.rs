@@ -17,10 +17,12 @@ use tokio::time::{sleep, timeout};
 use super::certs::{SECRET_NAME, WebhookCerts};
 use super::entries::{self, Entry};
 use super::live::{
-    self, HOME_ANNOTATION, LAYOUT_ANNOTATION, Layout, NAME, QUOTAS_ANNOTATION, WebhookConfig,
+    self, AKS_ANNOTATION, HOME_ANNOTATION, LAYOUT_ANNOTATION, Layout, NAME, QUOTAS_ANNOTATION,
+    WebhookConfig,
 };
 use super::plan::{Candidate, Contents, Plan, Planner};
 use super::probe::Prober;
+use super::repairs::Repairs;
 use super::settings::Settings;
 use super::status::{NotReady, Readiness, WebhookStatus};
 use super::upgrade::OldReplicas;
@@ -88,6 +90,11 @@ struct Memory {
     /// When the installation whose configuration it is last answered, or was first seen.
     other_heard: Option<Instant>,
     written_at: Option<Instant>,
+    /// What this term last left in the configuration, with the certificates that it trusts.
+    written: Option<(Contents, String)>,
+    /// Someone else has changed the entries since.
+    is_damaged: bool,
+    repairs: Repairs,
     lists_names: bool,
     /// The last error, kept so that each is logged once.
     last_error: String,
@@ -124,7 +131,9 @@ impl WebhookConfigReconciler<'_> {
         self.set_ours(self.memory.other_heard.is_none());
         let why = NotReady::new("NotRegistered", error);
         self.publish(&self.quotas.all(), |it| {
-            self.status.is_proven(it).then_some(()).ok_or_else(|| why.clone())
+            (self.status.is_proven(it) && !self.memory.is_damaged)
+                .then_some(())
+                .ok_or_else(|| why.clone())
         });
     }
 
@@ -133,6 +142,7 @@ impl WebhookConfigReconciler<'_> {
         let Some(quotas) = self.quotas.all_if_synced() else { return Ok(false) };
         let mut config = self.settings.configs().get_opt(NAME).await?;
         if self.stands_back(&quotas, config.as_ref()).await {
+            self.memory.written = None;
             return Ok(true);
         }
         let layout = self.choose_layout(&quotas, config.as_ref());
@@ -140,8 +150,18 @@ impl WebhookConfigReconciler<'_> {
             let message = format!(
                 "turned off by hand; delete the ValidatingWebhookConfiguration {NAME} to resume"
             );
+            self.memory.written = None;
             self.publish(&quotas, |_| Err(NotReady::new("Disabled", &message)));
             return Ok(true);
+        }
+        self.memory.is_damaged = self.is_damaged(config.as_ref());
+        if self.memory.is_damaged && !self.memory.repairs.take_turn(Instant::now()) {
+            let message = format!(
+                "something keeps changing the ValidatingWebhookConfiguration {NAME}; its \
+                 managedFields name the writer"
+            );
+            self.publish(&quotas, |_| Err(NotReady::new("WebhookModified", &message)));
+            return Ok(false);
         }
         let is_counted = |quota: &ClusterQuota| {
             self.quotas.is_counted(quota)
@@ -168,8 +188,12 @@ impl WebhookConfigReconciler<'_> {
         let current =
             candidates.iter().zip(registered).filter(|(_, it)| it.is_some_and(|it| it.is_current));
         let current: HashSet<_> = current.map(|(it, _)| it.coverage.name).collect();
+        let added_terms = config.as_ref().map(live::added_terms).unwrap_or_default();
         self.publish(&quotas, |quota| match &paused {
             _ if current.contains(&*quota.name) => {
+                self.quotas
+                    .replica
+                    .read(|it| added_terms.check_coverage(it.view(), &quota.name))?;
                 self.prober.verdict(self.status.is_proven(quota))
             }
             _ if is_full => Err(NotReady::new(
@@ -186,6 +210,18 @@ impl WebhookConfigReconciler<'_> {
             && config.as_ref().is_none_or(|it| {
                 self.prober.has_arrived(it) && live::layout(it) != Some(Layout::PerQuota)
             }))
+    }
+
+    fn is_damaged(&self, config: Option<&WebhookConfig>) -> bool {
+        let Some((contents, bundle)) = &self.memory.written else { return false };
+        config.is_none_or(|config| {
+            let mut annotations = [AKS_ANNOTATION, HOME_ANNOTATION].into_iter();
+            annotations.any(|key| live::annotation(config, key).is_none())
+                || !live::has_entries(
+                    config,
+                    &entries::trusting(contents.entries.clone(), Some(bundle)),
+                )
+        })
     }
 
     /// Chooses the layout and tells the ledgers, whose members must be inline while it is per quota.
@@ -263,7 +299,11 @@ impl WebhookConfigReconciler<'_> {
         mut wanted: Contents,
         config: &mut Option<WebhookConfig>,
     ) -> Result<Option<NotReady>, Error> {
-        let (current, mut paused) = (Contents::of(config.as_ref()), None);
+        // One that is gone may have been removed by an uninstall, so making it anew needs permission.
+        let (current, mut paused) = match self.memory.written.clone() {
+            Some((undamaged, _)) if self.memory.is_damaged && config.is_some() => (undamaged, None),
+            _ => (Contents::of(config.as_ref()), None),
+        };
         let going_down = self.settings.health.lifecycle().borrow().going_down;
         if wanted != current || going_down || (wanted.entries.is_empty() && config.is_some()) {
             // The rollout that goes back to the first release cannot do without this change.
@@ -271,14 +311,19 @@ impl WebhookConfigReconciler<'_> {
                 && wanted.layout() == Some(Layout::PerQuota);
             (wanted, paused) = self.permitted(wanted, current, is_going_back).await;
         }
+        if wanted.entries.is_empty() {
+            self.memory.written = None;
+        }
         if !wanted.entries.is_empty() {
             let bundle = self.certs(&wanted.entries, config.as_ref()).await?.bundle();
-            self.write(wanted, &bundle, config).await?;
+            self.write(wanted.clone(), &bundle, config).await?;
+            self.memory.written = Some((wanted, bundle));
         } else if let Some(config) =
             config.take_if(|it| paused.is_none() || !live::all_entries(it).is_empty())
         {
             self.settings.remove(&config).await?;
         }
+        self.memory.is_damaged = false;
         Ok(paused)
     }
 
@@ -315,14 +360,16 @@ impl WebhookConfigReconciler<'_> {
         bundle: &str,
         config: &mut Option<WebhookConfig>,
     ) -> kube::Result<()> {
+        let for_aks = config.as_ref().and_then(|it| live::annotation(it, AKS_ANNOTATION));
         let annotations = [
+            (AKS_ANNOTATION, Some(for_aks.unwrap_or("true").into())),
             (HOME_ANNOTATION, Some(self.settings.namespace.clone())),
             (LAYOUT_ANNOTATION, contents.layout().map(|it| it.name().into())),
             (QUOTAS_ANNOTATION, contents.index),
         ];
         let entries = entries::trusting(contents.entries, Some(bundle));
         let is_written = |live: &WebhookConfig| {
-            live::all_entries(live) == entries
+            live::has_entries(live, &entries)
                 && annotations.iter().all(|(key, it)| live::annotation(live, key) == it.as_deref())
         };
         if config.as_ref().is_some_and(is_written) {
@@ -330,7 +377,8 @@ impl WebhookConfigReconciler<'_> {
         }
         let metadata =
             self.settings.owned_metadata(NAME, config.as_ref().map(|it| &it.metadata)).await?;
-        let mut next = WebhookConfig { metadata, webhooks: Some(entries) };
+        let added_terms = config.as_ref().map(live::added_terms).unwrap_or_default();
+        let mut next = WebhookConfig { metadata, webhooks: Some(added_terms.add_to(entries)) };
         for (key, value) in annotations {
             next.annotations_mut().remove(key);
             next.annotations_mut().extend(value.map(|value| (key.into(), value)));
