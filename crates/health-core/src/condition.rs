@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::UnixSeconds;
-use crate::json::{list, text, time};
+use crate::json::{generation, text, time};
 
 const MAX_PER_OBJECT: usize = 64;
 /// Kubernetes's own limit. A longer type is left out: cut short, it could merge with another.
@@ -33,8 +33,8 @@ impl Status {
 
     fn read(value: &Value) -> Self {
         match (value.as_bool(), text(value)) {
-            (Some(true), _) | (_, "True") => Self::True,
-            (Some(false), _) | (_, "False") => Self::False,
+            (Some(true), _) | (_, "True" | "true") => Self::True,
+            (Some(false), _) | (_, "False" | "false") => Self::False,
             (_, "Unknown") => Self::Unknown,
             _ => Self::Nonsense,
         }
@@ -63,18 +63,37 @@ impl Condition {
         }
     }
 
-    fn read(value: &Value) -> Self {
+    /// `wanted` is whether it should be True. Argo CD lists only the faults that hold, with no status.
+    fn read(value: &Value, wanted: Option<bool>) -> Self {
+        let is_fault = value["status"].is_null() && wanted != Some(true);
         let shortened = |field: &str, limit| {
             let whole = text(&value[field]);
             whole[..whole.floor_char_boundary(limit)].to_owned()
         };
         Self {
-            status: Status::read(&value["status"]),
+            status: if is_fault { Status::True } else { Status::read(&value["status"]) },
             reason: shortened("reason", MAX_REASON_BYTES),
             message: shortened("message", MAX_MESSAGE_BYTES),
             since: time(&value["lastTransitionTime"]),
-            observed_generation: value["observedGeneration"].as_i64(),
+            observed_generation: generation(&value["observedGeneration"]),
         }
+    }
+
+    /// Takes in another of the same type, as a Route has one for each Gateway. The worse one stays;
+    /// where neither is worse, two that disagree make Unknown.
+    fn merge(&mut self, other: Self, wanted: Option<bool>) {
+        let oldest = self.observed_generation.into_iter().chain(other.observed_generation).min();
+        let badness = |it: &Self| match it.status {
+            Status::True | Status::False => 3 * u8::from(Some(it.status == Status::True) != wanted),
+            Status::Nonsense => 1 + u8::from(wanted == Some(false)),
+            Status::Unknown => 1 + u8::from(wanted == Some(true)),
+        };
+        if wanted.is_none() && other.status != self.status {
+            self.status = Status::Unknown;
+        } else if badness(&other) > badness(self) {
+            *self = other;
+        }
+        self.observed_generation = oldest;
     }
 }
 
@@ -88,13 +107,22 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    /// Reads `entries`, a list within `object`. Of two with one type, the first counts.
-    pub(crate) fn read(object: &Value, entries: &Value) -> Self {
-        let named = list(entries)
-            .iter()
-            .map(|entry| (text(&entry["type"]), entry))
-            .filter(|(name, _)| (1..=MAX_TYPE_BYTES).contains(&name.len()));
-        Self::of(object, named.map(|(name, entry)| (name, Condition::read(entry))))
+    /// `wanted` says of a type whether it should be True, if a rule names it.
+    pub(crate) fn read<'a>(
+        object: &Value,
+        entries: impl IntoIterator<Item = &'a Value>,
+        wanted: impl Fn(&str) -> Option<bool>,
+    ) -> Self {
+        let mut merged = BTreeMap::<_, Condition>::new();
+        for (name, entry) in entries.into_iter().filter_map(|it| Some((type_of(it)?, it))) {
+            let (condition, has_space) =
+                (Condition::read(entry, wanted(name)), merged.len() < MAX_PER_OBJECT);
+            match merged.get_mut(name) {
+                Some(earlier) => earlier.merge(condition, wanted(name)),
+                None => merged.extend(has_space.then_some((name, condition))),
+            }
+        }
+        Self::of(object, merged)
     }
 
     pub(crate) fn of<'a>(
@@ -146,6 +174,10 @@ impl Conditions {
     }
 }
 
+pub(crate) fn type_of(entry: &Value) -> Option<&str> {
+    entry["type"].as_str().filter(|name| (1..=MAX_TYPE_BYTES).contains(&name.len()))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -155,7 +187,7 @@ mod tests {
     use super::*;
 
     fn read(uid: &str, entries: Value) -> Conditions {
-        Conditions::read(&json!({"metadata": {"uid": uid}}), &entries)
+        Conditions::read(&json!({"metadata": {"uid": uid}}), entries.as_array().unwrap(), |_| None)
     }
 
     #[test]
@@ -165,13 +197,31 @@ mod tests {
             json!([
                 7, {"status": "True"}, {"type": "x".repeat(400), "status": "True"},
                 {"type": "Ready", "status": "True", "reason": "é".repeat(100)},
-                {"type": "Ready", "status": "False"},
                 {"type": "Odd", "status": "Perhaps", "lastTransitionTime": "yesterday"},
             ]),
         );
         let seen: Vec<_> = conditions.iter().map(|(name, it)| (name, it.status)).collect();
         assert_eq!(seen, [("Odd", Status::Nonsense), ("Ready", Status::True)]);
         assert_eq!(conditions.get("Ready").unwrap().reason, "é".repeat(64));
+    }
+
+    #[test]
+    fn of_several_of_one_type_the_worst_counts_in_any_order() {
+        for (wanted, statuses, expected) in [
+            (Some(true), ["True", "False"], Status::False),
+            (Some(true), ["Unknown", "False"], Status::False),
+            (Some(true), ["True", "Unknown"], Status::Unknown),
+            (Some(false), ["True", "False"], Status::True),
+            (Some(false), ["Unknown", "Perhaps"], Status::Nonsense),
+            (None, ["True", "False"], Status::Unknown),
+            (None, ["False", "False"], Status::False),
+        ] {
+            let [one, other] = statuses.map(|it| json!({"type": "T", "status": it}));
+            for entries in [[&one, &other], [&other, &one]] {
+                let read = Conditions::read(&Value::Null, entries, |_| wanted);
+                assert_eq!(read.get("T").unwrap().status, expected, "{wanted:?} {statuses:?}");
+            }
+        }
     }
 
     #[test]

@@ -15,3 +15,8 @@ pub(crate) fn list(value: &Value) -> &[Value] {
 pub(crate) fn time(value: &Value) -> Option<UnixSeconds> {
     Some(value.as_str()?.parse::<jiff::Timestamp>().ok()?.as_second())
 }
+
+/// Argo Rollouts writes it as a string.
+pub(crate) fn generation(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}

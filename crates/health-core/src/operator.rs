@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use crate::json::{list, text};
-use crate::{Condition, Conditions, Status, is_rolling};
+use crate::{Condition, Conditions, Status, is_rolling, pod_counts};
+
+/// Whether each condition should be True.
+const WANTED: [(&str, bool); 3] = [("Available", true), ("Degraded", false), ("Failing", false)];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -48,9 +51,15 @@ impl Operator {
         let available = own.get("Available").map(|it| ("Available", it.clone()));
         let derived = [("Degraded", degraded), ("Progressing", progressing)];
         Self {
-            version: deployment_version(object).into(),
+            version: workload_version(object).into(),
             conditions: Conditions::of(object, available.into_iter().chain(derived)),
         }
+    }
+
+    /// A DaemonSet or a StatefulSet. `None` while its counts are not known.
+    pub fn of_pod_counts(kind: &str, object: &Value) -> Option<Self> {
+        let conditions = pod_counts::conditions(kind, object)?;
+        Some(Self { version: workload_version(object).into(), conditions })
     }
 
     /// `None` for a built-in API, which is always Available.
@@ -68,7 +77,7 @@ impl Operator {
 
     /// The conditions that are not as they should be. Available may be absent.
     pub fn failing(&self) -> impl Iterator<Item = (&'static str, Option<&Condition>)> {
-        [("Available", true), ("Degraded", false), ("Failing", false)]
+        WANTED
             .into_iter()
             .filter(|(name, wanted)| self.conditions.is_true(name) != *wanted)
             .map(|(name, _)| (name, self.conditions.get(name)))
@@ -76,11 +85,12 @@ impl Operator {
 }
 
 pub(crate) fn stated(object: &Value) -> Conditions {
-    Conditions::read(object, &object["status"]["conditions"])
+    let wanted = |name: &str| WANTED.iter().find(|it| it.0 == name).map(|it| it.1);
+    Conditions::read(object, list(&object["status"]["conditions"]), wanted)
 }
 
 /// The recommended label, else the tag of the first container's image.
-fn deployment_version(object: &Value) -> &str {
+fn workload_version(object: &Value) -> &str {
     let labelled = object["metadata"]["labels"]["app.kubernetes.io/version"].as_str();
     labelled.unwrap_or_else(|| {
         let image = text(&object["spec"]["template"]["spec"]["containers"][0]["image"]);

@@ -18,8 +18,10 @@ const MAX_ENTRIES: usize = 100;
 pub struct Config {
     pub kinds: Vec<KindRule>,
     pub operator_up: UpRule,
-    /// The Deployments that stand in for operators. `None` leaves the choice to the gateway.
+    /// The workloads that stand in for operators. `None` leaves the choice to the gateway.
     pub deployments: Option<Vec<Selection>>,
+    pub daemon_sets: Option<Vec<Selection>>,
+    pub stateful_sets: Option<Vec<Selection>>,
     pub api_services: bool,
 }
 
@@ -36,6 +38,8 @@ impl Default for Config {
             kinds: vec![KindRule::new("", "v1", "Node")],
             operator_up: UpRule::default(),
             deployments: None,
+            daemon_sets: None,
+            stateful_sets: None,
             api_services: true,
         }
     }
@@ -61,13 +65,19 @@ impl Config {
         let operators = file.operators.unwrap_or_default();
         config.operator_up = operators.up.unwrap_or_default();
         config.api_services = operators.api_services.unwrap_or(true);
-        if operators.deployments.is_some() {
-            let chosen = limited(&operators.deployments)?.iter();
-            let chosen = chosen.map(|it| selection(&it.value.namespace, &it.value.match_labels));
-            config.deployments = Some(chosen.collect::<Result<_, _>>()?);
-        }
+        config.deployments = selections(&operators.deployments)?;
+        config.daemon_sets = selections(&operators.daemon_sets)?;
+        config.stateful_sets = selections(&operators.stateful_sets)?;
         Ok(config)
     }
+}
+
+fn selections(
+    entries: &Option<Vec<Spanned<wire::Workloads>>>,
+) -> Result<Option<Vec<Selection>>, ConfigError> {
+    let chosen =
+        limited(entries)?.iter().map(|it| selection(&it.value.namespace, &it.value.match_labels));
+    entries.as_ref().map(|_| chosen.collect()).transpose()
 }
 
 fn is_same_kind(one: &KindRule, other: &KindRule) -> bool {

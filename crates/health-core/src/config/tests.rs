@@ -26,8 +26,8 @@ fn a_kind_is_added_to_nodes_with_its_own_path_and_rule() {
     assert_eq!(node.kind, "Node");
     assert_eq!(policy.selection.labels.as_deref(), Some("app.kubernetes.io/name=web,tier=1"));
     let conditions = json!([{"type": "WebhookConfigured", "status": "True"}]);
-    let object = json!({"status": {"conditionStatus": {"conditions": conditions}}});
-    assert_eq!(policy.judge(&object).up, Some(true));
+    let object = json!({"spec": {}, "status": {"conditionStatus": {"conditions": conditions}}});
+    assert_eq!(policy.judge(&object).verdict, crate::Verdict::Up);
     assert_eq!(config.operator_up, UpRule::Available);
     assert_eq!(config.deployments.unwrap()[0].namespace.as_deref(), Some("ingress"));
 }

@@ -32,13 +32,15 @@ pub(super) struct Kind {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Operators {
     pub(super) up: Option<UpRule>,
-    pub(super) deployments: Option<Vec<Spanned<Deployments>>>,
+    pub(super) deployments: Option<Vec<Spanned<Workloads>>>,
+    pub(super) daemon_sets: Option<Vec<Spanned<Workloads>>>,
+    pub(super) stateful_sets: Option<Vec<Spanned<Workloads>>>,
     pub(super) api_services: Option<bool>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Deployments {
+pub(super) struct Workloads {
     pub(super) namespace: Option<Spanned<String>>,
     pub(super) match_labels: Option<BTreeMap<String, Spanned<String>>>,
 }

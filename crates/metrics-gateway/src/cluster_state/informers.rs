@@ -1,5 +1,6 @@
 //! Sets the caches up, and keeps them current.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -35,6 +36,15 @@ impl ClusterState {
         };
         let versions = target("version", OPENSHIFT, "ClusterVersion", Selection::default());
         let leases = Selection { labels: Some(LEASE_LABEL.into()), ..within(&cluster.namespace) };
+        let (system, own) = (within("kube-system"), within(&cluster.namespace));
+        let workloads = [
+            ("Deployment", config.deployments.unwrap_or_else(|| vec![system.clone(), own])),
+            ("DaemonSet", config.daemon_sets.unwrap_or_else(|| vec![system.clone()])),
+            ("StatefulSet", config.stateful_sets.unwrap_or_else(|| vec![system])),
+        ];
+        let workloads = workloads.into_iter().flat_map(|(kind, chosen)| {
+            BTreeSet::from_iter(chosen).into_iter().map(move |it| (kind, it))
+        });
         let kinds = config.kinds.into_iter().map(|rule| {
             let gvk = GroupVersionKind::gvk(&rule.group, &rule.version, &rule.kind);
             let selection = rule.selection.clone();
@@ -57,9 +67,7 @@ impl ClusterState {
                 .map(|(url, channel)| UpdateService::new(url, channel, flags.update_poll_interval)),
             up_rule: config.operator_up,
             cluster_operators: operators(OPENSHIFT, "ClusterOperator", Selection::default()),
-            deployments: chosen_deployments(config.deployments, &cluster.namespace)
-                .map(|chosen| operators("apps", "Deployment", chosen))
-                .collect(),
+            workloads: workloads.map(|(kind, chosen)| operators("apps", kind, chosen)).collect(),
             api_services: (config.api_services)
                 .then(|| operators("apiregistration.k8s.io", "APIService", Selection::default())),
             kinds: kinds.collect(),
@@ -107,8 +115,11 @@ impl ClusterState {
         let mut loops = vec![self.watch_operators(&self.cluster_operators, |it| {
             Some(Operator::of_cluster_operator(it))
         })];
-        for deployments in &self.deployments {
-            loops.push(self.watch_operators(deployments, |it| Some(Operator::of_deployment(it))));
+        for workloads in &self.workloads {
+            loops.push(self.watch_operators(workloads, |it| match &*workloads.target.gvk.kind {
+                "Deployment" => Some(Operator::of_deployment(it)),
+                kind => Operator::of_pod_counts(kind, it),
+            }));
         }
         if let Some(api_services) = &self.api_services {
             loops.push(self.watch_operators(api_services, Operator::of_api_service));
@@ -128,7 +139,7 @@ impl ClusterState {
     fn watch_operators<'a>(
         &'a self,
         informer: &'a KindInformer<Operator>,
-        read: fn(&Value) -> Option<Operator>,
+        read: impl Fn(&Value) -> Option<Operator> + Send + Sync + 'a,
     ) -> BoxFuture<'a, Infallible> {
         let watch = informer.watch(&self.discovery, move |object, earlier| {
             let mut operator = read(object)?;
@@ -142,7 +153,7 @@ impl ClusterState {
     /// A refusal is an answer too: it is reported, and the rest still serve.
     async fn pass_when_answered(&self, ready: Check) {
         ready.fail("waiting for the API server");
-        let operators = self.deployments.iter().chain(&self.api_services);
+        let operators = self.workloads.iter().chain(&self.api_services);
         join_all(operators.chain([&self.cluster_operators]).map(KindInformer::answered)).await;
         self.leases.answered().await;
         let _ = self.observer.latest.subscribe().wait_for(Option::is_some).await;
@@ -156,12 +167,4 @@ fn target(purpose: &'static str, group: &str, kind: &str, selection: Selection) 
 
 fn within(namespace: &str) -> Selection {
     Selection { namespace: Some(namespace.into()), labels: None }
-}
-
-fn chosen_deployments(
-    configured: Option<Vec<Selection>>,
-    own_namespace: &str,
-) -> impl Iterator<Item = Selection> {
-    let chosen = configured.unwrap_or_else(|| vec![within("kube-system"), within(own_namespace)]);
-    std::collections::BTreeSet::from_iter(chosen).into_iter()
 }

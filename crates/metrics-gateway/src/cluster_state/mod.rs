@@ -37,7 +37,8 @@ pub(crate) struct ClusterState {
     update_service: Option<UpdateService>,
     up_rule: UpRule,
     cluster_operators: KindInformer<Operator>,
-    deployments: Vec<KindInformer<Operator>>,
+    /// Deployments first.
+    workloads: Vec<KindInformer<Operator>>,
     api_services: Option<KindInformer<Operator>>,
     kinds: Vec<(KindRule, KindInformer<ObjectHealth>)>,
     leases: KindInformer<LeaseRecord>,
@@ -73,16 +74,26 @@ impl ClusterState {
         }
     }
 
-    /// The operators by name, so that an object which two selections share appears once.
+    /// The operators by name, so that an object which two selections share appears once. One whose
+    /// name an object of another kind has taken is named with its kind.
     fn operators(&self, platform: &Platform) -> BTreeMap<String, Arc<Operator>> {
-        let watches = self.stand_ins(platform).chain([&self.cluster_operators]);
-        let objects = watches.filter_map(KindInformer::objects).flatten();
-        objects.map(|(key, operator)| (key.to_string(), operator)).collect()
+        let mut all = BTreeMap::new();
+        for watch in self.stand_ins(platform).chain([&self.cluster_operators]) {
+            let kind = &watch.target.gvk.kind;
+            for (key, operator) in watch.objects().unwrap_or_default() {
+                let name = match all.get(&key.to_string()) {
+                    Some((other, _)) if *other != kind => format!("{key} ({kind})"),
+                    _ => key.to_string(),
+                };
+                all.insert(name, (kind, operator));
+            }
+        }
+        all.into_iter().map(|(name, (_, operator))| (name, operator)).collect()
     }
 
     fn stand_ins(&self, platform: &Platform) -> impl Iterator<Item = &KindInformer<Operator>> {
         let is_plain = matches!(platform, Platform::Plain);
-        self.deployments.iter().chain(&self.api_services).filter(move |_| is_plain)
+        self.workloads.iter().chain(&self.api_services).filter(move |_| is_plain)
     }
 
     pub(crate) fn leases(&self) -> Result<Vec<HealthLease>, String> {

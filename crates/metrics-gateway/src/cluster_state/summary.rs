@@ -1,6 +1,8 @@
 //! The cluster in short, for people.
 
-use purser_health_core::{Condition, UnixSeconds};
+use std::collections::BTreeMap;
+
+use purser_health_core::{Condition, UnixSeconds, Verdict};
 
 use super::{ClusterState, Platform};
 
@@ -55,11 +57,23 @@ impl ClusterState {
                 .extend(operator.failing().map(|it| Failing::new("Operator", &name, it)));
         }
         for (rule, informer) in &self.kinds {
+            let mut unreadable = BTreeMap::<_, Vec<_>>::new();
             for (key, health) in informer.objects().unwrap_or_default() {
                 summary.objects += 1;
                 let failing = |it| Failing::new(&rule.kind, &key.to_string(), it);
-                summary.failing.extend(rule.failing(&health.conditions).map(failing));
+                summary.failing.extend(rule.failing(&health).map(failing));
+                if let Verdict::Unreadable(why) = health.verdict {
+                    unreadable.entry(why).or_default().push(key);
+                }
             }
+            summary.unreadable.extend(unreadable.into_iter().map(|(why, keys)| {
+                let others =
+                    Some(keys.len() - 1).filter(|it| *it > 0).map(|it| format!(" and {it} more"));
+                (
+                    format!("{} {}{}", rule.kind, keys[0], others.unwrap_or_default()),
+                    why.to_string(),
+                )
+            }));
         }
         summary.failing.sort_by_key(|failing| std::cmp::Reverse(failing.since()));
         summary

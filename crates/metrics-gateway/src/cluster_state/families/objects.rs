@@ -1,6 +1,6 @@
 //! The `purser_object_*` families: conditions of any kind.
 
-use purser_health_core::{KindRule, ObjectHealth};
+use purser_health_core::{KindRule, ObjectHealth, Verdict};
 
 use crate::cluster_state::ClusterState;
 use crate::exposition::{Family, Labels};
@@ -8,13 +8,14 @@ use crate::exposition::{Family, Labels};
 struct Families {
     up: Family,
     stale: Family,
+    unreadable: Family,
     failing: Family,
     conditions: Family,
     since: Family,
     transitions: Family,
 }
 
-pub(super) fn families(view: &ClusterState) -> [Family; 6] {
+pub(super) fn families(view: &ClusterState) -> [Family; 7] {
     let mut families = Families::new();
     for (rule, informer) in &view.kinds {
         let kind = Labels::new([("group", &rule.group), ("kind", &rule.kind)]);
@@ -23,8 +24,8 @@ pub(super) fn families(view: &ClusterState) -> [Family; 6] {
             families.add(&object, rule, &health);
         }
     }
-    let Families { up, stale, failing, conditions, since, transitions } = families;
-    [up, stale, failing, conditions, since, transitions]
+    let Families { up, stale, unreadable, failing, conditions, since, transitions } = families;
+    [up, stale, unreadable, failing, conditions, since, transitions]
 }
 
 impl Families {
@@ -34,6 +35,10 @@ impl Families {
             stale: Family::gauge(
                 "purser_object_stale",
                 "The object's conditions describe an older spec, so whether it is up is unknown.",
+            ),
+            unreadable: Family::gauge(
+                "purser_object_unreadable",
+                "Why the object's conditions cannot be read, so that whether it is up is unknown.",
             ),
             failing: Family::gauge(
                 "purser_object_condition_failing",
@@ -56,11 +61,15 @@ impl Families {
 
     fn add(&mut self, object: &Labels, rule: &KindRule, health: &ObjectHealth) {
         let of = |condition| object.clone().with("condition", condition);
-        match health.up {
-            Some(up) => self.up.sample(object, u8::from(up)),
-            None => self.stale.sample(object, 1),
+        match health.verdict {
+            Verdict::Up => self.up.sample(object, 1),
+            Verdict::Down => self.up.sample(object, 0),
+            Verdict::Stale => self.stale.sample(object, 1),
+            Verdict::Unreadable(why) => {
+                self.unreadable.sample(&object.clone().with("cause", why.label()), 1)
+            }
         }
-        for (name, _) in rule.failing(&health.conditions) {
+        for (name, _) in rule.failing(health) {
             self.failing.sample(&of(name), 1);
         }
         for (name, condition) in health.conditions.iter() {
