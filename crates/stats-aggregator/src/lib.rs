@@ -5,6 +5,7 @@ mod error;
 mod otlp;
 mod sources;
 mod store;
+mod tls;
 
 use std::convert::Infallible;
 use std::time::Duration;

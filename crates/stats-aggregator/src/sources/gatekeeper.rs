@@ -55,9 +55,12 @@ fn violation(event: Event) -> Option<Violation> {
     let (constraint_kind, constraint_name) =
         (annotation("constraint_kind")?, annotation("constraint_name")?);
     let kind = annotation("resource_kind").unwrap_or_default();
+    // An Event that expired is made again, with its running count and its first time.
+    let first = event.first_timestamp.map(|it| it.0).or(event.event_time.map(|it| it.0));
+    let first = first.or(event.metadata.creation_timestamp.map(|it| it.0))?;
     Some(Violation {
         subject: format!("{reason}/{constraint_kind}/{constraint_name}/{kind}/{resource}"),
-        created: event.metadata.creation_timestamp?.0.as_nanosecond().try_into().ok()?,
+        created: first.as_nanosecond().try_into().ok()?,
         count: count.unwrap_or(1).max(1).unsigned_abs(),
         reason,
         constraint_kind,

@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
 use purser_controller::{Collection, Discovery, ServedKind, SpawnedInformer};
 use purser_service::error_chain;
-use purser_stats_core::{Engine, KnownPolicies, KyvernoSettings, PolicyKey, Source};
+use purser_stats_core::{Engine, KnownPolicies, PolicyKey, PolicySettings, Source};
 use serde_json::Value;
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -15,7 +15,7 @@ const KYVERNO: &str = "kyverno.io";
 const KYVERNO_CEL: &str = "policies.kyverno.io";
 const CONSTRAINTS: &str = "constraints.gatekeeper.sh";
 
-type Entries = Vec<(PolicyKey, KyvernoSettings)>;
+type Entries = Vec<(PolicyKey, PolicySettings)>;
 
 pub(super) struct PolicyLister {
     discovery: Arc<Discovery>,
@@ -84,6 +84,7 @@ impl PolicyLister {
 fn engine_of(group: &str, kind: &str) -> Option<Engine> {
     match (group, kind.strip_prefix("Namespaced").unwrap_or(kind)) {
         (ADMISSION, "ValidatingAdmissionPolicy") => Some(Engine::ApiServer),
+        (ADMISSION, "MutatingAdmissionPolicy") => Some(Engine::ApiServerMutating),
         (ADMISSION, "ValidatingWebhookConfiguration") => Some(Engine::ValidatingWebhook),
         (ADMISSION, "MutatingWebhookConfiguration") => Some(Engine::MutatingWebhook),
         (KYVERNO, "ClusterPolicy" | "Policy") => Some(Engine::Kyverno),
@@ -106,19 +107,26 @@ fn entries(cluster: &str, engine: Engine, kind: &str, object: &DynamicObject) ->
     vec![(engine.key(cluster, qualifier, &object.name_any()), settings(&object.data["spec"]))]
 }
 
-fn settings(spec: &Value) -> KyvernoSettings {
+fn settings(spec: &Value) -> PolicySettings {
     let enforces =
         |action: &Value| action.as_str().is_some_and(|text| text.eq_ignore_ascii_case("enforce"));
-    let any_enforces = |list: &Value, field: &str| items(list).any(|item| enforces(&item[field]));
+    let rules = || items(&spec["rules"]);
+    let overrides = rules().flat_map(|rule| items(&rule["validate"]["failureActionOverrides"]));
+    let overrides = overrides.chain(items(&spec["validationFailureActionOverrides"]));
+    let images = rules().flat_map(|rule| items(&rule["verifyImages"]));
+    let unseen = overrides.map(|it| &it["action"]).chain(images.map(|it| &it["failureAction"]));
+    let action =
+        |own: &Value| enforces(if own.is_null() { &spec["validationFailureAction"] } else { own });
+    let unseen = Vec::from_iter(unseen.map(action));
+    let audit_rules = rules()
+        .filter(|it| it["validate"].is_object() && !action(&it["validate"]["failureAction"]));
     let failure_policy =
         spec["webhookConfiguration"]["failurePolicy"].as_str().or(spec["failurePolicy"].as_str());
-    KyvernoSettings {
+    PolicySettings {
         ignores_errors: failure_policy == Some("Ignore"),
-        may_enforce_unseen: any_enforces(&spec["validationFailureActionOverrides"], "action")
-            || items(&spec["rules"]).any(|rule| {
-                any_enforces(&rule["validate"]["failureActionOverrides"], "action")
-                    || any_enforces(&rule["verifyImages"], "failureAction")
-            }),
+        may_enforce_unseen: unseen.contains(&true),
+        may_audit_unseen: unseen.contains(&false),
+        audit_rules: audit_rules.filter_map(|it| Some(it["name"].as_str()?.into())).collect(),
     }
 }
 
@@ -131,6 +139,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_rule_audits_by_its_own_action_or_else_by_its_policys() {
+        let rule = |name, action| json!({"name": name, "validate": {"failureAction": action}});
+        let rules =
+            [rule("hard", Some("Enforce")), rule("soft", Some("Audit")), rule("plain", None)];
+        for (action, audit_rules) in [(None, &["plain", "soft"][..]), (Some("Enforce"), &["soft"])]
+        {
+            let found = settings(&json!({"validationFailureAction": action, "rules": rules}));
+            assert_eq!(
+                (Vec::from_iter(found.audit_rules).join(" "), found.may_audit_unseen),
+                (audit_rules.join(" "), false)
+            );
+        }
+        assert!(
+            settings(&json!({"validationFailureActionOverrides": [{"action": "Audit"}]}))
+                .may_audit_unseen
+        );
+    }
 
     #[test]
     fn settings_are_found_wherever_a_policy_may_put_them() {

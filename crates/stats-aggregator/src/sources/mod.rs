@@ -2,7 +2,6 @@
 
 mod apiserver;
 mod flags;
-
 mod gatekeeper;
 mod kyverno;
 mod lister;
@@ -148,7 +147,7 @@ fn reader(
         Source::ApiServer => Reader::ApiServers(ApiServers::new(cluster.clone())?.into()),
         Source::KyvernoPush => Reader::KyvernoPushes,
         Source::KyvernoScrape => Reader::KyvernoPods(
-            KyvernoPods::new(client, &flags.kyverno_namespace, &flags.kyverno_selector).into(),
+            KyvernoPods::new(client, &flags.kyverno_namespace, &flags.kyverno_selector)?.into(),
         ),
         Source::GatekeeperEvents => Reader::GatekeeperEvents(GatekeeperEvents::watch(
             &client,

@@ -41,7 +41,7 @@ impl PolicyPruner {
         }
 
         let before = std::mem::take(&mut self.absent_since);
-        let absent = stored.into_iter().filter(|key| !known.contains_key(key));
+        let absent = stored.into_iter().filter(|key| !known.contains_key(key) && !is_static(key));
         let since = |key: &Arc<PolicyKey>| before.get(key).copied().unwrap_or_else(Instant::now);
         self.absent_since = absent.map(|key| (key.clone(), since(&key))).collect();
         for (key, since) in &self.absent_since {
@@ -63,4 +63,8 @@ fn is_ours(sink: &SourceSink, key: &PolicyKey) -> bool {
     *key.cluster == *sink.cluster
         && !key.is_overflow()
         && Engine::named(&key.engine).is_some_and(|engine| sink.source.speaks_for(engine))
+}
+
+fn is_static(key: &PolicyKey) -> bool {
+    Engine::named(&key.engine).is_some_and(|engine| engine.is_static(&key.name))
 }

@@ -19,7 +19,7 @@ impl Location {
         match url.split_once("://") {
             Some(("sqlite", path)) if !path.is_empty() => Ok(Self::Sqlite(path.into())),
             Some(("postgres" | "postgresql", _)) => {
-                let settings = postgres::Settings::parse(url, std::env::var("PGPASSWORD").ok());
+                let settings = postgres::Settings::parse(url, |name| std::env::var(name).ok());
                 Ok(Self::Postgres(settings.map_err(OpenError::PostgresUrl)?.into()))
             }
             _ => Err(OpenError::Url),

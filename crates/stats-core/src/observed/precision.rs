@@ -52,14 +52,18 @@ impl Precisions {
             // These count rules, of which a request may meet several.
             Some(Engine::Kyverno) => [AtMost, Exact, AtMost, NO, AtMost, AtMost, NO, Exact],
             // Warnings show as audits.
-            Some(Engine::KyvernoValidating | Engine::KyvernoImageValidating) => {
-                [Exact, NO, Exact, NO, AtMost, Exact, NO, Exact]
+            Some(Engine::KyvernoValidating) => [Exact, NO, Exact, NO, AtMost, Exact, NO, Exact],
+            // Before 1.19, the mutating and the validating webhook each record the same result.
+            Some(Engine::KyvernoImageValidating) => {
+                [AtMost, NO, AtMost, NO, AtMost, AtMost, NO, Exact]
             }
             // Errors are taken to block unless the policy is known to ignore them.
             Some(Engine::KyvernoMutating) => [Exact, NO, AtMost, NO, NO, Exact, NO, Exact],
             Some(Engine::KyvernoGenerating) => [Exact, NO, Exact, NO, NO, Exact, NO, Exact],
             // Only failed expressions are recorded, of which a request may have several.
             Some(Engine::ApiServer) => [NO, NO, AtMost, AtMost, AtMost, NO, AtMost, NO],
+            // Each mutation is recorded, of which a request may meet several.
+            Some(Engine::ApiServerMutating) => [AtMost, NO, AtMost, NO, NO, AtMost, AtMost, Exact],
             Some(Engine::ValidatingWebhook | Engine::MutatingWebhook) => {
                 [Exact, NO, Exact, NO, NO, Exact, Exact, Exact]
             }

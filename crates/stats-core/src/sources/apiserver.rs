@@ -1,23 +1,25 @@
 //! What the API server's admission metrics mean.
 
-use super::Engine;
 use super::point::{Malformed, Phase, Point, SeriesMapping, Shape};
+use super::{Engine, KnownPolicies};
 use crate::observed::Counts;
 use crate::{Count, PolicyKey};
 
 const POLICY_CHECKS: &str = "apiserver_validating_admission_policy_check_total";
+const MUTATIONS: &str = "apiserver_mutating_admission_policy_check_total";
+const MUTATION_TIMES: &str = "apiserver_mutating_admission_policy_check_duration_seconds";
 const WEBHOOK_TIMES: &str = "apiserver_admission_webhook_admission_duration_seconds";
 const WEBHOOK_CALLS: &str = "apiserver_admission_webhook_request_total";
 const WEBHOOK_REJECTIONS: &str = "apiserver_admission_webhook_rejection_count";
 const WEBHOOK_FAIL_OPENS: &str = "apiserver_admission_webhook_fail_open_count";
 
-/// A policy's times are left out: they cover failed expressions only, so they say nothing of its cost.
+/// A validating policy's times are left out: they cover failed expressions only, and not its cost.
 pub(super) fn shape(metric: &str) -> Option<Shape> {
     match metric {
-        POLICY_CHECKS | WEBHOOK_CALLS | WEBHOOK_REJECTIONS | WEBHOOK_FAIL_OPENS => {
+        POLICY_CHECKS | MUTATIONS | WEBHOOK_CALLS | WEBHOOK_REJECTIONS | WEBHOOK_FAIL_OPENS => {
             Some(Shape::Counter)
         }
-        WEBHOOK_TIMES => Some(Shape::Histogram),
+        MUTATION_TIMES | WEBHOOK_TIMES => Some(Shape::Histogram),
         _ => None,
     }
 }
@@ -38,8 +40,32 @@ fn is_validating(policy: &PolicyKey) -> bool {
     *policy.engine == *Engine::ValidatingWebhook.name()
 }
 
-pub(super) fn mapping(cluster: &str, point: &Point<'_>) -> Result<SeriesMapping, Malformed> {
-    if point.metric == POLICY_CHECKS { policy(cluster, point) } else { webhook(cluster, point) }
+pub(super) fn mapping(
+    cluster: &str,
+    point: &Point<'_>,
+    policies: &KnownPolicies,
+) -> Result<SeriesMapping, Malformed> {
+    match point.metric {
+        POLICY_CHECKS => policy(cluster, point),
+        MUTATIONS | MUTATION_TIMES => mutation(cluster, point, policies),
+        _ => webhook(cluster, point),
+    }
+}
+
+fn mutation(
+    cluster: &str,
+    point: &Point<'_>,
+    policies: &KnownPolicies,
+) -> Result<SeriesMapping, Malformed> {
+    let engine = Engine::ApiServerMutating;
+    let policy = engine.key(cluster, "", point.required("policy")?);
+    let failed = point.required("error_type")? != "no_error";
+    let is_ignored = policies.get(&policy).is_some_and(|it| it.ignores_errors);
+    let counts = Counts::default()
+        .with(Count::Evaluations, true)
+        .with(if failed { Count::Errors } else { Count::Passed }, true)
+        .with(if is_ignored { Count::FailedOpen } else { Count::Blocked }, failed);
+    Ok(SeriesMapping { phase: Phase::Mutation, ..SeriesMapping::new(engine, policy, counts) })
 }
 
 fn policy(cluster: &str, point: &Point<'_>) -> Result<SeriesMapping, Malformed> {

@@ -184,7 +184,7 @@ impl<'a> Collector<'a> {
             return Err(Malformed::Other("has the wrong type of data"));
         }
         let mapping = match kyverno::instrument(point.metric) {
-            None => apiserver::mapping(&self.cluster, point)?,
+            None => apiserver::mapping(&self.cluster, point, self.policies)?,
             Some((engine, Shape::Gauge)) => {
                 let policy = kyverno::policy(&self.cluster, engine, point).ok();
                 let exists = point.value == Value::Number(1.0);

@@ -197,7 +197,10 @@ impl<'a> Deltas<'a> {
     }
 
     fn mark_incomplete(&mut self, mapping: &'a SeriesMapping) {
-        self.tally(mapping).figures.observed.get_or_insert_default().incomplete = true;
+        for policy in mapping.namesakes.iter().chain([&mapping.policy]) {
+            let tally = self.rises.entry((policy, mapping.cause)).or_default();
+            tally.figures.observed.get_or_insert_default().incomplete = true;
+        }
     }
 
     /// `rise` happened at some time after `since`, if that is known.
@@ -210,6 +213,9 @@ impl<'a> Deltas<'a> {
         now: Micros,
     ) {
         let Some((&count, times)) = rise.split_first() else { return };
+        if !mapping.namesakes.is_empty() {
+            return self.mark_incomplete(mapping);
+        }
         let tally = self.tally(mapping);
         let recent = tally.figures.observed.get_or_insert_default();
         let totals = tally.observed.get_or_insert_default();

@@ -1,5 +1,6 @@
 //! The engines whose policies are read by a source.
 
+use super::Source;
 use crate::PolicyKey;
 
 /// What purser reads without being reported to. Kinds whose policies may share a name, or that
@@ -8,6 +9,8 @@ use crate::PolicyKey;
 pub enum Engine {
     /// ValidatingAdmissionPolicies.
     ApiServer,
+    /// MutatingAdmissionPolicies.
+    ApiServerMutating,
     ValidatingWebhook,
     MutatingWebhook,
     /// ClusterPolicies and Policies.
@@ -20,8 +23,9 @@ pub enum Engine {
 }
 
 impl Engine {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::ApiServer,
+        Self::ApiServerMutating,
         Self::ValidatingWebhook,
         Self::MutatingWebhook,
         Self::Kyverno,
@@ -35,6 +39,7 @@ impl Engine {
     pub fn name(self) -> &'static str {
         match self {
             Self::ApiServer => "apiserver",
+            Self::ApiServerMutating => "apiserver-mutating",
             Self::ValidatingWebhook => "validating-webhook",
             Self::MutatingWebhook => "mutating-webhook",
             Self::Kyverno => "kyverno",
@@ -52,6 +57,11 @@ impl Engine {
 
     pub fn is_webhook(self) -> bool {
         matches!(self, Self::ValidatingWebhook | Self::MutatingWebhook)
+    }
+
+    /// Whether the API server reads a policy from its own files, so that no list shows it.
+    pub fn is_static(self, name: &str) -> bool {
+        Source::ApiServer.speaks_for(self) && name.ends_with(".static.k8s.io")
     }
 
     /// The policy is named `QUALIFIER/NAME` if it has a qualifier: its namespace, or a

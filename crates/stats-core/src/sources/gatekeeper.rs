@@ -15,7 +15,7 @@ pub struct Violation {
     /// Names the reason, the constraint and the resource. One request can break a constraint in
     /// several ways, so Events with one subject that were created together count once.
     pub subject: String,
-    /// The creation time, in nanoseconds since 1970.
+    /// When the count began, in nanoseconds since 1970.
     pub created: u64,
     pub count: u32,
     pub reason: String,

@@ -1,23 +1,9 @@
 //! What Kyverno's instruments mean. None of them states that a request was blocked.
 
-use std::collections::HashMap;
-
-use super::Engine;
 use super::point::{Malformed, Phase, Point, SeriesMapping, Shape};
+use super::{Engine, KnownPolicies, PolicySettings};
 use crate::observed::Counts;
 use crate::{Cause, Count, OVERFLOW_NAME, PolicyKey};
-
-/// What decides whether a result blocks, and is only in the policy itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct KyvernoSettings {
-    /// The policy's `failurePolicy` is `Ignore`.
-    pub ignores_errors: bool,
-    /// The policy enforces in a way that the mode attribute does not show.
-    pub may_enforce_unseen: bool,
-}
-
-/// A policy that is not here has Kyverno's defaults.
-pub type KnownPolicies = HashMap<PolicyKey, KyvernoSettings>;
 
 /// Reads a name as it is pushed or as it is scraped.
 pub(super) fn instrument(metric: &str) -> Option<(Engine, Shape)> {
@@ -62,13 +48,16 @@ pub(super) fn mapping(
     point: &Point<'_>,
     policies: &KnownPolicies,
 ) -> Result<SeriesMapping, Malformed> {
-    let (policy, cause) = (policy(cluster, engine, point)?, cause(point)?);
+    let ((policy, namesakes), cause) = (owners(cluster, engine, point, policies)?, cause(point)?);
     let (result, phase) = (result(engine, point)?, phase(engine, point));
-    let settings = policies.get(&policy).copied().unwrap_or_default();
+    let unknown =
+        PolicySettings { may_audit_unseen: engine == Engine::Kyverno, ..Default::default() };
+    let (settings, rule) = (policies.get(&policy).unwrap_or(&unknown), point.label("rule_name"));
 
     let at_admission = cause == Cause::Admission;
     let mode = point.label("policy_validation_mode");
-    let enforces = mode.eq_ignore_ascii_case("enforce") || mode.eq_ignore_ascii_case("deny");
+    let enforces = (mode.eq_ignore_ascii_case("enforce") || mode.eq_ignore_ascii_case("deny"))
+        && !settings.audits(rule);
     let violates = result == Count::Failed && phase == Phase::Validation;
     let breaks = result == Count::Errors;
     let breaks_closed = breaks && !settings.ignores_errors && phase != Phase::Generation;
@@ -83,9 +72,44 @@ pub(super) fn mapping(
         .with(result, true)
         .with(Count::RulesApplied, matches!(result, Count::Passed | Count::Failed))
         .with(Count::Blocked, at_admission && blocks)
-        .with(Count::Audited, at_admission && violates && !enforces);
-    let rule = point.label("rule_name").into();
-    Ok(SeriesMapping { cause, phase, rule, ..SeriesMapping::new(engine, policy, counts) })
+        .with(Count::Audited, at_admission && violates && (!enforces || settings.may_audit(rule)));
+    let rule = rule.into();
+    Ok(SeriesMapping {
+        cause,
+        phase,
+        rule,
+        namesakes,
+        ..SeriesMapping::new(engine, policy, counts)
+    })
+}
+
+/// The policy of a point, and others that it may be instead. Before 1.19 the CEL kinds name no
+/// namespace. A namespaced policy sees only the resources of its own, but Kyverno's chart drops that
+/// label too by default.
+fn owners(
+    cluster: &str,
+    engine: Engine,
+    point: &Point<'_>,
+    policies: &KnownPolicies,
+) -> Result<(PolicyKey, Vec<PolicyKey>), Malformed> {
+    let named = policy(cluster, engine, point)?;
+    let has = |label: &str| point.labels.iter().any(|(name, _)| *name == label);
+    if has("policy_namespace") || engine == Engine::Kyverno {
+        return Ok((named, Vec::new()));
+    }
+    let in_namespace = |namespace: &str| engine.key(cluster, namespace, &named.name);
+    let mut candidates = if has("resource_namespace") {
+        Vec::from_iter(["", point.label("resource_namespace")].map(in_namespace))
+    } else {
+        let is_namesake = |it: &&PolicyKey| match it.name.split_once('/') {
+            Some((namespace, name)) => *name == *named.name && **it == in_namespace(namespace),
+            None => **it == named,
+        };
+        policies.keys().filter(is_namesake).cloned().collect()
+    };
+    candidates.retain(|it| policies.contains_key(it));
+    candidates.dedup();
+    Ok((candidates.pop().unwrap_or(named), candidates))
 }
 
 fn cause(point: &Point<'_>) -> Result<Cause, Malformed> {

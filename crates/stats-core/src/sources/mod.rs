@@ -18,6 +18,7 @@ mod kyverno;
 mod lease;
 mod owners;
 mod point;
+mod settings;
 mod source;
 mod status;
 #[cfg(test)]
@@ -29,8 +30,8 @@ pub use self::deltas::{Deltas, Samples};
 pub use self::engine::Engine;
 pub use self::gatekeeper::{GATEKEEPER_REASONS, Violation};
 pub use self::kv_entry::{KvEntry, KvKey};
-pub use self::kyverno::{KnownPolicies, KyvernoSettings};
 pub use self::lease::SourceLease;
 pub use self::point::{Label, Malformed, Period, Point, Value};
+pub use self::settings::{KnownPolicies, PolicySettings};
 pub use self::source::Source;
 pub use self::status::{SourceStatus, Statuses};

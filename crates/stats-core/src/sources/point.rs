@@ -73,6 +73,8 @@ pub(super) enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct SeriesMapping {
     pub(super) policy: PolicyKey,
+    /// Other policies that the series may be about. It then counts for none.
+    pub(super) namesakes: Vec<PolicyKey>,
     pub(super) engine: Engine,
     pub(super) cause: Cause,
     pub(super) phase: Phase,
@@ -88,6 +90,7 @@ impl SeriesMapping {
     pub(super) fn new(engine: Engine, policy: PolicyKey, counts: Counts) -> Self {
         Self {
             policy,
+            namesakes: Vec::new(),
             engine,
             cause: Cause::Admission,
             phase: Phase::Validation,

@@ -32,9 +32,10 @@ impl Source {
 
     pub fn speaks_for(self, engine: Engine) -> bool {
         match engine {
-            Engine::ApiServer | Engine::ValidatingWebhook | Engine::MutatingWebhook => {
-                self == Self::ApiServer
-            }
+            Engine::ApiServer
+            | Engine::ApiServerMutating
+            | Engine::ValidatingWebhook
+            | Engine::MutatingWebhook => self == Self::ApiServer,
             Engine::Gatekeeper => self == Self::GatekeeperEvents,
             Engine::Kyverno
             | Engine::KyvernoValidating

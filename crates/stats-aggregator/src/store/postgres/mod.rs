@@ -3,6 +3,7 @@
 //! Writers take turns on the one row of `purser_head`, and stamp what they write with its version.
 //! A replica thus finds all that it has not seen by asking for the rows above its last version.
 
+mod options;
 mod schema;
 mod session;
 mod settings;
@@ -73,6 +74,8 @@ impl Postgres {
         let before_us = self.current.version - i64::from(access == Access::Write);
         let changed = match self.seen {
             Some(seen) if seen.generation != self.current.generation => Some(Rows::All),
+            // A pooler may have moved us to a server that is behind.
+            Some(seen) if seen.version > before_us => Some(Rows::All),
             Some(seen) => (seen.version != before_us).then_some(Rows::New),
             None => Some(Rows::All),
         };

@@ -1,18 +1,9 @@
-//! Sets a session up, and creates the tables if they are missing.
+//! Creates the tables if they are missing.
 
 use tokio_postgres::Client;
 
-use crate::store::database::FORMAT;
-
-/// A replica that freezes in its turn holds up the others, so the server ends its session. Plans
-/// are kept, and one made while a table was empty would go on scanning all of it.
-const SESSION: &str = "
-    SET idle_in_transaction_session_timeout = '10s';
-    SET enable_seqscan = off;
-    SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false)
-        WHERE current_setting('synchronous_commit') = 'off';
-";
+use super::session::begin;
+use crate::store::database::{Access, FORMAT};
 
 /// Names are bytes, since text cannot hold every name. Compressing the journal would cost more than
 /// writing it.
@@ -50,12 +41,9 @@ const EXISTS: &str = "
 
 /// Someone else's table of one of our names fails the whole transaction, and is left untouched.
 pub(super) async fn prepare(client: &Client) -> Result<(), tokio_postgres::Error> {
-    client.batch_execute(SESSION).await?;
-    let lock = format!(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({CREATION_LOCK})"
-    );
+    let lock = format!("{} SELECT pg_advisory_xact_lock({CREATION_LOCK})", begin(Access::Write));
     client.batch_execute(&lock).await?;
-    if !client.query_one(EXISTS, &[]).await?.try_get::<_, bool>(0)? {
+    if !client.query_typed_one(EXISTS, &[]).await?.try_get::<_, bool>(0)? {
         let create = format!("{TABLES} INSERT INTO purser_head VALUES ({FORMAT}, 0, 0)");
         client.batch_execute(&create).await?;
     }

@@ -1,59 +1,121 @@
-//! Reads a connection URL as libpq does. The driver lacks its TLS options, so those are ours.
+//! From libpq's options to the driver's, which has fewer and names some otherwise.
 
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use purser_service::error_chain;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode};
 
-use super::tls::{Tls, Verify};
+use super::options::{self, Options};
+use super::tls::Tls;
+use crate::tls::Verify;
+
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(in crate::store) struct Settings {
-    pub(super) config: Config,
+    /// One for each host, since the driver would wait for ever for one that accepts and is silent.
+    servers: Vec<Config>,
     pub(super) tls: Tls,
 }
 
 impl Settings {
-    /// `password` is used if the URL has none. No error repeats the URL, which may hold one.
-    pub(in crate::store) fn parse(url: &str, password: Option<String>) -> Result<Self, String> {
-        // As in the driver, a question mark in the password does not start the options.
-        let host_at = url.find('@').unwrap_or(0);
-        let (address, options) = match url[host_at..].find('?') {
-            Some(at) => (&url[..host_at + at], &url[host_at + at + 1..]),
-            None => (url, ""),
+    /// `variable` reads the environment. No error repeats the URL, which may hold a password.
+    pub(in crate::store) fn parse(
+        url: &str,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
+        let mut options = options::read(url, variable);
+        let mut tls = Tls {
+            root_cert: options.remove("sslrootcert"),
+            cert: options.remove("sslcert"),
+            key: options.remove("sslkey"),
+            omits_sni: options.remove("sslsni").is_some_and(|it| it == "0"),
+            ..Tls::default()
         };
-        let (mut tls, mut mode, mut others) = (Tls::default(), None, Vec::new());
-        for option in options.split('&').filter(|option| !option.is_empty()) {
-            let (name, value) = option.split_once('=').unwrap_or((option, ""));
-            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
-            match name {
-                "sslmode" => mode = Some(value),
-                "sslrootcert" => tls.root_cert = Some(value),
-                "sslcert" => tls.cert = Some(value),
-                "sslkey" => tls.key = Some(value),
-                _ => others.push(option),
-            }
+        let mode = apply_mode(options.remove("sslmode").as_deref(), &mut tls)?;
+        let name = options.remove("fallback_application_name");
+        options
+            .entry("application_name".into())
+            .or_insert(name.unwrap_or("purser-stats-aggregator".into()));
+        // libpq takes milliseconds, and the driver seconds.
+        let millis = options.remove("tcp_user_timeout").map(|it| it.parse()).transpose();
+        let millis = millis.map_err(|_| "tcp_user_timeout must be a number of milliseconds")?;
+
+        let mut servers = Vec::new();
+        for server in for_each_host(options)? {
+            let text: Result<String, String> =
+                server.iter().map(|(name, value)| for_driver(name, value)).collect();
+            let mut config: Config = text?.parse().map_err(|error| error_chain(&error))?;
+            config.ssl_mode(mode);
+            millis
+                .filter(|it| *it > 0)
+                .map(|it| config.tcp_user_timeout(Duration::from_millis(it)));
+            servers.push(config);
         }
-        let rest = format!("{address}?{}", others.join("&"));
-        let mut config: Config = rest.parse().map_err(|error| error_chain(&error))?;
-        if config.get_hosts().is_empty() {
-            return Err("it names no host".into());
-        }
-        config.ssl_mode(apply_mode(mode.as_deref(), &mut tls)?);
-        fill_in_defaults(&mut config, password);
-        Ok(Self { config, tls })
+        Ok(Self { servers, tls })
     }
 
-    /// The server and database, for messages.
-    pub(in crate::store) fn describe(&self) -> String {
-        let host = self.config.get_hosts().first().map_or_else(String::new, |host| match host {
-            Host::Tcp(name) => name.clone(),
-            Host::Unix(folder) => folder.display().to_string(),
-        });
-        let port = self.config.get_ports().first().unwrap_or(&5432);
-        format!("{host}:{port}")
+    /// The servers, in the order in which to try them.
+    pub(super) fn servers(&self) -> Vec<&Config> {
+        let mut servers = Vec::from_iter(&self.servers);
+        if servers.iter().any(|it| it.get_load_balance_hosts() == LoadBalanceHosts::Random) {
+            rand::seq::SliceRandom::shuffle(&mut servers[..], &mut rand::rng());
+        }
+        servers
     }
+
+    /// The servers, for messages.
+    pub(in crate::store) fn describe(&self) -> String {
+        Vec::from_iter(self.servers.iter().map(describe)).join(",")
+    }
+}
+
+pub(super) fn describe(server: &Config) -> String {
+    let host = match server.get_hosts().first() {
+        Some(Host::Tcp(name)) => name.clone(),
+        Some(Host::Unix(folder)) => folder.display().to_string(),
+        None => server.get_hostaddrs().iter().map(ToString::to_string).collect(),
+    };
+    format!("{host}:{}", server.get_ports().first().unwrap_or(&5432))
+}
+
+/// `host`, `hostaddr` and `port` are lists. One port serves all hosts.
+fn for_each_host(options: Options) -> Result<Vec<Options>, String> {
+    let list =
+        |name: &str| Vec::from_iter(options.get(name).into_iter().flat_map(|it| it.split(',')));
+    let mut servers = vec![options.clone(); list("host").len().max(list("hostaddr").len())];
+    if servers.is_empty() {
+        return Err("it names no host".into());
+    }
+    for name in ["host", "hostaddr", "port"] {
+        let values = list(name);
+        if values.len() > usize::from(name == "port") && values.len() != servers.len() {
+            return Err(format!("it needs as many of {name} as there are hosts"));
+        }
+        for (server, value) in servers.iter_mut().zip(values.iter().cycle()) {
+            server.insert(name.into(), (*value).into());
+        }
+    }
+    Ok(servers)
+}
+
+/// One option in the driver's `name='value'` form. Empty if it asks for what happens anyway.
+fn for_driver(name: &str, value: &str) -> Result<String, String> {
+    let (name, value) = match (name, value) {
+        (_, "") | ("gssencmode", "disable" | "prefer") | ("ssl_min_protocol_version", "TLSv1" | "TLSv1.1" | "TLSv1.2")
+        // Names are stored as bytes, and neither Kerberos nor compression is used.
+        | ("client_encoding" | "gsslib" | "krbsrvname" | "gssdelegation" | "sslcompression", _) => return Ok(String::new()),
+        ("keepalives_count", _) => ("keepalives_retries", value),
+        ("target_session_attrs", "primary") => (name, "read-write"),
+        ("target_session_attrs", "standby" | "prefer-standby" | "read-only") => {
+            return Err("the aggregator writes, so target_session_attrs must be any, primary or read-write".into());
+        }
+        ("gssencmode" | "ssl_min_protocol_version" | "require_auth" | "sslcrl", _) => {
+            return Err(format!("this {name} is not supported; take it out of the URL and the environment"));
+        }
+        _ => (name, value),
+    };
+    Ok(format!("{name}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'")))
 }
 
 fn apply_mode(mode: Option<&str>, tls: &mut Tls) -> Result<SslMode, String> {
@@ -83,26 +145,14 @@ fn apply_mode(mode: Option<&str>, tls: &mut Tls) -> Result<SslMode, String> {
     Ok(ssl_mode)
 }
 
-fn fill_in_defaults(config: &mut Config, password: Option<String>) {
-    if let Some(password) = password.filter(|_| config.get_password().is_none()) {
-        // It may come from a file. Spaces on its own line may be part of it.
-        let text = password.trim_start_matches('\u{feff}');
-        config.password(text.lines().find(|line| !line.is_empty()).unwrap_or_default());
-    }
-    if config.get_connect_timeout().is_none() {
-        config.connect_timeout(Duration::from_secs(5));
-    }
-    if config.get_application_name().is_none() {
-        config.application_name("purser-stats-aggregator");
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parse(url: &str) -> Result<Settings, String> {
-        Settings::parse(url, Some("\u{feff}\r\nfrom-env\r\n  \r\n".into()))
+        Settings::parse(url, |name| {
+            (name == "PGPASSWORD").then(|| "\u{feff}\r\nfrom-env\r\n  \r\n".into())
+        })
     }
 
     #[test]
@@ -118,17 +168,56 @@ mod tests {
         ];
         for (options, mode, verify) in modes {
             let settings = parse(&format!("postgres://db/purser?{options}")).unwrap();
-            assert_eq!((settings.config.get_ssl_mode(), settings.tls.verify), (mode, verify));
+            assert_eq!((settings.servers[0].get_ssl_mode(), settings.tls.verify), (mode, verify));
         }
     }
 
     #[test]
     fn the_urls_password_wins_and_may_hold_any_character() {
         let settings = parse("postgresql://u:a?b%40@db:1/p?sslrootcert=%2Fmy%20ca").unwrap();
-        assert_eq!(settings.config.get_password(), Some(&b"a?b@"[..]));
+        assert_eq!(settings.servers[0].get_password(), Some(&b"a?b@"[..]));
         assert_eq!(settings.tls.root_cert.as_deref(), Some("/my ca"));
         assert_eq!(settings.describe(), "db:1");
-        assert_eq!(parse("postgres://u@db").unwrap().config.get_password(), Some(&b"from-env"[..]));
+        assert_eq!(
+            parse("postgres://u@db").unwrap().servers[0].get_password(),
+            Some(&b"from-env"[..])
+        );
+    }
+
+    #[test]
+    fn libpqs_other_options_are_taken() {
+        let options = "user=me@corp&password=it's%20a\\&target_session_attrs=primary&keepalives_count=3\
+                       &gssencmode=disable&client_encoding=UTF8&sslsni=0&tcp_user_timeout=1500";
+        for address in ["a,[::1]:7", "a,[::1]:7/purser"] {
+            let settings = parse(&format!("postgres://{address}?{options}")).unwrap();
+            assert_eq!(
+                (settings.describe().as_str(), settings.tls.omits_sni),
+                ("a:5432,::1:7", true)
+            );
+            let server = &settings.servers[1];
+            assert_eq!(
+                (server.get_user(), server.get_password()),
+                (Some("me@corp"), Some(&b"it's a\\"[..]))
+            );
+            assert_eq!(server.get_keepalives_retries(), Some(3));
+            assert_eq!(server.get_tcp_user_timeout(), Some(&Duration::from_millis(1500)));
+            assert_eq!(format!("{:?}", server.get_target_session_attrs()), "ReadWrite");
+        }
+    }
+
+    #[test]
+    fn the_environment_fills_in_what_the_url_leaves_out() {
+        let environment =
+            [("PGSSLMODE", "verify-ca\n"), ("PGSSLROOTCERT", "/ca"), ("PGHOST", "db")];
+        let variable =
+            |name: &str| environment.iter().find(|it| it.0 == name).map(|it| it.1.into());
+        let settings = Settings::parse("postgres:///purser", variable).unwrap();
+        assert_eq!(
+            (settings.describe().as_str(), settings.tls.verify),
+            ("db:5432", Verify::Issuer)
+        );
+        let own = Settings::parse("postgres://other?sslmode=disable", variable).unwrap();
+        assert_eq!((own.describe().as_str(), own.tls.verify), ("other:5432", Verify::Nothing));
     }
 
     #[test]
@@ -139,6 +228,9 @@ mod tests {
             ("db?sslmode=require&sslrootcert=system", "needs sslmode=verify-full"),
             ("db?sslcert=c", "go together"),
             ("db?colour=red", "colour"),
+            ("db?gssencmode=require", "gssencmode is not supported"),
+            ("db?target_session_attrs=standby", "the aggregator writes"),
+            ("a,b?port=1,2,3", "as many of port"),
             ("db:port", "port"),
             ("/purser", "no host"),
         ];
