@@ -399,6 +399,7 @@ metadata:
     app.kubernetes.io/part-of: purser
     app.kubernetes.io/version: 0.1.0
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
 spec:
   accessModes: [ReadWriteOnce]
@@ -409,6 +410,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
   name: clusterquotas.purser.dev
 spec:
@@ -732,6 +734,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
   name: clusterquotashares.purser.dev
 spec:
@@ -820,6 +823,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
   name: signers.purser.dev
 spec:
@@ -1156,6 +1160,27 @@ rules:
     verbs:
     - list
     - watch
+  - apiGroups:
+    - apps
+    resources:
+    - daemonsets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - list
+    - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1295,9 +1320,23 @@ rules:
     - list
     - watch
   - apiGroups:
+    - resource.k8s.io
+    resources:
+    - deviceclasses
+    - resourceclaims
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - ""
     resources:
     - limitranges
+    verbs:
+    - list
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
     verbs:
     - list
   - apiGroups:
@@ -1692,26 +1731,6 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: "purser:purser-metrics-gateway"
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/component: metrics-gateway
-    app.kubernetes.io/instance: purser
-    app.kubernetes.io/name: purser
-    app.kubernetes.io/part-of: purser
-    app.kubernetes.io/version: 0.1.0
-rules:
-  - apiGroups:
-    - apps
-    resources:
-    - deployments
-    verbs:
-    - list
-    - watch
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: "purser:purser-metrics-gateway"
   namespace: "purser"
   labels:
     app.kubernetes.io/component: metrics-gateway
@@ -1786,6 +1805,7 @@ rules:
     - watch
     - create
     - update
+    - delete
   - apiGroups:
     - ""
     resourceNames:
@@ -1973,26 +1993,6 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: "purser-metrics-gateway"
-subjects:
-  - name: "purser-metrics-gateway"
-    kind: ServiceAccount
-    namespace: "purser"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: "purser:purser-metrics-gateway"
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/component: metrics-gateway
-    app.kubernetes.io/instance: purser
-    app.kubernetes.io/name: purser
-    app.kubernetes.io/part-of: purser
-    app.kubernetes.io/version: 0.1.0
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: "purser:purser-metrics-gateway"
 subjects:
   - name: "purser-metrics-gateway"
     kind: ServiceAccount
@@ -2206,7 +2206,7 @@ spec:
         app.kubernetes.io/part-of: purser
         app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: purser-csr-signer
+      serviceAccountName: "purser-csr-signer"
       enableServiceLinks: false
       securityContext:
         fsGroup: 65532
@@ -2327,7 +2327,7 @@ spec:
         app.kubernetes.io/part-of: purser
         app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: purser-metrics-gateway
+      serviceAccountName: "purser-metrics-gateway"
       enableServiceLinks: false
       securityContext:
         fsGroup: 65532
@@ -2455,7 +2455,7 @@ spec:
         app.kubernetes.io/part-of: purser
         app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: purser-quota-sync
+      serviceAccountName: "purser-quota-sync"
       enableServiceLinks: false
       securityContext:
         fsGroup: 65532
@@ -2578,7 +2578,7 @@ spec:
         app.kubernetes.io/part-of: purser
         app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: purser-stats-aggregator
+      serviceAccountName: "purser-stats-aggregator"
       enableServiceLinks: false
       securityContext:
         fsGroup: 65532
@@ -2658,7 +2658,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: "purser-tls-c7c0dc17"
+  name: "purser-tls-e67aba3b"
   namespace: "purser"
   labels:
     app.kubernetes.io/component: tls
@@ -2666,6 +2666,9 @@ metadata:
     app.kubernetes.io/name: purser
     app.kubernetes.io/part-of: purser
     app.kubernetes.io/version: 0.1.0
+  annotations:
+    argocd.argoproj.io/hook: Sync
+    argocd.argoproj.io/hook-delete-policy: BeforeHookCreation,HookSucceeded
 spec:
   backoffLimit: 20
   template:
@@ -2677,7 +2680,7 @@ spec:
         app.kubernetes.io/part-of: purser
         app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: purser-tls
+      serviceAccountName: "purser-tls"
       enableServiceLinks: false
       securityContext:
         fsGroup: 65532
@@ -2742,7 +2745,7 @@ spec:
             app.kubernetes.io/part-of: purser
             app.kubernetes.io/version: 0.1.0
         spec:
-          serviceAccountName: purser-tls
+          serviceAccountName: "purser-tls"
           enableServiceLinks: false
           securityContext:
             fsGroup: 65532

@@ -36,6 +36,7 @@ tests:
       - {series: 'purser_object_condition_failing{kind="Node",name="n",condition="Ready"}', values: 1x120}
       - {series: 'purser_object_condition_transitions_total{kind="Node",name="m",condition="Ready"}', values: 0+2x120}
       - {series: 'purser_object_stale{kind="Widget",name="w"}', values: 1x120}
+      - {series: 'purser_object_unreadable{kind="Widget",name="x",cause="path"}', values: 1x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="1"}', values: 0+90x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="2"}', values: 0+100x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="+Inf"}', values: 0+100x120}
@@ -79,6 +80,7 @@ tests:
           - {labels: '{alertname="PurserConditionFailing"}', value: 1}
           - {labels: '{alertname="PurserConditionFlapping"}', value: 1}
           - {labels: '{alertname="PurserObjectStale"}', value: 1}
+          - {labels: '{alertname="PurserObjectUnreadable"}', value: 1}
           - {labels: '{alertname="PurserPolicySlow"}', value: 1}
           - {labels: '{alertname="PurserPolicyErrors"}', value: 1}
           - {labels: '{alertname="PurserPolicyFailingOpen"}', value: 1}
@@ -104,6 +106,7 @@ tests:
             exp_annotations:
               summary: "q uses 90% of its pods."
               remedy: See who uses it with `purser quota`, then free some or raise the limit.
+              runbook_url: docs/runbooks.md#purserquotaalmostfull
 
   - name: a healthy cluster is quiet
     interval: 1m

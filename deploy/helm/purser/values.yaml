@@ -1,14 +1,39 @@
 # With these values purser watches and reports. It writes quota status, approves, signs and deletes
-# only where you turn that on, and its RBAC follows. docs/deployment.md is the manual.
+# only where you turn that on, and its RBAC follows. README.md has the recipes.
 
 # What the names of objects begin with. By default the release's name, with "purser" in it.
 fullnameOverride: ""
+# In place of that "purser".
+nameOverride: ""
+# In place of the release's namespace.
+namespaceOverride: ""
+# For every object and pod, but for extraObjects.
+commonLabels: {}
+commonAnnotations: {}
+# Further manifests, as objects or as text. They may use Helm's templates.
+extraObjects: []
+
+# Leaves fsGroup to OpenShift, and suits the monitoring objects to its Prometheus.
+openshift: false
+# Leaves fsGroup out, where a parent chart cannot set it to null.
+omitFsGroup: false
+# Lets the gateway read kube-system's workloads by a Role there, and not every namespace's. GKE
+# Autopilot refuses such a Role.
+rolesInKubeSystem: false
+
+# Read from `global`, where the value of the same name here is empty: imageRegistry or image.registry,
+# nodeSelector, tolerations, affinity, topologySpreadConstraints and priorityClassName. Its
+# imagePullSecrets and commonLabels are added to those here.
 
 image:
   # Each image is REPOSITORY/PROGRAM:TAG, as deploy/build-images names them.
   repository: localhost/purser
+  # In place of the repository's host.
+  registry: ""
   # By default the chart's appVersion.
   tag: ""
+  # By program, such as {quota-sync: "sha256:..."}. The TLS Job's program is purser.
+  digests: {}
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -31,7 +56,7 @@ podLabels: {}
 
 podSecurityContext:
   runAsNonRoot: true
-  # The images' own group. Set it to null on OpenShift, which assigns one.
+  # The images' own group.
   fsGroup: 65532
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
@@ -40,8 +65,10 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# Every service also takes extraArgs, extraEnv, extraVolumes, extraVolumeMounts, serviceAnnotations
-# and serviceAccountAnnotations.
+# Every service also takes extraArgs, extraEnv, extraVolumes, extraVolumeMounts, and
+#   service: {type, annotations, loadBalancerSourceRanges, loadBalancerClass, externalTrafficPolicy}
+#   serviceAccount: {create, name, annotations}, as tls does too
+# serviceAnnotations and serviceAccountAnnotations are other names for those annotations.
 
 statsAggregator:
   enabled: true
@@ -52,7 +79,7 @@ statsAggregator:
   cluster: ""
   # Policy engines to read as they are. See docs/statistics-sources.md.
   sources:
-    # ValidatingAdmissionPolicies, and every admission webhook.
+    # Validating and MutatingAdmissionPolicies, and every admission webhook.
     apiserver: false
     kyverno:
       # scrape reads its pods. push only watches its policies, for a Kyverno that sends us OTLP.
@@ -64,6 +91,7 @@ statsAggregator:
       enabled: false
       # Where it writes them; "" is any namespace.
       namespace: gatekeeper-system
+    # From 100ms to under 5m.
     interval: 15s
     # How long a deleted policy's figures are kept.
     retireAfter: 1h
@@ -88,6 +116,8 @@ quotaSync:
   enabled: true
   # The creates that a ClusterQuota covers fail while no replica is ready.
   replicas: 2
+  # For an API server that cannot reach pods, as on EKS with an overlay network.
+  hostNetwork: false
   # observe reports drift and writes nothing. manage keeps ResourceQuota status: turn the stock
   # controller off afterwards, as docs/quota-takeover.md says. "off" ignores ResourceQuotas.
   resourceQuotas: observe
@@ -98,6 +128,8 @@ quotaSync:
     enabled: true
     # Never covered, besides kube-system, kube-node-lease and this namespace. Add the CNI's.
     exemptNamespaces: []
+    # The pod's port. With hostNetwork it must be free on the node, as must 7071 and 9071.
+    webhookPort: 9443
     # A ConfigMap whose ca.crt signed the client certificate that the API server shows to webhooks.
     # The webhook then serves no other caller. Configure the API server first, as
     # docs/cluster-quota-operations.md says.
@@ -132,7 +164,7 @@ csrSigner:
   kubeletServing:
     # Needs at least one of dnsNames, cidrs and grants.
     approve: false
-    # Such as "{node}" and "{node}.example.com".
+    # Such as "{node}", "{host}.example.com" and "ip-{ip}.ec2.internal".
     dnsNames: []
     cidrs: []
     # NODE=HOST
@@ -154,6 +186,16 @@ metricsGateway:
   # The config file of docs/metrics-gateway.md. Each kind also names its resource, for RBAC:
   #   kinds: [{apiVersion: cert-manager.io/v1, kind: Certificate, resource: certificates}]
   config: {}
+  # For the status page and /metrics, which anyone who reaches it can read unless auth.http is set.
+  # With that or tls.only the backend is HTTPS, which some controllers must be told by an annotation.
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    # Such as [purser.example.com].
+    hosts: []
+    # As in an Ingress.
+    tls: []
   updateService:
     url: ""
     channel: ""
@@ -217,9 +259,22 @@ crds:
 serviceMonitor:
   enabled: false
   interval: 30s
+  scrapeTimeout: ""
   labels: {}
+  # As in a ServiceMonitor's endpoint.
+  relabelings: []
+  metricRelabelings: []
+  # For auth.http, in place of Prometheus's own token: {credentials: {name: SECRET, key: token}}.
+  authorization: {}
+  # A label that gets a copy of each series' `namespace`, and that the alerts and dashboards then
+  # use. For a Prometheus that overwrites `namespace`; with `openshift` and `enabled` it is object_namespace.
+  namespaceLabel: ""
 prometheusRule:
   enabled: false
+  # Such as {PurserPolicySlow: true}.
+  disabled: {}
+  # Where your copy of docs/runbooks.md is served, for each alert's runbook_url.
+  runbookUrl: ""
   labels: {}
 
 # ConfigMaps for Grafana's dashboard sidecar.

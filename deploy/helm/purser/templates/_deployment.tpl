@@ -16,7 +16,12 @@ spec:
   replicas: {{ .values.replicas }}
   strategy:
     type: RollingUpdate
+    {{- if .values.hostNetwork }}
+    {{- /* A new pod may need the ports of the old one's node. */}}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   {{- end }}
   revisionHistoryLimit: 3
   selector:
@@ -25,7 +30,7 @@ spec:
     {{- include "purser.podMetadata" . | nindent 4 }}
     spec:
       {{- include "purser.podSettings" . | nindent 6 }}
-      {{- if not (or .own.singleWriter .values.affinity $all.affinity) }}
+      {{- if not (or .own.singleWriter .values.affinity $all.affinity ($all.global | default dict).affinity) }}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -41,7 +46,7 @@ spec:
           env: {{- concat $shared.env (.own.env | default list) (.values.extraEnv | default list) | toYaml | nindent 12 }}
           ports:
             {{- range .ports }}
-            - {name: {{ .name }}, containerPort: {{ .port }}}
+            - {name: {{ .name }}, containerPort: {{ .containerPort | default .port }}}
             {{- end }}
           startupProbe:
             httpGet: {path: /livez, port: http, scheme: {{ $scheme }}}

@@ -3,13 +3,13 @@ Every object of one service. Takes `root` and `component`, and reads what is spe
 service from the template "purser.COMPONENT": YAML with any of these keys.
 
   args, env, volumes, volumeMounts   for its pod
-  ports          [{name, port, from}] beside grpc and http, open to any caller unless `from` names some
+  ports          [{name, port, containerPort, from}] beside grpc and http, open to any caller unless `from` names some
   peers          the services that it calls, if they are turned on
   elects         true if it takes part in a leader election
   singleWriter   true if two of its pods must never run at once
   rules          its RBAC in purser's namespace
   clusterRules   its RBAC in the whole cluster
-  elsewhere      its RBAC in other namespaces: {NAMESPACE: {rules: [...]}}, or {role: NAME} for one that exists
+  elsewhere      its RBAC in other namespaces: {NAMESPACE: {rules: [...]}}
 */}}
 {{- define "purser.service" }}
 {{- $services := include "purser.services" .root | fromYaml }}
@@ -21,10 +21,11 @@ service from the template "purser.COMPONENT": YAML with any of these keys.
 {{- $_ := set $service "ports" (concat (list (dict "name" "grpc" "port" $facts.grpc) (dict "name" "http" "port" $facts.http)) ($own.ports | default list)) }}
 {{- include "purser.serviceRbac" $service }}
 {{- include "purser.deployment" $service }}
-{{- include "purser.clusterIp" $service }}
+{{- include "purser.kubernetesService" $service }}
 {{- include "purser.networkPolicy" $service }}
 {{- include "purser.disruptionBudget" $service }}
-{{- if $own.elects }}
+{{- $lease := dict "root" $.root "apiVersion" "coordination.k8s.io/v1" "kind" "Lease" "name" (include "purser.name" $service) "namespace" (include "purser.namespace" $.root) }}
+{{- if and $own.elects (not (include "purser.isAnothers" $lease)) }}
 ---
 {{- /* The service would create it, but then an uninstall would leave it behind. */}}
 apiVersion: coordination.k8s.io/v1
@@ -34,7 +35,7 @@ kind: Lease
 {{- end }}
 {{- end }}
 
-{{- define "purser.clusterIp" }}
+{{- define "purser.kubernetesService" }}
 {{- $fullname := include "purser.fullname" .root }}
 {{- $annotations := dict "purser.dev/ca-configmap" (printf "%s-ca" $fullname) }}
 {{- if .root.Values.auth.kubernetes }}
@@ -44,12 +45,17 @@ kind: Lease
 ---
 apiVersion: v1
 kind: Service
-{{ include "purser.metadata" (dict "root" .root "component" .component "annotations" (merge $annotations (.values.serviceAnnotations | default dict))) }}
+{{- $own := .values.service | default dict }}
+{{ include "purser.metadata" (dict "root" .root "component" .component "annotations" (merge $annotations ($own.annotations | default dict) (.values.serviceAnnotations | default dict))) }}
 spec:
+  {{- with omit $own "annotations" }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
   selector: {{- include "purser.selector" . | nindent 4 }}
   ports:
     {{- range .ports }}
-    - {name: {{ .name }}, port: {{ .port }}, targetPort: {{ .name }}}
+    {{- $isHttps := and (eq .name "http") (or $.root.Values.auth.http $.root.Values.tls.only) }}
+    - {name: {{ .name }}, port: {{ .port }}, targetPort: {{ .name }}{{ if $isHttps }}, appProtocol: https{{ end }}}
     {{- end }}
 {{- end }}
 
@@ -60,7 +66,7 @@ spec:
 {{- $namespaces := list }}
 {{- range concat $access.report $access.read $access.remove }}
 {{- if eq (.kind | default "ServiceAccount") "ServiceAccount" }}
-{{- $namespaces = append $namespaces (.namespace | default $.root.Release.Namespace) }}
+{{- $namespaces = append $namespaces (.namespace | default (include "purser.namespace" $.root)) }}
 {{- end }}
 {{- end }}
 ---
@@ -89,7 +95,7 @@ spec:
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
     {{- range .own.ports }}
-    - ports: [{port: {{ .port }}}]
+    - ports: [{port: {{ .containerPort | default .port }}}]
       {{- with .from }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -44,11 +44,11 @@ spec:
   {{- end }}
   dnsNames:
     - {{ $name }}
-    {{- if not (regexMatch "^[0-9]+$" $.Release.Namespace) }}
-    - {{ $name }}.{{ $.Release.Namespace }}
+    {{- if not (regexMatch "^[0-9]+$" (include "purser.namespace" $)) }}
+    - {{ $name }}.{{ include "purser.namespace" $ }}
     {{- end }}
-    - {{ $name }}.{{ $.Release.Namespace }}.svc
-    - {{ $name }}.{{ $.Release.Namespace }}.svc.{{ $.Values.clusterDomain }}
+    - {{ $name }}.{{ include "purser.namespace" $ }}.svc
+    - {{ $name }}.{{ include "purser.namespace" $ }}.svc.{{ $.Values.clusterDomain }}
   usages: [digital signature, server auth, client auth]
   duration: {{ $.Values.tls.lifetime }}
   privateKey: {algorithm: ECDSA, size: 256, encoding: PKCS8, rotationPolicy: Always}

@@ -1,6 +1,8 @@
 {{- define "purser.clusterQuotaRules" }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+# To tell the scheduler's ResourceClaims from a tenant's.
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 - {apiGroups: [purser.dev], resources: [clusterquotas], verbs: [get, list, watch]}
 - {apiGroups: [purser.dev], resources: [clusterquotas/status], verbs: [patch]}
@@ -17,11 +19,13 @@
 {{- end }}
 
 {{- if and .Values.quotaSync.enabled .Values.quotaSync.clusterQuotas.enabled }}
+{{- if not (include "purser.isAnothers" (dict "root" . "apiVersion" "v1" "kind" "Secret" "name" "purser-quota-webhook" "namespace" (include "purser.namespace" .))) }}
 ---
 {{- /* quota-sync fills it. The right to create Secrets would let it mint any token of this namespace. */}}
 apiVersion: v1
 kind: Secret
 {{ include "purser.metadata" (dict "root" . "component" "quota-sync" "name" "purser-quota-webhook") }}
+{{- end }}
 ---
 {{- /* Whoever may view a namespace may read its shares. */}}
 {{- $shares := dict "root" . "component" "quota-shares" "namespace" false }}

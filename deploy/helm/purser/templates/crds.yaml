@@ -2,12 +2,11 @@
 {{- if .Values.crds.install }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
-{{- /* Helm refuses to take over one that another release, or kubectl, installed. */}}
-{{- $found := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
-{{- $owner := dig "metadata" "annotations" dict $found }}
-{{- $ours := and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) }}
-{{- if or $ours (not $found) }}
-{{- $_ := set $crd.metadata "annotations" (merge (dict "helm.sh/resource-policy" "keep") ($crd.metadata.annotations | default dict)) }}
+{{- if not (include "purser.isAnothers" (dict "root" $ "apiVersion" $crd.apiVersion "kind" $crd.kind "name" $crd.metadata.name "namespace" "")) }}
+{{- $_ := set $crd.metadata "annotations" (merge (include "purser.keep" $ | fromYaml) ($crd.metadata.annotations | default dict) ($.Values.commonAnnotations | default dict)) }}
+{{- with merge dict ($.Values.commonLabels | default dict) (($.Values.global | default dict).commonLabels | default dict) }}
+{{- $_ := set $crd.metadata "labels" . }}
+{{- end }}
 ---
 {{ toYaml $crd }}
 {{- end }}

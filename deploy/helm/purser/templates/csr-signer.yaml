@@ -75,6 +75,8 @@ clusterRules:
   {{- if $custom }}
   - {apiGroups: [purser.dev], resources: [signers], verbs: [list, watch]}
   - {apiGroups: [purser.dev], resources: [signers/status], verbs: [patch]}
+  # The cluster's client CAs, which no Signer may use.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch], resourceNames: [extension-apiserver-authentication]}
   {{- end }}
   {{- if $values.cleanRequests }}
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [delete]}
@@ -92,10 +94,7 @@ elsewhere:
       {{- if $serving.approve }}
       - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
       {{- end }}
-  {{- if $custom }}
-  # The cluster's client CAs, which no Signer may use.
-  kube-system: {role: extension-apiserver-authentication-reader}
-  {{- end }}
+
 {{- end }}
 
 {{- include "purser.service" (dict "root" . "component" "csr-signer") }}

@@ -14,9 +14,13 @@
 {{- $group := contains "/" .apiVersion | ternary (dir .apiVersion) "" }}
 {{- $watched = append $watched (dict "namespace" .namespace "group" $group "resource" .resource) }}
 {{- end }}
-{{- $usual := list (dict "namespace" "kube-system") (dict "namespace" .Release.Namespace) }}
-{{- range dig "operators" "deployments" $usual $config }}
-{{- $watched = append $watched (dict "namespace" .namespace "group" "apps" "resource" "deployments") }}
+{{- /* GKE Autopilot refuses any object in kube-system, so by default the right is cluster-wide. */}}
+{{- $system := list (dict "namespace" (empty .Values.rolesInKubeSystem | ternary "" "kube-system")) }}
+{{- $usual := dict "deployments" (append $system (dict "namespace" (include "purser.namespace" .))) "daemonSets" $system "statefulSets" $system }}
+{{- range $key, $default := $usual }}
+{{- range dig "operators" $key $default $config }}
+{{- $watched = append $watched (dict "namespace" .namespace "group" "apps" "resource" (lower $key)) }}
+{{- end }}
 {{- end }}
 {{- range $watched }}
 {{- $rule := dict "apiGroups" (list .group) "resources" (list .resource) "verbs" $watch }}

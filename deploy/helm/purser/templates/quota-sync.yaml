@@ -15,8 +15,13 @@ args:
 {{- $shared := $values.clusterQuotas }}
 {{- if $shared.enabled }}
   {{- $us := dict "root" . "component" "quota-sync" }}
-  - --webhook-listen={{ .Values.listenAddress }}:9443
-  - --webhook-service={{ include "purser.name" $us }}
+  {{- $port := int ($shared.webhookPort | default 9443) }}
+  {{- if has $port (list 7071 9071) }}{{ fail "quotaSync.clusterQuotas.webhookPort cannot be 7071 or 9071, which quota-sync uses" }}{{ end }}
+  {{- if and (ne (dig "service" "type" "ClusterIP" $values) "ClusterIP") (not (or $shared.clientCAConfigMap .Values.networkPolicy.webhookFrom)) }}
+  {{- fail "quotaSync.service.type would expose the ClusterQuota webhook; close it with clusterQuotas.clientCAConfigMap or networkPolicy.webhookFrom" }}
+  {{- end }}
+  - --webhook-listen={{ .Values.listenAddress }}:{{ $port }}
+  - --webhook-service={{ include "purser.name" $us }}{{ if ne $port 9443 }}:9443{{ end }}
   {{- /* The garbage collector then removes the registration with the feature, with or without a pod. */}}
   - {{ printf "--webhook-owner=%s" (include "purser.globalName" (dict "root" . "component" "quota-shares")) | quote }}
   {{- with $shared.exemptNamespaces }}
@@ -27,11 +32,12 @@ args:
 volumes: [{name: webhook-clients, configMap: {name: {{ quote . }}}}]
 volumeMounts: [{name: webhook-clients, mountPath: /etc/purser/webhook-clients, readOnly: true}]
   {{- end }}
-ports: [{name: webhook, port: 9443, from: {{ toJson (.Values.networkPolicy.webhookFrom | default list) }}}]
+ports: [{name: webhook, port: 9443, containerPort: {{ $port }}, from: {{ toJson (.Values.networkPolicy.webhookFrom | default list) }}}]
 rules:
   # To find replicas of an older release.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
+  # On OpenShift, giving a ledger another owner needs delete.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [purser-quota-webhook], verbs: [get, list, watch, update]}
 {{- end }}
 clusterRules:
@@ -41,8 +47,10 @@ clusterRules:
   {{- if or $shared.enabled (ne $mode "off") }}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   {{- include "purser.countRules" $values.count | nindent 2 }}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims], verbs: [list, watch]}
   # The defaults that `purser quota check` applies to a manifest.
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}

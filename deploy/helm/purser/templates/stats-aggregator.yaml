@@ -15,6 +15,11 @@ args:
   - {{ printf "--cluster=%s" . | quote }}
   {{- end }}
   {{- if or $sources.apiserver (ne $sources.kyverno.mode "off") $sources.gatekeeper.enabled }}
+  {{- $now := now }}
+  {{- $millis := sub (mustDateModify $sources.interval $now).UnixMilli $now.UnixMilli }}
+  {{- if or (lt $millis 100) (ge $millis 300000) }}
+  {{- fail "statsAggregator.sources.interval must be at least 100ms, and under 5m" }}
+  {{- end }}
   - --scrape-interval={{ $sources.interval }}
   - --retire-after={{ $sources.retireAfter }}
   {{- end }}
@@ -71,7 +76,7 @@ elsewhere:
 - where: ""
   rule:
     apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingadmissionpolicies, validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resources: [validatingadmissionpolicies, mutatingadmissionpolicies, validatingwebhookconfigurations, mutatingwebhookconfigurations]
     verbs: [list, watch]
 {{- end }}
 {{- if ne .kyverno.mode "off" }}
@@ -94,7 +99,7 @@ elsewhere:
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
-{{ include "purser.metadata" (dict "root" . "component" "stats-aggregator" "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+{{ include "purser.metadata" (dict "root" . "component" "stats-aggregator" "annotations" (include "purser.keep" . | fromYaml)) }}
 spec:
   accessModes: [{{ $persistence.accessMode }}]
   {{- with $persistence.storageClass }}

@@ -40,17 +40,21 @@ kind: ConfigMap
 {{ include "purser.metadata" (dict "root" . "component" "tls" "name" $ca) }}
 
 {{- $tls := dict "root" . "component" "tls" }}
-{{- include "purser.account" $tls }}
+{{- include "purser.account" (set (pick $tls "root" "component") "values" .Values.tls) }}
 {{- $onSecrets := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" $verbs "resourceNames" $secrets }}
 {{- $onConfigMap := dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get" "update") "resourceNames" (list $ca) }}
 {{- include "purser.grant" (dict "root" . "component" "tls" "rules" (list $onSecrets $onConfigMap)) }}
 
 {{- $job := include "purser.tlsJob" (dict "root" . "component" "tls" "program" "purser" "values" .Values.tls "args" (append $args (printf "--ca-configmap=%s" $ca))) }}
 ---
-{{- /* Not a hook, so that it works alike under kubectl and GitOps. A Job cannot change, so its name does. */}}
+{{- /*
+No Helm hook, since the pods wait for it. Argo CD runs it beside them at each sync, and does not miss
+it once it is gone. A Job cannot change, so its name does.
+*/}}
+{{- $hook := dict "argocd.argoproj.io/hook" "Sync" "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation,HookSucceeded" }}
 apiVersion: batch/v1
 kind: Job
-{{ include "purser.metadata" (dict "root" . "component" "tls" "name" (printf "%s-tls-%s" $fullname (printf "%d%s" .Release.Revision $job | sha256sum | trunc 8))) }}
+{{ include "purser.metadata" (dict "root" . "component" "tls" "annotations" $hook "name" (printf "%s-tls-%s" $fullname (printf "%d%s" .Release.Revision $job | sha256sum | trunc 8))) }}
 spec: {{- $job | nindent 2 }}
 ---
 apiVersion: batch/v1
