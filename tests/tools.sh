@@ -11,7 +11,7 @@ if [ ! -e "$python_home/installed" ]; then
   "$python_home/bin/pip" install --quiet --requirement tests/requirements.txt
   touch "$python_home/installed"
 fi
-export PATH="$python_home/bin:$PATH:$tools/debian/usr/bin"
+export PATH="$python_home/bin:$PATH:$tools/debian/usr/bin:/usr/sbin"
 
 # unpack_debian PROGRAM PACKAGE...: unpacks the first package that has the program.
 unpack_debian() {
@@ -28,3 +28,5 @@ unpack_debian() {
 }
 
 unpack_debian promtool promtool prometheus
+unpack_debian tinyproxy tinyproxy-bin
+unpack_debian microsocks microsocks

@@ -9,6 +9,7 @@ pub mod chart;
 mod in_process;
 mod otlp;
 mod pki;
+mod posing;
 mod postgres;
 mod programs;
 pub mod quota_cluster;
@@ -21,7 +22,8 @@ mod web;
 pub use api::{crd, create_awkward, minor_version, send};
 pub use in_process::in_process;
 pub use otlp::KyvernoExport;
-pub use pki::{Pki, new_ca};
+pub use pki::{Pki, new_ca, openssl, v1_certificate};
+pub use posing::Posing;
 pub use postgres::Postgres;
 pub use programs::{
     Output, binary, binary_after, checkout, control_plane, controller_manager, kubectl, run, tool,

@@ -1,6 +1,7 @@
 //! A CA, and a folder of the files that services and callers are given.
 
 use std::fs;
+use std::path::Path;
 
 use purser_service::Credentials;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -106,4 +107,27 @@ pub fn new_ca() -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
+
+/// `args` are split at spaces.
+pub async fn openssl(folder: &Path, args: &str) -> String {
+    let mut command = crate::tool("openssl");
+    command.current_dir(folder);
+    crate::run(command, &args.split(' ').collect::<Vec<_>>(), "").await.success()
+}
+
+/// Writes `NAME.crt` as X.509 v1, and `NAME.key`. `signing` are the options of `openssl x509` that
+/// name the issuer and the life. Since 3.2 OpenSSL writes v1 only for `req -x509v1`.
+pub async fn v1_certificate(folder: &Path, name: &str, subject: &str, signing: &str) {
+    let new = format!("req -new -newkey rsa:2048 -nodes -keyout {name}.key -subj {subject}");
+    if openssl(folder, "version").await.split(' ').nth(1).is_some_and(|it| it < "3.2") {
+        openssl(folder, &format!("{new} -out {name}.csr")).await;
+        openssl(folder, &format!("x509 -req -in {name}.csr -out {name}.crt {signing}")).await;
+    } else {
+        let signing = signing.replace(&format!("-key {name}.key "), "");
+        openssl(folder, &format!("{new} -x509v1 -config /dev/null -out {name}.crt {signing}"))
+            .await;
+    }
+    let text = openssl(folder, &format!("x509 -noout -text -in {name}.crt")).await;
+    assert!(text.contains("Version: 1 "), "{text}");
 }

@@ -66,6 +66,28 @@ impl Postgres {
         format!("postgres://purser:hunter2@{}/postgres", self.port)
     }
 
+    /// PgBouncer in transaction mode, with fewer server connections than it will have clients.
+    pub async fn pooler(&self) -> (Process, Port) {
+        let (port, folder) = (Port::reserve().unwrap(), self.folder.path());
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n\
+             unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n\
+             default_pool_size = 2\nserver_round_robin = 1\n",
+            self.port.address().port(),
+            port.address().port()
+        );
+        write(&folder.join("pgbouncer.ini"), &settings);
+        write(&folder.join("users"), "\"purser\" \"hunter2\"\n");
+        let mut command = unprivileged("pgbouncer", folder);
+        let process =
+            Process::spawn(command.arg("pgbouncer.ini"), &folder.join("pgbouncer.log")).unwrap();
+        crate::eventually("PgBouncer", async || {
+            tokio::net::TcpStream::connect(port.address()).await
+        })
+        .await;
+        (process, port)
+    }
+
     /// The rows, one a line, or the error.
     pub fn sql(&self, sql: &str) -> Result<String, String> {
         let mut psql = tool("psql");

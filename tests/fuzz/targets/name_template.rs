@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     if let Ok(for_nodes) = template.parse::<NameTemplate>() {
         let shown = for_nodes.to_string();
         assert_eq!(shown.parse::<NameTemplate>().unwrap().to_string(), shown);
-        assert!(shown.matches("{node}").count() == 1 && !shown.contains('*'));
+        assert!(shown.matches('{').count() == 1 && !shown.contains('*'));
     }
 
     let (namespace, account) = one.split_once(':').unwrap_or_default();

@@ -26,7 +26,7 @@ pub struct QuotaCluster {
     pub plane: ControlPlane,
     pub client: Client,
     /// quota-sync's, with no more rights than the docs give it.
-    kubeconfig: PathBuf,
+    pub kubeconfig: PathBuf,
 }
 
 pub struct Replica {

@@ -1,6 +1,7 @@
 //! The Helm chart, rendered by helm and installed on a real API server. `tests/node` runs its pods.
 
 mod installed;
+mod platforms;
 mod rendered;
 mod statistics;
 mod tls;

@@ -65,6 +65,36 @@ async fn mistakes_in_values_are_named() {
         (json!({"statsAggregator": {"replicas": 2}}), "replicas"),
         (json!({"csrSigner": {"kubeletServing": {"approve": true}}}), "dnsNames, cidrs or grants"),
         (json!({"csrSigner": {"signingDuration": "365d"}}), "signingDuration"),
+        (
+            json!({"statsAggregator": {"sources": {"apiserver": true, "interval": "5m"}}}),
+            "under 5m",
+        ),
+        (
+            json!({"csrSigner": {"kubeletServing": {"approve": true, "cidrs": ["10.0.0.1"]}}}),
+            "cidrs",
+        ),
+        (
+            json!({"csrSigner": {"kubeletServing": {"approve": true, "dnsNames": ["*.example.com"]}}}),
+            "dnsNames",
+        ),
+        (json!({"csrSigner": {"serviceAccount": {"create": false}}}), "serviceAccount.name"),
+        (json!({"image": {"digests": {"quota-sync": "latest"}}}), "digests"),
+        (json!({"commonLabels": {"app.kubernetes.io/name": "a"}}), "finds its parts"),
+        (json!({"metricsGateway": {"ingress": {"enabled": true}}}), "hosts"),
+        (
+            json!({"prometheusRule": {"enabled": true, "disabled": {"Purser": true}}}),
+            "no alert Purser",
+        ),
+        (
+            json!({"openshift": true, "auth": {"http": true}, "serviceMonitor": {"enabled": true}}),
+            "authorization",
+        ),
+        (
+            json!({"quotaSync": {"service": {"type": "NodePort"}}}),
+            "expose the ClusterQuota webhook",
+        ),
+        (json!({"serviceMonitor": {"enabled": true, "scrapeTimeout": "1m"}}), "its interval"),
+        (json!({"podLabels": {"app.kubernetes.io/name": "a"}}), "finds its pods"),
         (json!({"tls": {"lifetime": "119h"}}), "tls.schedule"),
         (json!({"access": {"read": [{"namespace": "monitoring"}]}}), "name"),
         (json!({"auth": {"kubernetes": false}, "access": {"read": [{"name": "a"}]}}), "needs auth"),

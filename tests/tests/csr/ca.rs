@@ -2,26 +2,20 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 
 use jiff::Timestamp;
 use purser_tests::certs::ca::{Ca, Pair};
 use purser_tests::certs::requests::{CLIENT, Draft, is_settled};
 use purser_tests::certs::x509::Certificate;
-use purser_tests::{Running, binary, eventually, run, scenarios, tool};
+use purser_tests::{Running, binary, eventually, openssl, run, scenarios, v1_certificate};
 use rcgen::{IsCa, date_time_ymd};
 
 use crate::cluster::{Cluster, audit};
 
-async fn openssl(folder: &Path, args: &str) -> String {
-    let mut command = tool("openssl");
-    command.current_dir(folder);
-    run(command, &args.split(' ').collect::<Vec<_>>(), "").await.success()
-}
-
 scenarios! {
     InTurn on Cluster:
     every_key_format_signs,
+    a_v1_ca_signs_what_openssl_accepts,
     a_chain_is_chosen_by_key_and_appended,
     each_signer_has_its_own_pair_or_is_off,
     a_symlink_swap_reloads_and_a_bad_pair_does_not,
@@ -75,6 +69,14 @@ async fn every_key_format_signs(cluster: &Cluster) {
         assert!(text.contains(&format!("Signature Algorithm: {algorithm}")), "{generate}: {text}");
         assert_eq!(Certificate::first(&pem).not_after, ca.parsed().not_after, "clamped to the CA");
     }
+}
+
+async fn a_v1_ca_signs_what_openssl_accepts(cluster: &Cluster) {
+    let folder = cluster.plane.folder();
+    v1_certificate(folder, "old", "/CN=old", "-key old.key -days 2").await;
+    let _signer = cluster.signer(Some(&Pair::at(folder, "old")), &[]).await;
+    fs::write(folder.join("leaf.crt"), cluster.issue(&Draft::client()).await).unwrap();
+    openssl(folder, "verify -CAfile old.crt leaf.crt").await;
 }
 
 async fn a_chain_is_chosen_by_key_and_appended(cluster: &Cluster) {
@@ -206,7 +208,7 @@ async fn a_bad_start_names_the_file_and_the_cause() {
         (format!("{} {serving}", pair("good.crt", "good.key")), "cannot be mixed"),
         ("--cluster-signing-kubelet-client-key-file=a".into(), "kubelet-client-cert-file and"),
         ("--approve-kubelet-serving".into(), "needs --kubelet-serving-dns-names"),
-        ("--kubelet-serving-dns-names=nodes.example.com".into(), "must hold {node}"),
+        ("--kubelet-serving-dns-names=nodes.example.com".into(), "must hold one of {node}"),
         ("--signer-domains=example.com,kubernetes.io".into(), "are reserved"),
     ] {
         let mut command = binary("csr-signer");

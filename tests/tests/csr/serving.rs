@@ -11,10 +11,10 @@ use crate::cluster::{Cluster, assert_nothing_forbidden, ran_among_refused};
 
 const FLAGS: &[&str] = &[
     "--approve-kubelet-serving",
-    "--kubelet-serving-dns-names={node},{node}.nodes.example.com",
-    "--kubelet-serving-cidrs=10.0.0.0/8,2001:db8::/32",
+    "--kubelet-serving-dns-names={node},{node}.nodes.example.com, {host}, ip-{ip}.ec2.internal",
+    "--kubelet-serving-cidrs=10.0.0.0/8, 2001:db8::/32",
     "--kubelet-serving-grants=control=10.0.0.10,a=alias.example.com,a=10.96.0.50",
-    "--apiserver-hosts=10.0.0.100",
+    "--apiserver-hosts=10.0.0.99, 10.0.0.100",
 ];
 
 const OBJECTS: &str = "
@@ -96,6 +96,7 @@ async fn a_node_gets_its_own_names_and_nothing_else() {
     join_all(refusals.into_iter().enumerate().map(refused)).await;
 
     it_looks_again_when_the_cluster_changes(&cluster).await;
+    cloud_nodes_need_no_flag_of_their_own(&cluster).await;
     ran_among_refused(&signer, "success").await;
     an_api_server_keeps_its_address_while_it_restarts(&cluster).await;
     assert_nothing_forbidden(&signer);
@@ -117,6 +118,24 @@ async fn it_looks_again_when_the_cluster_changes(cluster: &Cluster) {
 
     cluster.kubectl(&["delete", "node", "b"], "").await;
     cluster.issued("refused-7").await;
+}
+
+async fn cloud_nodes_need_no_flag_of_their_own(cluster: &Cluster) {
+    let (node, by_address) = ("w9.corp.example.com", "ip-10-2-0-8.ec2.internal");
+    for (name, hosts) in [(node, &["10.2.0.8"][..]), ("w9-b", &[]), ("w9.lab.example.com", &[])] {
+        register(cluster, name, hosts).await;
+    }
+    ask(cluster, "by-address", node, &[by_address, "10.2.0.8"]).await;
+    cluster.issued("by-address").await;
+    ask(cluster, "name-alone", node, &[by_address]).await;
+    cluster.refused("name-alone", "stands for 10.2.0.8").await;
+    // Its certificate shows that the namesake has been seen.
+    ask(cluster, "namesake", "w9.lab.example.com", &["w9.lab.example.com"]).await;
+    cluster.issued("namesake").await;
+    ask(cluster, "short", node, &["w9"]).await;
+    cluster.refused("short", "gives the node w9.lab.example.com").await;
+    cluster.kubectl(&["delete", "node", "w9.lab.example.com"], "").await;
+    cluster.issued("short").await;
 }
 
 async fn an_api_server_keeps_its_address_while_it_restarts(cluster: &Cluster) {

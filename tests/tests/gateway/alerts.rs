@@ -15,6 +15,8 @@ async fn every_alert_has_a_remedy_a_runbook_and_a_test_that_passes() {
     for alert in alerts {
         let name = alert.lines().next().unwrap();
         assert!(alert.contains(" remedy: "), "{name} has no remedy");
+        let link = format!("runbook_url: docs/runbooks.md#{}\n", name.to_lowercase());
+        assert!(alert.contains(&link), "{name} has no link to its runbook");
         assert!(runbooks.contains(&format!("### {name}\n")), "{name} has no runbook");
         assert!(tests.contains(&format!("alertname=\"{name}\"")), "no test makes {name} fire");
     }

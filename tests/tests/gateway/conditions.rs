@@ -1,7 +1,7 @@
 //! Conditions of any kind.
 
-use purser_tests::{binary, checkout, create_awkward, run};
-use serde_json::json;
+use purser_tests::{binary, checkout, create_awkward, http_get, run};
+use serde_json::{Value, json};
 
 use crate::support::{Cluster, assert_promtool_accepts, condition, expect};
 
@@ -86,13 +86,19 @@ pub async fn a_kind_may_be_missing_then_forbidden_then_served_then_removed(clust
     }
     let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "awkward"}, "spec": {"$serde_json::private::RawValue": "x"}});
     create_awkward(&cluster.plane.client(), widgets, widget).await;
+    let spec = (0..200).fold(json!({}), |inner, _| json!({"b": inner}));
+    let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "deep"}, "spec": spec});
+    create_awkward(&cluster.plane.client(), widgets, widget).await;
     let of = |family| {
         format!(
             "purser_object_{family}{{group='example.test',kind='Widget',namespace='default',name="
         )
     };
-    expect(&gateway, &of("up"), &["'awkward'} 0", "'fine'} 1", "'garbled'} 0", "'stalled'} 0"])
-        .await;
+    expect(&gateway, &of("up"), &["'awkward'} 0", "'fine'} 1", "'stalled'} 0"]).await;
+    let causes = ["'deep',cause='object'} 1", "'garbled',cause='path'} 1"];
+    expect(&gateway, &of("unreadable"), &causes).await;
+    let page = http_get(&gateway.http_url("/")).await.unwrap();
+    assert!(page.contains("Widget default/garbled") && page.contains("leads to no list"), "{page}");
     expect(&gateway, &of("stale"), &["'outdated'} 1"]).await;
     let once = r"condition='Working',status='True',reason='a\'} 1\nforged 1'} 1";
     expect(&gateway, &(of("condition") + "'fine',"), &[once]).await;
@@ -103,6 +109,31 @@ pub async fn a_kind_may_be_missing_then_forbidden_then_served_then_removed(clust
         .await;
     expect(&gateway, error, &["cause='missing'} 1"]).await;
     expect(&gateway, &of("up"), &[]).await;
+}
+
+pub async fn conditions_are_read_as_real_objects_have_them(cluster: &Cluster) {
+    let (group, cases) = ("a.example.com", checkout("tests/cases/gateway"));
+    for kind in ["Route", "Application", "Rollout"] {
+        cluster.define(group, kind, "Cluster").await;
+    }
+    cluster.allow(group).await;
+    let objects = std::fs::read_to_string(cases.join("objects.yaml")).unwrap();
+    for object in serde_saphyr::from_multiple::<Value>(&objects).unwrap() {
+        let plural = format!("{}s", object["kind"].as_str().unwrap().to_lowercase());
+        cluster.create(&format!("/apis/{group}/v1/{plural}"), object).await;
+    }
+    let gateway = cluster.gateway(&["--config", cases.join("config.yaml").to_str().unwrap()]).await;
+    let of = |family, kind| {
+        format!("purser_object_{family}{{group='{group}',kind='{kind}',namespace='',name=")
+    };
+    expect(&gateway, &of("up", "Route"), &["'bad'} 0", "'good'} 1"]).await;
+    expect(&gateway, &of("up", "Application"), &["'broken'} 0", "'twice'} 0"]).await;
+    expect(&gateway, &of("up", "Rollout"), &["'lagging'} 1"]).await;
+    cluster
+        .patch(&format!("/apis/{group}/v1/rollouts/lagging"), json!({"spec": {"replicas": 2}}))
+        .await;
+    expect(&gateway, &of("stale", "Rollout"), &["'lagging'} 1"]).await;
+    expect(&gateway, &of("up", "Rollout"), &[]).await;
 }
 
 #[tokio::test]

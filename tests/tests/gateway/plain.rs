@@ -1,10 +1,11 @@
 //! Plain Kubernetes, with no ClusterVersion.
 
-use purser_tests::scenarios;
+use purser_tests::{Running, scenarios};
 use serde_json::{Value, json};
 
 use crate::conditions::{
-    a_kind_may_be_missing_then_forbidden_then_served_then_removed, nodes_are_watched_by_default,
+    a_kind_may_be_missing_then_forbidden_then_served_then_removed,
+    conditions_are_read_as_real_objects_have_them, nodes_are_watched_by_default,
 };
 use crate::support::{Cluster, at, condition, deployment, expect, lines, unix_seconds};
 use crate::updates::{
@@ -19,6 +20,7 @@ scenarios! {
     an_update_graph_gives_a_count_only_while_it_answers,
     https_needs_a_trusted_certificate,
     nodes_are_watched_by_default,
+    conditions_are_read_as_real_objects_have_them,
     a_kind_may_be_missing_then_forbidden_then_served_then_removed,
 }
 
@@ -125,4 +127,41 @@ async fn deployments_and_aggregated_apis_are_operators(cluster: &Cluster) {
     let chosen = cluster.gateway(&["--config", &cluster.write_file("all.yaml", overlapping)]).await;
     let default = "'default/dns',version='1.2'} 1";
     expect(&chosen, "cluster_operator_up{name=", &[default, up[0], up[1]]).await;
+    daemon_sets_and_stateful_sets_are_judged_by_their_counts(cluster, &gateway).await;
+}
+
+async fn daemon_sets_and_stateful_sets_are_judged_by_their_counts(
+    cluster: &Cluster,
+    gateway: &Running,
+) {
+    let counts = |wanted: u32, up: u32| {
+        json!({
+            "observedGeneration": 1, "desiredNumberScheduled": wanted, "numberAvailable": up,
+            "replicas": wanted, "readyReplicas": up, "availableReplicas": up,
+        })
+    };
+    for (plural, name, wanted, up) in [
+        ("daemonsets", "cni", 3, 0),
+        ("daemonsets", "dns", 100, 99),
+        ("daemonsets", "gpu", 0, 0),
+        ("statefulsets", "store", 2, 0),
+    ] {
+        let (path, mut workload) = (
+            format!("/apis/apps/v1/namespaces/kube-system/{plural}"),
+            deployment(name, wanted, "a:1"),
+        );
+        workload["spec"].as_object_mut().unwrap().remove("strategy");
+        cluster.create(&path, workload).await;
+        cluster
+            .patch(&format!("{path}/{name}/status"), json!({"status": counts(wanted, up)}))
+            .await;
+    }
+    let up = [
+        "cni',version='1'} 0",
+        "dns',version='1.2'} 1",
+        "dns (DaemonSet)',version='1'} 1",
+        "gpu',version='1'} 1",
+        "store',version='1'} 0",
+    ];
+    expect(gateway, "cluster_operator_up{name='kube-system/", &up).await;
 }

@@ -21,5 +21,6 @@ mod harness;
 mod install;
 mod laptop;
 mod quota;
+mod statistics;
 mod tls;
 mod upgrade;

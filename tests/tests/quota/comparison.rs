@@ -110,8 +110,10 @@ async fn protobuf_and_json_decode_alike(team: &Namespace) {
 
     assert!(as_protobuf.len() > 200 && as_protobuf.len() == as_json.as_array().unwrap().len());
     for (protobuf, json) in as_protobuf.iter().zip(as_json.as_array().unwrap()) {
-        let from_json = Kind::new("", "pods").evaluate(&json.to_string(), Detail::Whole).unwrap();
-        assert_eq!(Object::from_pod_protobuf(protobuf).unwrap(), from_json);
+        let from_json = Kind::new("", "pods")
+            .evaluate(&json.to_string(), Detail::Whole, Default::default())
+            .unwrap();
+        assert_eq!(Object::from_pod_protobuf(protobuf, Default::default()).unwrap(), from_json);
     }
 }
 

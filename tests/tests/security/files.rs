@@ -2,7 +2,7 @@
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_tests::Pki;
-use purser_tests::{binary, eventually, run, tool};
+use purser_tests::{binary, eventually, openssl, run, tool, v1_certificate};
 
 use crate::*;
 
@@ -35,6 +35,35 @@ async fn a_certificates_groups_give_separate_rights_and_a_bad_one_gives_none() {
         service.metric(r#"purser_auth_refusals_total{reason="unauthenticated"}"#).await,
         Some(3.0)
     );
+}
+
+#[tokio::test]
+async fn a_v1_certificate_proves_a_caller_and_no_server() {
+    let pki = Pki::new();
+    let folder = std::path::PathBuf::from(pki.path(""));
+    for ca in ["clients", "forged"] {
+        v1_certificate(&folder, ca, "/CN=clients", &format!("-key {ca}.key -days 2")).await;
+    }
+    let service = pki.serve("stats-aggregator", &["--client-ca-file=@clients.crt"]).await;
+    let ask = async |name: &str, ca: &str, more: &str| {
+        let signing = format!("-CA {ca}.crt -CAkey {ca}.key {more}");
+        v1_certificate(&folder, name, "/CN=caller/O=purser:read", &signing).await;
+        let [certificate, key] = ["crt", "key"].map(|it| pki.path(&format!("{name}.{it}")));
+        answers(&connect(&service, &pki.anonymous().certificate_files(certificate, key))).await
+    };
+    assert_eq!(ask("caller", "clients", "-days 1").await, READ_ONLY);
+    assert!(is_cut_off(ask("stranger", "forged", "-days 1").await));
+    assert!(is_cut_off(ask("weak", "clients", "-days 1 -sha1").await));
+    // A caller's certificate does not say that it is no CA.
+    let both = openssl(&folder, "x509 -in caller.crt").await;
+    ask("child", "caller", "-days 1").await;
+    pki.write("chain.crt", &(openssl(&folder, "x509 -in child.crt").await + &both));
+    let chained = pki.anonymous().certificate_files(pki.path("chain.crt"), pki.path("child.key"));
+    assert!(is_cut_off(answers(&connect(&service, &chained)).await));
+
+    let args = pki.expand(&["--tls-cert-file=@caller.crt", "--tls-private-key-file=@caller.key"]);
+    let error = run(binary("stats-aggregator"), &[&args[0], &args[1]], "").await.failure();
+    assert!(error.contains("X.509 v1") && error.contains("subjectAltName"), "{error}");
 }
 
 #[tokio::test]

@@ -4,8 +4,12 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::PostParams;
 use kube::{Api, Client};
+use purser_api_helpers::FiguresExt;
 use purser_api_helpers::seconds;
-use purser_tests::{ControlPlane, Port, Process, Running, control_plane, run, sample, tool};
+use purser_proto::stats::v1::Precision;
+use purser_tests::{
+    ControlPlane, Options, Port, Process, Running, control_plane, run, sample, tool,
+};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -195,4 +199,72 @@ async fn a_source_without_rights_says_so_and_shows_no_zeros(cluster: &ControlPla
         purser_stats(&aggregator, &[]).await.success(),
         "No policies found.\n\nThe source apiserver is down, so figures lack it: /metrics answered 403 Forbidden\n"
     );
+}
+
+#[tokio::test]
+async fn mutating_policies_have_times_and_a_static_policy_is_never_retired() {
+    let gates = [
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ];
+    let options = Options { apiserver_args: gates.map(String::from).into(), ..Options::default() };
+    let cluster = ControlPlane::start(&options).await.unwrap();
+    let kubeconfig = with_documented_rights(&cluster, "--scrape-apiserver").await;
+    let aggregator = Running::start(
+        AGGREGATOR,
+        &[&kubeconfig, "--scrape-apiserver", "--retire-after=1s", QUICKLY],
+    )
+    .await;
+    let (version, engine) = ("admissionregistration.k8s.io/v1beta1", "apiserver-mutating");
+    // 1.34 reads no policy from a file. One of such a name that is deleted looks the same to us.
+    let policies = [
+        ("adds", "'yes'", "Fail"),
+        ("lenient", "object.data.absent", "Ignore"),
+        ("broken.static.k8s.io", "object.data.absent", "Fail"),
+    ];
+    for (name, value, on_failure) in policies {
+        let expression = format!(
+            "Object{{metadata: Object.metadata{{annotations: {{'seen': string({value})}}}}}}"
+        );
+        let spec = json!({
+            "matchConstraints": {"resourceRules": config_maps(), "objectSelector": {"matchLabels": {"check": name}}},
+            "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}],
+            "failurePolicy": on_failure, "reinvocationPolicy": "Never",
+        });
+        let object = |kind, spec| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        apply(
+            &cluster,
+            &[
+                object("MutatingAdmissionPolicy", spec),
+                object("MutatingAdmissionPolicyBinding", json!({"policyName": name})),
+            ],
+        )
+        .await;
+        becomes(Ok(0), async || blocked(&aggregator, engine, name).await).await;
+    }
+    // Once the last policy works, the others do.
+    let (client, [adds, lenient, broken]) = (cluster.client(), policies.map(|it| it.0));
+    becomes(false, async || admits(&client, "any", broken).await).await;
+    for check in [adds, adds, adds, lenient] {
+        assert!(admits(&client, "any", check).await);
+    }
+    more_rounds(&aggregator, "apiserver", 1).await;
+    for (name, expected) in [(adds, [3, 0, 0]), (lenient, [1, 0, 1]), (broken, [1, 1, 0])] {
+        let figures = total(&aggregator, engine, name).await.unwrap();
+        assert_eq!(
+            [figures.evaluations(), figures.blocked(), figures.failed_open()],
+            expected,
+            "{name}"
+        );
+        assert_eq!(figures.precisions().time(), Precision::Exact);
+        let times = figures.mutation.unwrap();
+        assert!(times.count == expected[0] && times.sum.map(seconds) > Some(0.0), "{times:?}");
+    }
+
+    for name in [broken, adds] {
+        delete(&cluster, &format!("mutatingadmissionpolicy/{name}")).await;
+    }
+    becomes(Err(Code::NotFound), async || blocked(&aggregator, engine, adds).await).await;
+    more_rounds(&aggregator, "apiserver", 2).await;
+    assert_eq!(blocked(&aggregator, engine, broken).await, Ok(1));
 }

@@ -2,7 +2,7 @@
 
 use purser_api_helpers::FiguresExt;
 use purser_proto::stats::v1::Precision;
-use purser_tests::{Postgres, Running, control_plane, crd, create_awkward};
+use purser_tests::{Postgres, Running, checkout, control_plane, crd, create_awkward, send};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -95,4 +95,47 @@ async fn denials_count_by_constraint_and_one_replica_at_a_time_reads_them() {
 
     delete(&cluster, "k8srequiredlabels/owner").await;
     becomes(Err(Code::NotFound), async || counts(&first).await).await;
+}
+
+#[tokio::test]
+async fn a_real_gatekeepers_events_count_once_though_one_expires_and_is_made_again() {
+    let cluster = control_plane().await;
+    let namespace = "/api/v1/namespaces/gatekeeper-system";
+    let call = async |method, path: String, body| {
+        send(&cluster.client(), method, &path, &body).await.unwrap()
+    };
+    call("POST", "/api/v1/namespaces".into(), json!({"metadata": {"name": "gatekeeper-system"}}))
+        .await;
+    let lines =
+        std::fs::read_to_string(checkout("tests/cases/stats/gatekeeper-events.jsonl")).unwrap();
+    let mut event = Value::Null;
+    for line in lines.lines() {
+        event = line.parse().unwrap();
+        event["metadata"]["resourceVersion"].take();
+        call("POST", format!("{namespace}/events"), event.clone()).await;
+    }
+    let kubeconfig = with_documented_rights(&cluster, "--watch-gatekeeper").await;
+    let aggregator =
+        Running::start(AGGREGATOR, &[&kubeconfig, "--watch-gatekeeper", QUICKLY]).await;
+    for (constraint, expected) in
+        [("owner", [1, 0, 0]), ("tier", [26, 0, 0]), ("docs", [0, 2, 0]), ("cost", [0, 0, 2])]
+    {
+        let figures =
+            async || total(&aggregator, "gatekeeper", &format!("NeedLabel/{constraint}")).await;
+        becomes(Ok(expected), async || {
+            figures().await.map(|it| [it.blocked(), it.warned(), it.audited()])
+        })
+        .await;
+    }
+
+    call(
+        "DELETE",
+        format!("{namespace}/events/{}", event["metadata"]["name"].as_str().unwrap()),
+        Value::Null,
+    )
+    .await;
+    more_rounds(&aggregator, SOURCE, 2).await;
+    event["count"] = json!(26);
+    call("POST", format!("{namespace}/events"), event).await;
+    becomes(Ok(27), async || blocked(&aggregator, "gatekeeper", "NeedLabel/tier").await).await;
 }

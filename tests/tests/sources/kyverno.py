@@ -26,6 +26,7 @@ def readers() -> list[MetricReader]:
     parser = argparse.ArgumentParser()
     parser.add_argument("--push", metavar="HOST:PORT")
     parser.add_argument("--serve", metavar="PORT", type=int)
+    parser.add_argument("--tls", nargs=2, metavar=("CERT", "KEY"), default=[None, None])
     flags = parser.parse_args()
     found: list[MetricReader] = []
     if flags.push:
@@ -33,7 +34,7 @@ def readers() -> list[MetricReader]:
         found.append(PeriodicExportingMetricReader(exporter, export_interval_millis=math.inf))
     if flags.serve:
         found.append(PrometheusMetricReader())
-        start_http_server(flags.serve, addr="127.0.0.1")
+        start_http_server(flags.serve, addr="127.0.0.1", certfile=flags.tls[0], keyfile=flags.tls[1])
     return found
 
 

@@ -5,7 +5,7 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use purser_api_helpers::{FiguresExt, seconds};
 use purser_proto::stats::v1::Precision;
-use purser_tests::{ControlPlane, Port, Running, control_plane, crd, http_get, sample};
+use purser_tests::{ControlPlane, Pki, Port, Running, control_plane, crd, http_get, sample};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -135,9 +135,13 @@ async fn pods_are_scraped_and_policies_start_at_zero_and_retire() {
     install_policies(&cluster).await;
     let ports = [Port::reserve().unwrap(), Port::reserve().unwrap()];
     let serve = ports.each_ref().map(|port| format!("--serve={}", port.address().port()));
-    let [mut first, mut second] = serve.each_ref().map(|serve| Kyverno::start(&[serve], &[]));
+    let pki = Pki::new();
+    let [certificate, key] = ["server.crt", "server.key"].map(|it| pki.clean_copy(it));
+    let mut first = Kyverno::start(&[&serve[0]], &[]);
+    let mut second = Kyverno::start(&[&serve[1], "--tls", &certificate, &key], &[]);
     for (name, port) in ["first", "second", "twin-of-second"].into_iter().zip([0, 1, 1]) {
-        run_pod(&cluster, name, &ports[port]).await;
+        let args = [&[][..], &["--metricsTLSSecretName=pair"]][port];
+        run_pod(&cluster, name, &ports[port], args).await;
     }
     let gateway = gateway(&aggregator).await;
     for series in [
@@ -195,12 +199,12 @@ async fn install_policies(cluster: &ControlPlane) {
     apply(cluster, &policies).await;
 }
 
-async fn run_pod(cluster: &ControlPlane, name: &str, port: &Port) {
+async fn run_pod(cluster: &ControlPlane, name: &str, port: &Port, args: &[&str]) {
     let ports = json!([{"name": "metrics-port", "containerPort": port.address().port()}]);
     let pod = json!({
         "apiVersion": "v1", "kind": "Pod",
         "metadata": {"name": name, "labels": {"app.kubernetes.io/part-of": "kyverno"}},
-        "spec": {"containers": [{"name": "kyverno", "image": "kyverno", "ports": ports}]},
+        "spec": {"containers": [{"name": "kyverno", "image": "kyverno", "args": args, "ports": ports}]},
     });
     apply(cluster, &[pod]).await;
     let status = Patch::Merge(json!({"status": {"phase": "Running", "podIP": "127.0.0.1"}}));

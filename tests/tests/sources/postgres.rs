@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures::future::join_all;
 use purser_proto::otlp::metrics_service_client::MetricsServiceClient;
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, ReportRequest, ReportResponse};
@@ -244,4 +245,45 @@ async fn tls_is_verified_as_the_url_asks_and_no_password_is_logged() {
         let log = aggregator.process.log();
         assert!(log.contains(refusal) && !log.contains("hunter2"), "{rest}: {log}");
     }
+}
+
+#[tokio::test]
+async fn no_report_fails_through_a_pooler_in_transaction_mode() {
+    let database = Postgres::start();
+    let (_pooler, port) = database.pooler().await;
+    let store = ["--store", &format!("postgres://purser:hunter2@{port}/postgres")];
+    let replicas = join_all([(); 3].map(|()| Running::start(AGGREGATOR, &store))).await;
+    join_all(replicas.iter().zip(0..).map(async |(replica, sender)| {
+        for sequence in 1..=100 {
+            report(&replica.channel(), sender, sequence).await.unwrap();
+        }
+    }))
+    .await;
+    for replica in &replicas {
+        assert_eq!(blocked(replica, "", "p").await, Ok(3 * 100 * BATCH));
+        assert_eq!(replica.metric("purser_stats_store_failures_total").await, Some(0.0));
+    }
+}
+
+#[tokio::test]
+async fn a_silent_host_is_passed_over_and_libpqs_options_and_variables_hold() {
+    let database = Postgres::start();
+    database.sql(r#"CREATE ROLE "me@corp" SUPERUSER LOGIN PASSWORD 'hunter2'"#).unwrap();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!(
+        "postgres://{},{}/postgres?user=me@corp&connect_timeout=2&target_session_attrs=primary\
+         &keepalives_count=3&gssencmode=disable&client_encoding=UTF8&sslsni=0",
+        silent.local_addr().unwrap(),
+        database.port
+    );
+    let mut command = binary(AGGREGATOR);
+    command.env("PGPASSWORD", "hunter2");
+    let mut aggregator = Running::spawn(command, &["--store", &url]);
+    aggregator.ready().await;
+    report(&aggregator.channel(), 0, 1).await.unwrap();
+
+    let mut wary = binary(AGGREGATOR);
+    wary.env("PGSSLMODE", "require");
+    let mut wary = Running::spawn(wary, &["--store", &database.url()]);
+    assert!(!wary.exited().await.success() && wary.process.log().contains("TLS"));
 }

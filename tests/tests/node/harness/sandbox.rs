@@ -10,7 +10,7 @@ use super::{KUBECONFIG, Node, components, images};
 
 const INSIDE: &str = "ON_A_TEST_NODE";
 const PROGRAMS: &str = "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl \
-                        kubelet kube-proxy coredns containerd helm prometheus grpcurl";
+                        kubelet kube-proxy coredns containerd helm prometheus grpcurl postgres";
 
 /// The whole body of a `#[test]`. The logs of the node and its pods are left in `target/tmp/node`.
 pub fn on_a_node(test: impl AsyncFnOnce(&mut Node)) {
