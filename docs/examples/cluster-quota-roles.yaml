@@ -3,9 +3,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: purser-cluster-quotas}
 rules:
-  # It counts whatever a quota names. Narrow this to those kinds, namespaces, nodes and resourcequotas.
+  # It counts whatever a quota names. Narrow this to those kinds, namespaces, nodes, resourcequotas,
+  # resourceclaims, resourceclaimtemplates and deviceclasses.
   - {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  # To tell the scheduler's ResourceClaims from a tenant's.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [purser.dev], resources: [clusterquotas], verbs: [get, list, watch]}
   - {apiGroups: [purser.dev], resources: [clusterquotas/status], verbs: [patch]}
@@ -28,7 +31,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: purser-cluster-quotas, namespace: purser}
 rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
+  # On OpenShift, giving a ledger another owner needs delete.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [purser-quota-webhook], verbs: [get, list, watch, update]}
   # The election, health, and finding replicas of an older release.

@@ -29,7 +29,7 @@ rules:
     verbs: [list, watch]
   # Roles in kube-system and purser's own namespace are enough for the default choice.
   - apiGroups: [apps]
-    resources: [deployments]
+    resources: [deployments, daemonsets, statefulsets]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
