@@ -22,6 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".purser.stats.v1.Activity.total")
         .boxed(".purser.stats.v1.Activity.last_five_minutes")
         .boxed(".purser.stats.v1.Activity.last_hour")
+        // Few stats have one, and all would be larger.
+        .boxed(".purser.stats.v1.PolicyStat.violation")
         .include_file("packages.rs")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())

@@ -60,4 +60,8 @@ list_rpcs! {
         .list_cluster_quotas(ListClusterQuotasRequest) -> ListClusterQuotasResponse;
     stats: stats_service_client::StatsServiceClient
         .list_policy_stats(ListPolicyStatsRequest) -> ListPolicyStatsResponse;
+    stats: violation_service_client::ViolationServiceClient
+        .list_violations(ListViolationsRequest) -> ListViolationsResponse;
+    stats: violation_service_client::ViolationServiceClient
+        .list_standing_violations(ListStandingViolationsRequest) -> ListStandingViolationsResponse;
 }

@@ -1,5 +1,6 @@
 //! The purser command.
 
+mod coverage;
 mod crds;
 mod csr;
 mod input;
@@ -8,8 +9,10 @@ mod quota;
 mod remote;
 mod stats;
 mod status;
+mod times;
 mod tls;
 mod up;
+mod violations;
 
 use std::process::ExitCode;
 
@@ -34,6 +37,12 @@ enum Command {
 
     /// Show what each admission policy costs and blocks
     Stats(stats::Args),
+
+    /// List who was refused, warned or audited, when and why
+    Violations(violations::Args),
+
+    /// Show what a policy would refuse if it denied; exits with 1 if anything, and 2 if it cannot tell
+    Impact(violations::impact::Args),
 
     /// Show how full each quota is, or check whether a manifest would fit
     Quota(quota::Args),
@@ -78,6 +87,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Up(args) => up::run(args).await,
         Command::Status(args) => status::run(args).await,
         Command::Stats(args) => stats::run(args).await,
+        Command::Violations(args) => violations::run(args).await,
+        Command::Impact(args) => violations::impact::run(args).await,
         Command::Quota(args) => quota::run(args).await,
         Command::Csr(args) => csr::run(args).await,
         Command::Crds => crds::run(),

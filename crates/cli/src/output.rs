@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use anyhow::Context;
 use clap::ValueEnum;
@@ -39,9 +40,59 @@ impl OutputArgs {
     }
 }
 
+/// Prints a message whose long list comes page by page, without holding the list.
+pub struct JsonList {
+    field: &'static str,
+    item: &'static str,
+    has_begun: bool,
+}
+
+impl JsonList {
+    /// `item` is the full protobuf name of what the list in `field` holds.
+    pub fn new(field: &'static str, item: &'static str) -> Self {
+        Self { field, item, has_begun: false }
+    }
+
+    /// Prints and removes `items`, if there is a list.
+    pub fn take(list: &mut Option<Self>, items: &mut Vec<impl Message>) -> anyhow::Result<()> {
+        let (Some(list), mut out) = (list, io::BufWriter::new(io::stdout().lock())) else {
+            return Ok(());
+        };
+        for item in items.drain(..) {
+            let before = if std::mem::replace(&mut list.has_begun, true) {
+                ",".into()
+            } else {
+                list.opening()
+            };
+            write!(
+                out,
+                "{before}\n    {}",
+                format!("{:#}", json(list.item, &item)?).replace('\n', "\n    ")
+            )?;
+        }
+        Ok(out.flush()?)
+    }
+
+    /// Prints the other fields of the message.
+    pub fn finish(self, name: &str, message: &impl Message) -> anyhow::Result<()> {
+        let mut rest = json(name, message)?;
+        rest.as_object_mut().map(|fields| fields.remove(self.field));
+        let before = if self.has_begun { "\n  ".into() } else { self.opening() };
+        print(format_args!("{before}],{}", &format!("{rest:#}")[1..]))
+    }
+
+    fn opening(&self) -> String {
+        format!("{{\n  \"{}\": [", self.field)
+    }
+}
+
 /// Protobuf's JSON mapping, but with zeros written out and 64-bit integers as numbers, for `jq`.
 pub fn json(name: &str, message: &impl Message) -> anyhow::Result<serde_json::Value> {
-    let descriptor = DescriptorPool::decode(purser_proto::DESCRIPTORS)?.get_message_by_name(name);
+    static POOL: LazyLock<Result<DescriptorPool, String>> = LazyLock::new(|| {
+        DescriptorPool::decode(purser_proto::DESCRIPTORS).map_err(|error| error.to_string())
+    });
+    let descriptor =
+        POOL.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?.get_message_by_name(name);
     let mut dynamic =
         DynamicMessage::new(descriptor.with_context(|| format!("no message is named {name}"))?);
     dynamic.transcode_from(message)?;
@@ -117,6 +168,10 @@ fn cell(text: &str) -> String {
         Some((end, _)) => printable(&text[..end]) + "…",
         None => printable(text),
     }
+}
+
+pub fn or_dash(text: &str) -> &str {
+    if text.is_empty() { "-" } else { text }
 }
 
 /// `2026-01-02T03:04:05Z`, or `-` if absent.

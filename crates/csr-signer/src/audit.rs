@@ -129,13 +129,18 @@ impl<'a> Decision<'a> {
             Outcome::Stalled => ("sign", StatOutcome::Error),
             Outcome::Deleted | Outcome::Unspecified => ("clean", StatOutcome::Pass),
         };
-        Stat::new(format!("csr-{policy}/{signer}"))
+        let stat = Stat::new(format!("csr-{policy}/{signer}"))
             .rule(self.failed.map_or(self.reason, |check| check.rule))
             .outcome(outcome)
             .blocked(outcome == StatOutcome::Fail)
             .rules_applied(self.rules_applied.try_into().unwrap_or(u32::MAX))
             .validation_time(self.validation_time)
-            .generation_time(self.signing_time)
+            .generation_time(self.signing_time);
+        if outcome != StatOutcome::Fail {
+            return stat;
+        }
+        let request = format!("CertificateSigningRequest/{}", self.csr.name);
+        stat.user(&self.csr.requester).workload(&request).message(self.message())
     }
 }
 

@@ -48,6 +48,14 @@ impl<const GRPC_PORT: u16, const HTTP_PORT: u16> ServiceFlags<GRPC_PORT, HTTP_PO
     }
 }
 
+/// Like [`duration`], but it may begin with whole days, as `90d` and `1d12h` do.
+pub fn long_duration(text: &str) -> Result<Duration, String> {
+    let Some((days, rest)) = text.split_once('d') else { return duration(text) };
+    let days: u16 = days.parse().map_err(|_| "expected a duration such as 90m, 12h or 7d")?;
+    let rest = if rest.is_empty() { Duration::ZERO } else { duration(rest)? };
+    Ok(Duration::from_hours(24 * u64::from(days)).saturating_add(rest))
+}
+
 /// Lets every long flag be given as `PURSER_<FLAG>` too, except those marked `hide_env`.
 pub fn with_environment(command: Command) -> Command {
     command

@@ -96,8 +96,7 @@ impl SecurityFlags {
 
     pub(crate) fn check(&self, grpc: SocketAddr, http: SocketAddr) -> Result<(), Error> {
         let has_tls = self.tls_cert_file.is_some();
-        let exposed =
-            |address: SocketAddr| !address.ip().to_canonical().is_loopback() && !self.insecure;
+        let exposed = |address| self.is_exposed(address);
         let problem = if exposed(grpc) && !(has_tls && self.authenticates()) {
             "--grpc-listen is not on loopback, so it needs TLS (--tls-cert-file) and authentication \
              (--auth-kubernetes, --client-ca-file or --token-auth-file), or else --insecure"
@@ -111,6 +110,11 @@ impl SecurityFlags {
             return Ok(());
         };
         Err(Error::Flags(problem))
+    }
+
+    /// Whether callers at this address must be authenticated over TLS.
+    pub(crate) fn is_exposed(&self, address: SocketAddr) -> bool {
+        !address.ip().to_canonical().is_loopback() && !self.insecure
     }
 
     pub(crate) fn acceptor(&self, protocol: &'static str) -> Result<Acceptor, Error> {

@@ -13,6 +13,7 @@ use purser_proto::status::v1::status_service_server::StatusServiceServer;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 
+use crate::auth::layers::ReportGuard;
 use crate::auth::{self, Guard};
 use crate::grpc::{self, GrpcServer};
 use crate::health::Health;
@@ -40,7 +41,9 @@ pub struct Service {
     pub shutdown: Shutdown,
     grpc: GrpcServer,
     http: HttpListener,
+    /// The routes that the guard of pages does not cover.
     probes: Router,
+    report_guard: ReportGuard,
     /// The guard of pages, and whether the port has TLS.
     page_guard: Option<(Arc<Guard>, bool)>,
     pages: Router,
@@ -91,6 +94,11 @@ impl Service {
             cluster,
             server_version,
             credentials: security.peers.credentials(),
+            report_guard: ReportGuard {
+                guard: guard.clone(),
+                has_tls: http_acceptor.has_tls(),
+                is_exposed: security.is_exposed(flags.http_listen),
+            },
             page_guard: guard
                 .clone()
                 .filter(|_| security.http_auth)
@@ -173,6 +181,14 @@ impl Service {
     #[must_use]
     pub fn with_pages(mut self, pages: Router) -> Self {
         self.pages = self.pages.merge(pages);
+        self
+    }
+
+    /// Adds HTTP routes that need the right to report.
+    #[must_use]
+    pub fn with_report_routes(mut self, routes: Router) -> Self {
+        let guard = from_fn_with_state(self.report_guard.clone(), auth::layers::reports);
+        self.probes = self.probes.merge(routes.route_layer(guard));
         self
     }
 

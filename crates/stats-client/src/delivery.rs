@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 /// This many of the largest valid stats still fit the server's 4 MiB.
-const BATCH_STATS: usize = 2_000;
+const BATCH_STATS: usize = 1_300;
 const NAME_BYTES: usize = 200;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));

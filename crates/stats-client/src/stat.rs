@@ -1,9 +1,11 @@
 //! One evaluation of one policy, as a caller states it.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use purser_proto::stats::v1::{self, PolicyStat};
-use purser_stats_model::{InvalidField, phase_nanos};
+use purser_proto::stats::v1::{self, PolicyStat, ViolationDetails};
+use purser_stats_model::{
+    InvalidField, MAX_LABEL_BYTES, MAX_MESSAGE_BYTES, MAX_WORKLOAD_BYTES, phase_nanos, shortened,
+};
 
 /// One evaluation of one policy. A phase that is given no time did not run.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +84,41 @@ impl Stat {
     pub fn background_scan(mut self) -> Self {
         self.0.set_cause(v1::Cause::BackgroundScan);
         self
+    }
+
+    /// Who asked. With this, [`workload`](Self::workload) or [`message`](Self::message), a stat that is
+    /// blocked, or whose outcome is not a pass or a skip, is also stored as a violation.
+    pub fn user(mut self, user: &str) -> Self {
+        self.violation().user = shortened(user, MAX_LABEL_BYTES);
+        self
+    }
+
+    /// The resource, or its owner, as `Kind/name`.
+    pub fn workload(mut self, workload: &str) -> Self {
+        self.violation().workload = shortened(workload, MAX_WORKLOAD_BYTES);
+        self
+    }
+
+    /// What the policy said. It is cut at 1024 bytes.
+    pub fn message(mut self, message: &str) -> Self {
+        self.violation().message = shortened(message, MAX_MESSAGE_BYTES);
+        self
+    }
+
+    /// Says of a violation whether its request was a dry run.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.violation().dry_run = dry_run;
+        self
+    }
+
+    fn violation(&mut self) -> &mut ViolationDetails {
+        let now = || {
+            Box::new(ViolationDetails {
+                time: Some(SystemTime::now().into()),
+                ..Default::default()
+            })
+        };
+        self.0.violation.get_or_insert_with(now)
     }
 
     /// Fails as the aggregator would.

@@ -2,6 +2,7 @@
 
 use purser_stats_model::{MAX_LABEL_BYTES, check_cluster, check_length};
 
+use crate::violations::Violation;
 use crate::{Cause, InvalidField, Outcome, PHASES, Stat};
 
 const MAX_STATS: usize = 10_000;
@@ -19,6 +20,8 @@ pub struct Batch {
     cluster: Box<str>,
     text: String,
     stats: Vec<Packed>,
+    /// Stored in the same commit as the stats, and so counted once by the same sequence.
+    pub violations: Vec<Violation>,
 }
 
 #[derive(Debug)]
@@ -65,8 +68,13 @@ impl Batch {
             return Err(InvalidBatch::TooMany(stats.len()));
         }
         let text = String::with_capacity(stats.len() * 40);
-        let mut batch =
-            Self { origin, cluster: Box::default(), text, stats: Vec::with_capacity(stats.len()) };
+        let mut batch = Self {
+            origin,
+            cluster: Box::default(),
+            text,
+            stats: Vec::with_capacity(stats.len()),
+            violations: Vec::new(),
+        };
         for (index, stat) in stats.enumerate() {
             stat.and_then(|stat| batch.push(&stat))
                 .map_err(|field| InvalidBatch::Stat { index, field })?;
@@ -86,9 +94,10 @@ impl Batch {
     #[inline]
     fn push(&mut self, stat: &Stat<'_>) -> Result<(), InvalidField> {
         stat.check_names()?;
-        // Only blocked resources are counted by namespace.
-        let texts =
-            [stat.policy, stat.engine, if stat.blocked { stat.namespace } else { "" }, stat.rule];
+        // Only refusals and warnings are counted by namespace.
+        let namespace =
+            if stat.blocked || stat.outcome == Outcome::Warn { stat.namespace } else { "" };
+        let texts = [stat.policy, stat.engine, namespace, stat.rule];
         texts.iter().filter(|text| !text.is_empty()).for_each(|text| self.text.push_str(text));
         self.stats.push(Packed {
             lengths: texts.map(|text| text.len() as u16),
@@ -142,6 +151,7 @@ impl Batch {
             + self.cluster.len()
             + self.text.capacity()
             + size_of_val(self.stats.as_slice())
+            + self.violations.iter().map(Violation::bytes).sum::<usize>()
     }
 }
 

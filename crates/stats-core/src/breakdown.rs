@@ -73,16 +73,22 @@ impl BlockedNamespaces {
         self.uncounted = self.uncounted.saturating_add(count);
     }
 
-    pub fn contains(&self, namespace: &str) -> bool {
-        self.counts.contains_key(namespace)
+    pub(crate) fn total(&self) -> u64 {
+        self.counts.values().fold(0, |sum, count| sum.saturating_add(*count))
     }
 
     /// Each namespace with the least and the most that it was blocked, most blocked first.
     /// `blocked` is the most that there were in all.
     pub fn ranked(&self, blocked: u64) -> Vec<(&str, u64, u64)> {
-        let unplaced =
-            self.counts.values().fold(blocked, |left, count| left.saturating_sub(*count));
-        let slack = self.uncounted.min(unplaced);
+        self.with_slack(self.uncounted.min(blocked.saturating_sub(self.total())))
+    }
+
+    /// The same where the rest of `in_all` was not seen, and may be in any namespace.
+    pub(crate) fn ranked_part(&self, in_all: u64) -> Vec<(&str, u64, u64)> {
+        self.with_slack(in_all.saturating_sub(self.total()))
+    }
+
+    fn with_slack(&self, slack: u64) -> Vec<(&str, u64, u64)> {
         let bounds =
             self.counts.iter().map(|(name, count)| (&**name, *count, count.saturating_add(slack)));
         let mut ranked: Vec<_> = bounds.collect();
@@ -155,7 +161,7 @@ mod tests {
                 prop_assert!((least..=most).contains(&truth[namespace]));
             }
             for (namespace, count) in &truth {
-                prop_assert!(summary.contains(namespace) || count * 33 <= total);
+                prop_assert!(summary.counts.contains_key(&**namespace) || count * 33 <= total);
             }
         }
     }

@@ -1,5 +1,5 @@
-//! How values are stored: as postcard, whose wire format is fixed. It holds no field names, so any
-//! change to a stored type needs a new store format.
+//! How running totals are stored: as postcard, whose wire format is fixed. It holds no field names, so
+//! any change to a stored type needs a new store format.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,6 +9,10 @@ use serde::de::DeserializeOwned;
 pub enum Corrupt {
     #[error("a stored value cannot be decoded")]
     Encoding(#[from] postcard::Error),
+    #[error("a stored record cannot be decoded")]
+    Record(#[from] prost::DecodeError),
+    #[error("a stored row does not match its checksum")]
+    Checksum,
     #[error("the journal cannot be decoded")]
     Journal,
     #[error("a stored name or key cannot be decoded")]

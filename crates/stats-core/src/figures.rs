@@ -5,7 +5,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::histogram::Timing;
+use crate::logged::{Logged, LoggedNamespaces};
 use crate::observed::{Observed, ObservedTotals, add_each};
+use crate::violations::{Action, Witness};
 use crate::{BlockedNamespaces, Count, Histogram, Outcome, PHASES, Rules, Stat, Stored};
 
 /// The times of one phase, in nanoseconds.
@@ -53,15 +55,16 @@ pub struct Figures {
     pub rules_applied: u64,
     pub blocked: u64,
     pub phases: [Latency; PHASES],
-    /// Everything else here was reported. [`Summary`](crate::Summary) reads both.
+    /// What is above was reported. [`Summary`](crate::Summary) reads that and these two.
     pub(crate) observed: Option<Box<Observed>>,
+    pub(crate) logged: Option<Box<Logged>>,
 }
 
 impl Stored for Figures {}
 
 impl Figures {
     pub fn is_empty(&self) -> bool {
-        self.evaluations() == 0 && self.observed.is_none()
+        self.evaluations() == 0 && self.observed.is_none() && self.logged.is_none()
     }
 
     pub fn evaluations(&self) -> u64 {
@@ -88,10 +91,13 @@ impl Figures {
         if let Some(observed) = &other.observed {
             self.observed.get_or_insert_default().merge(observed);
         }
+        if let Some(logged) = &other.logged {
+            self.logged.get_or_insert_default().merge(logged);
+        }
     }
 }
 
-/// Figures with their breakdowns, which are kept for totals only.
+/// Figures with their breakdowns, which the recent windows lack.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     /// First, so that a stored tally also reads as [`Figures`].
@@ -99,9 +105,16 @@ pub struct Tally {
     pub rules: Rules,
     pub namespaces: BlockedNamespaces,
     pub(crate) observed: Option<Box<ObservedTotals>>,
+    pub(crate) logged: Option<Box<LoggedNamespaces>>,
 }
 
 impl Stored for Tally {}
+
+impl From<Figures> for Tally {
+    fn from(figures: Figures) -> Self {
+        Self { figures, ..Self::default() }
+    }
+}
 
 impl Tally {
     pub fn record(&mut self, stat: &Stat<'_>) {
@@ -118,8 +131,38 @@ impl Tally {
         if !stat.rule.is_empty() {
             self.rules.record(stat);
         }
-        if !stat.namespace.is_empty() && stat.blocked {
+        if stat.namespace.is_empty() {
+            return;
+        }
+        if stat.blocked {
             self.namespaces.record(stat.namespace);
+        } else if stat.outcome == Outcome::Warn {
+            self.add_namespace(Action::Warn, Witness::Engine, stat.namespace, 1);
+        }
+    }
+
+    pub(crate) fn add_namespace(
+        &mut self,
+        action: Action,
+        by: Witness,
+        namespace: &str,
+        count: u64,
+    ) {
+        self.logged.get_or_insert_default().add(action, by, namespace, count);
+    }
+
+    /// The namespaces with the most of a count, of which there are `in_all`, each with the least and
+    /// the most that it can have.
+    pub fn namespaces_of(&self, count: Count, in_all: u64) -> Vec<(&str, u64, u64)> {
+        let own = Some(&self.namespaces).filter(|_| count == Count::Blocked);
+        // A witness that saw more than there were is not believed.
+        let logged =
+            self.logged.iter().flat_map(|it| it.of(count)).filter(|it| it.total() <= in_all);
+        match (own, logged.max_by_key(|it| it.total())) {
+            (Some(own), logged) if logged.is_none_or(|it| it.total() <= own.total()) => {
+                own.ranked(in_all)
+            }
+            (_, logged) => logged.map(|it| it.ranked_part(in_all)).unwrap_or_default(),
         }
     }
 
@@ -130,17 +173,35 @@ impl Tally {
         if let Some(observed) = &other.observed {
             self.observed.get_or_insert_default().merge(observed);
         }
+        if let Some(logged) = &other.logged {
+            self.logged.get_or_insert_default().merge(logged);
+        }
+    }
+
+    /// Like [`merge`](Self::merge), for a period. A backlog belongs to none, and is in the breakdowns.
+    pub fn merge_recent(&mut self, other: &Self) {
+        let before = self.observed.clone();
+        self.merge(other);
+        if other.figures.observed.as_ref().is_some_and(|it| it.has_backlog) {
+            self.observed = before;
+        }
     }
 
     /// Readies a total to be read: takes in the backlog, and keeps the fuller breakdowns.
     pub fn settle(&mut self) {
+        if let (Some(totals), Some(observed)) = (&self.observed, &mut self.figures.observed) {
+            observed.merge(&totals.backlog);
+            observed.has_backlog = false;
+        }
+        self.settle_breakdowns();
+    }
+
+    /// Readies periods to be read.
+    pub fn settle_breakdowns(&mut self) {
         let reported = (self.figures.evaluations(), self.figures.blocked);
-        let (Some(totals), Some(observed)) = (self.observed.take(), &mut self.figures.observed)
-        else {
+        let (Some(totals), Some(observed)) = (self.observed.take(), &self.figures.observed) else {
             return;
         };
-        observed.merge(&totals.backlog);
-        observed.has_backlog = false;
         if (observed.count(Count::Evaluations), observed.count(Count::Blocked)) > reported {
             (self.rules, self.namespaces) = (totals.rules, totals.namespaces);
         }

@@ -6,14 +6,19 @@
 //!
 //! Engines that do not report are read instead: see [`Collector`]. What they add takes the same way
 //! from the journal on, and a [`Summary`] says how far each figure can be trusted.
+//!
+//! What is kept by time, as older figures and [`violations`] are, is a record of [`history`].
 
 mod batch;
 mod breakdown;
 mod encoding;
 mod figures;
 mod histogram;
+pub mod history;
 mod increase;
 mod journal;
+mod logged;
+pub mod migration;
 mod name_index;
 mod observed;
 mod open_minute;
@@ -22,6 +27,7 @@ mod registry;
 mod row;
 mod senders;
 mod sources;
+pub mod violations;
 mod window;
 
 pub use batch::{Batch, InvalidBatch, Origin};
@@ -41,7 +47,7 @@ pub use registry::{Policy, PolicyKey, PolicyRegistry};
 pub use row::{Place, Row};
 pub use senders::{Receipt, Refusal, SenderWindow, Senders};
 pub use sources::*;
-pub use window::{Micros, Slot, Window};
+pub use window::{DAY, HOUR, MINUTE, Micros, SECOND, Slot, TimeRange, Window};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -16,6 +16,8 @@ pub struct OpenMinute {
     /// The time of the latest journal.
     time: Option<Micros>,
     journal_bytes: usize,
+    /// The size of the journals that are stored, and have not been added.
+    unread_bytes: usize,
     /// The tallies, by cause, then by the policy's number.
     tallies: [Vec<Tally>; Cause::ALL.len()],
 }
@@ -33,7 +35,23 @@ impl OpenMinute {
     pub fn is_due(&self, now: Micros) -> bool {
         let minute = |time| Window::LastFiveMinutes.slot_at(time);
         self.time.is_some_and(|time| minute(time) != minute(now))
-            || self.journal_bytes >= MAX_JOURNAL_BYTES
+            || self.journal_bytes + self.unread_bytes >= MAX_JOURNAL_BYTES
+    }
+
+    /// Notes journals that are added later, if at all, so that the fold still comes in time.
+    pub fn note_unread(&mut self, time: Micros, bytes: usize) {
+        self.time = Some(time);
+        self.unread_bytes += bytes;
+    }
+
+    /// Call this before the unread journals are added.
+    pub fn forget_unread(&mut self) {
+        self.unread_bytes = 0;
+    }
+
+    /// The time of the latest journal; `None` while this is empty.
+    pub fn time(&self) -> Option<Micros> {
+        self.time
     }
 
     /// Adds a committed journal, whether it is fresh or replayed at start.

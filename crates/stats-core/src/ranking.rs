@@ -12,7 +12,8 @@ use crate::{Count, Figures, PolicyKey, Stored, Summary};
 pub enum Order {
     Name,
     Slowest,
-    MostBlocking,
+    /// By a count, highest first.
+    Most(Count),
 }
 
 /// Sorts by score, highest first, then by name, engine and cluster.
@@ -35,7 +36,7 @@ impl Order {
         let summary = figures.map(|figures| Summary::new(&key, figures, figures));
         let score = summary.map_or(0, |summary| match self {
             Self::Name => 0,
-            Self::MostBlocking => summary.count(Count::Blocked).into(),
+            Self::Most(count) => summary.count(count).into(),
             Self::Slowest => summary.mean().unwrap_or(0),
         });
         Rank { score: Reverse(score), key }
@@ -53,7 +54,7 @@ mod tests {
             ["probe.purser.dev", "create.team.clusterquota.purser.dev", "other.example.com"];
         let keys = names.map(|name| Engine::ValidatingWebhook.key("", "", name));
         for (order, ours) in
-            [(Order::Name, true), (Order::Slowest, false), (Order::MostBlocking, false)]
+            [(Order::Name, true), (Order::Slowest, false), (Order::Most(Count::Blocked), false)]
         {
             assert_eq!(keys.each_ref().map(|key| order.includes(key)), [ours, ours, true]);
         }

@@ -38,6 +38,18 @@ pub struct Policy {
     pub last_report: Micros,
 }
 
+impl Policy {
+    /// Stands in for a policy whose stored name is lost, so that its figures stay apart.
+    pub fn damaged(id: PolicyId) -> Self {
+        let key = PolicyKey {
+            name: format!("(damaged {id})").into(),
+            engine: "".into(),
+            cluster: "".into(),
+        };
+        Self { key: key.into(), first_report: 0, last_report: 0 }
+    }
+}
+
 #[derive(Debug)]
 pub struct PolicyRegistry {
     /// The policies' numbers, by cluster.
@@ -109,6 +121,13 @@ impl PolicyRegistry {
     /// The policy's number, but only if it is new and there is room for it.
     pub(crate) fn declare(&mut self, key: &PolicyKey, now: Micros) -> Option<PolicyId> {
         (self.id_of(key).is_none() && self.has_room()).then(|| self.add(key.names(), now))
+    }
+
+    /// The policy's number. A new one gets it only while half of the places are free, since a forged
+    /// Event can name any policy.
+    pub(crate) fn resolve_logged(&mut self, key: &PolicyKey, now: Micros) -> Option<PolicyId> {
+        let has_room = self.count() < self.max_policies.div_ceil(2);
+        self.id_of(key).or_else(|| has_room.then(|| self.declare(key, now)).flatten())
     }
 
     /// The policies of the engine and cluster that an engine's overflow entry belongs to.

@@ -1,7 +1,10 @@
 //! What a store holds, whichever database keeps it. A backup is these rows.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use crate::history::Record;
 use crate::{Corrupt, KvKey, Micros, Policy, PolicyId};
 
 /// The order of the variants is stored in backups.
@@ -12,6 +15,7 @@ pub enum Row<'a> {
     Slot { place: Place, figures: &'a [u8] },
     KvEntry { key: KvKey, expires: Micros, value: &'a [u8] },
     Journal { time: Micros, stats: &'a [u8], increases: &'a [u8] },
+    Record(Cow<'a, Record>),
 }
 
 /// One policy's figures for one cause in one [`Slot`](crate::Slot).
@@ -32,6 +36,23 @@ impl Place {
 impl<'a> Row<'a> {
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
         crate::encoding::append(self, bytes);
+    }
+
+    /// Covers the key too, so that a value cannot pass for another row's.
+    pub fn checksum(&self) -> u32 {
+        let (mut sum, mut head) = (crc32fast::Hasher::new(), Vec::new());
+        if let Self::Record(record) = self {
+            let Record { kind, id, first, last, owner, tags, value } = &**record;
+            crate::encoding::append(&(kind, id, first, last, owner, tags), &mut head);
+            sum.update(value);
+        } else if let Self::Journal { time, stats, increases } = self {
+            crate::encoding::append(&(time, stats.len()), &mut head);
+            [stats, increases].iter().for_each(|bytes| sum.update(bytes));
+        } else {
+            self.append_to(&mut head);
+        }
+        sum.update(&head);
+        sum.finalize()
     }
 
     /// The rows that [`append_to`](Self::append_to) wrote. Stop at the first error.

@@ -111,6 +111,10 @@ impl Senders {
         })
     }
 
+    pub fn knows(&self, sender: &str) -> bool {
+        self.windows.contains_key(sender)
+    }
+
     pub fn count(&self) -> usize {
         self.windows.len()
     }

@@ -3,7 +3,38 @@
 /// Microseconds since 1970.
 pub type Micros = i64;
 
-pub(crate) const MINUTE: Micros = 60_000_000;
+pub const SECOND: Micros = 1_000_000;
+pub const MINUTE: Micros = 60 * SECOND;
+pub const HOUR: Micros = 60 * MINUTE;
+pub const DAY: Micros = 24 * HOUR;
+
+/// From `since` up to, but not including, `until`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TimeRange {
+    pub since: Micros,
+    pub until: Micros,
+}
+
+impl TimeRange {
+    pub fn is_empty(self) -> bool {
+        self.since >= self.until
+    }
+
+    pub fn contains(self, time: Micros) -> bool {
+        (self.since..self.until).contains(&time)
+    }
+
+    /// Widened to whole periods of `step`.
+    #[must_use]
+    pub fn aligned(self, step: Micros) -> Self {
+        let until = floor(self.until.saturating_add(step - 1), step);
+        Self { since: floor(self.since, step), until }
+    }
+}
+
+pub(crate) fn floor(time: Micros, step: Micros) -> Micros {
+    time.saturating_sub(time.rem_euclid(step))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Window {
@@ -39,7 +70,7 @@ impl Window {
     }
 
     /// Where what happens at `time` is added up.
-    pub(crate) fn slot_at(self, time: Micros) -> Slot {
+    pub fn slot_at(self, time: Micros) -> Slot {
         let Ring { first_position, slots, width } = self.ring();
         let period = time.div_euclid(width);
         Slot {

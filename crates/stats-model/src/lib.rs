@@ -10,6 +10,10 @@ pub const OVERFLOW_NAME: &str = "(overflow)";
 pub const PHASES: usize = 3;
 
 pub const MAX_LABEL_BYTES: usize = 256;
+/// A violation's message is cut to this.
+pub const MAX_MESSAGE_BYTES: usize = 1024;
+/// A violation's workload is cut to this, which holds any kind and name.
+pub const MAX_WORKLOAD_BYTES: usize = 320;
 const MAX_POLICY_BYTES: usize = 512;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const MAX_PHASE_NANOS: u64 = 24 * 3600 * NANOS_PER_SECOND;
@@ -118,6 +122,14 @@ pub fn check_length(field: &'static str, text: &str, limit: usize) -> Result<(),
         return Err(InvalidField { field, problem: Problem::TooLong(limit) });
     }
     Ok(())
+}
+
+/// At most `limit` bytes, which end in an ellipsis if some were cut.
+pub fn shortened(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))])
 }
 
 /// A phase's time in nanoseconds, from the two halves of a protobuf duration.

@@ -3,6 +3,7 @@
 mod backup;
 mod tables;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -15,9 +16,12 @@ use purser_proto::stats::v1::{
 };
 use purser_service::{Channel, Peer};
 
+pub use self::tables::origin;
 use self::tables::{View, Window};
-use crate::output::{self, Format, OutputArgs};
+use crate::coverage;
+use crate::output::{self, Format, JsonList, OutputArgs};
 use crate::remote::{ConnectArgs, Remote};
+use crate::times::RangeArgs;
 
 const SERVICE: &str = "stats-aggregator";
 
@@ -58,6 +62,9 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "total", global = true)]
     window: Window,
 
+    #[command(flatten)]
+    range: RangeArgs,
+
     /// Show background scans instead of admission requests
     #[arg(long, global = true)]
     background: bool,
@@ -94,10 +101,22 @@ enum Sort {
     Slowest,
     /// Most resources blocked
     Blocked,
+    /// Most warnings
+    Warned,
+    /// Most violations that were only recorded
+    Audited,
     Name,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.range.range()?.is_some() {
+        let is_reading = matches!(args.action, None | Some(Action::Get { .. }));
+        anyhow::ensure!(is_reading, "--since and --until are for listing policies, and for get");
+        anyhow::ensure!(
+            args.window == Window::Total,
+            "give either --window, or --since and --until"
+        );
+    }
     let (connect, peer) = (&args.connect, &args.stats_aggregator);
     let remote = &match args.action {
         Some(Action::Remove { .. } | Action::Import { .. }) => {
@@ -118,23 +137,32 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 impl Args {
     async fn list(&self, remote: &Remote) -> anyhow::Result<()> {
-        let mut pages = Pages::new(remote.channel(), self.list_request());
-        let wanted = self.top.unwrap_or(u32::MAX) as usize;
-        let mut all = ListPolicyStatsResponse::default();
-        let mut seen = std::collections::HashSet::new();
-        while all.policies.len() < wanted {
-            pages.request.page_size = (wanted - all.policies.len()) as u32;
-            let Some(page) = remote.next_page(&mut pages).await? else { break };
-            // A policy whose rank falls between two pages comes twice.
-            let unseen = |stats: &v1::PolicyStats| {
-                seen.insert((stats.policy.clone(), stats.engine.clone(), stats.cluster.clone()))
-            };
-            all.policies.extend(page.policies.into_iter().filter(unseen));
+        let request = ListPolicyStatsRequest { range: self.range.range()?, ..self.list_request() };
+        let (mut pages, wanted) =
+            (Pages::new(remote.channel(), request), self.top.unwrap_or(u32::MAX) as usize);
+        let mut json = (self.output.format == Format::Json)
+            .then(|| JsonList::new("policies", "purser.stats.v1.PolicyStats"));
+        let (mut all, mut rows, mut seen) =
+            (ListPolicyStatsResponse::default(), Vec::new(), HashSet::new());
+        while seen.len() < wanted {
+            pages.request.page_size = (wanted - seen.len()) as u32;
+            let Some(mut page) = remote.next_page(&mut pages).await? else { break };
+            // A policy whose rank falls between two pages may come twice.
+            page.policies.retain(|it| {
+                seen.insert((it.policy.clone(), it.engine.clone(), it.cluster.clone()))
+            });
+            JsonList::take(&mut json, &mut page.policies)?;
+            rows.extend(page.policies.iter().map(|stats| self.view().row(stats)));
             all.sources.extend(page.sources);
-            all.total_size = page.total_size;
+            all.notes.extend(page.notes);
+            page.damaged.retain(|it| !all.damaged.contains(it));
+            all.damaged.extend(page.damaged);
+            (all.coverage, all.total_size) = (all.coverage.or(page.coverage), page.total_size);
         }
-        self.output
-            .print("purser.stats.v1.ListPolicyStatsResponse", &all, |all| self.view().list(all))
+        match json {
+            Some(json) => json.finish("purser.stats.v1.ListPolicyStatsResponse", &all),
+            None => output::print(tables::list(rows, &all)),
+        }
     }
 
     async fn get(&self, remote: &Remote, policy: String) -> anyhow::Result<()> {
@@ -142,10 +170,18 @@ impl Args {
             policy,
             engine: self.engine.clone(),
             cluster: self.cluster.clone(),
+            range: self.range.range()?,
         };
-        let stats =
-            remote.call(client(remote).get_policy_stats(request)).await?.stats.unwrap_or_default();
-        self.output.print("purser.stats.v1.PolicyStats", &stats, |stats| self.view().details(stats))
+        let answer = remote.call(client(remote).get_policy_stats(request)).await?;
+        let stats = answer.stats.clone().unwrap_or_default();
+        let lines = coverage::lines(answer.coverage.as_ref(), &answer.notes, &stats.damaged);
+        let text = coverage::under(self.view().details(&stats), &lines);
+        match answer.coverage {
+            Some(_) => {
+                self.output.print("purser.stats.v1.GetPolicyStatsResponse", &answer, |_| text)
+            }
+            None => self.output.print("purser.stats.v1.PolicyStats", &stats, |_| text),
+        }
     }
 
     async fn watch(&self, remote: &Remote) -> anyhow::Result<()> {
@@ -185,6 +221,8 @@ impl Args {
         request.set_order(match self.sort {
             Sort::Slowest => v1::Order::Slowest,
             Sort::Blocked => v1::Order::MostBlocking,
+            Sort::Warned => v1::Order::MostWarning,
+            Sort::Audited => v1::Order::MostAuditing,
             Sort::Name => v1::Order::Name,
         });
         request.set_window(match self.window {

@@ -6,11 +6,12 @@ use purser_api_helpers::{
     FiguresExt, LatencyExt, PrecisionExt, ResultExt, SourceStatusExt, seconds,
 };
 use purser_proto::stats::v1::{
-    Activity, BlockedNamespace, Figures, Latency, ListPolicyStatsResponse, PolicyStats, Precision,
-    SourceStatus, WatchPolicyStatsResponse,
+    Activity, Figures, Latency, ListPolicyStatsResponse, NamespaceCount, PolicyStats, Precision,
+    Precisions, SourceStatus, WatchPolicyStatsResponse,
 };
 
-use crate::output::{self, printable, table};
+use crate::coverage;
+use crate::output::{self, or_dash, printable, table};
 
 const LEGEND: &str =
     "≥ at least, ≤ at most, ~ an estimate, n/a not known: the engine's own metrics say no more.";
@@ -31,37 +32,36 @@ pub struct View {
     pub background: bool,
 }
 
+pub type Row = [String; 10];
+
+/// `listed` is the rest of the answer that gave the rows.
+pub fn list(rows: Vec<Row>, listed: &ListPolicyStatsResponse) -> String {
+    let mut lines = coverage::lines(listed.coverage.as_ref(), &listed.notes, &listed.damaged);
+    lines.extend(listed.sources.iter().filter_map(SourceStatus::warning).map(|it| printable(&it)));
+    if rows.is_empty() {
+        return coverage::under("No policies found.".into(), &lines);
+    }
+    let headings = [
+        "POLICY",
+        "ENGINE",
+        ">EVALUATIONS",
+        ">BLOCKED",
+        ">WARNED",
+        ">AUDITED",
+        ">MEAN",
+        ">MUTATE P99",
+        ">VALIDATE P99",
+        ">GENERATE P99",
+    ];
+    let more = (listed.total_size as usize).saturating_sub(rows.len());
+    let shown = with_legend(table(headings, rows));
+    coverage::under(if more == 0 { shown } else { format!("{shown}\n... and {more} more") }, &lines)
+}
+
 impl View {
-    pub fn list(self, listed: &ListPolicyStatsResponse) -> String {
-        let warnings = listed.sources.iter().filter_map(SourceStatus::warning);
-        warnings.fold(self.policies(listed), |shown, it| format!("{shown}\n\n{}", printable(&it)))
-    }
-
-    fn policies(self, listed: &ListPolicyStatsResponse) -> String {
-        if listed.policies.is_empty() {
-            return "No policies found.".into();
-        }
-        let headings = [
-            "POLICY",
-            "ENGINE",
-            ">EVALUATIONS",
-            ">BLOCKED",
-            ">MEAN",
-            ">MUTATE P99",
-            ">VALIDATE P99",
-            ">GENERATE P99",
-        ];
-        let rows = listed.policies.iter().map(|stats| self.row(stats));
-        let shown = with_legend(table(headings, rows));
-        match (listed.total_size as usize).saturating_sub(listed.policies.len()) {
-            0 => shown,
-            more => format!("{shown}\n... and {more} more"),
-        }
-    }
-
     pub fn event(self, event: &WatchPolicyStatsResponse) -> String {
         let Some(stats) = &event.stats else { return String::new() };
-        let [policy, engine, evaluations, blocked, mean, ..] =
+        let [policy, engine, evaluations, blocked, _, _, mean, ..] =
             self.row(stats).map(|cell| printable(&cell));
         if event.removed {
             format!("{policy} engine={engine} removed")
@@ -73,11 +73,16 @@ impl View {
     }
 
     pub fn details(self, stats: &PolicyStats) -> String {
-        let (policy, engine) = (printable(&stats.policy), printable(&origin(stats)));
-        let heading = format!(
-            "Policy:        {policy}\nEngine:        {engine}\nLast report:   {}",
-            output::time(stats.last_report_time)
+        let (policy, engine) =
+            (printable(&stats.policy), printable(&origin(&stats.engine, &stats.cluster)));
+        let mut heading = format!("Policy:        {policy}\nEngine:        {engine}");
+        heading.extend(
+            stats.last_report_time.map(|it| format!("\nLast report:   {}", output::time(Some(it)))),
         );
+        heading.extend(stats.standing_violations.map(|it| format!("\nViolating now: {it}")));
+        if !stats.damaged.is_empty() && self.activity(stats).is_none() {
+            return heading;
+        }
         let (Some(activity), Some(figures)) = (self.activity(stats), self.figures(stats)) else {
             let other = if self.background {
                 "admission requests: leave out"
@@ -91,20 +96,25 @@ impl View {
             latencies(figures),
             rules(activity),
             namespaces(activity),
+            counted(">WARNED", &activity.most_warned_namespaces, activity, Precisions::warned),
+            counted(">AUDITED", &activity.most_audited_namespaces, activity, Precisions::audited),
+            periods(activity),
         ];
         // A table with no rows is one line.
         let sections = sections.into_iter().filter(|section| section.contains('\n'));
         with_legend(sections.collect::<Vec<_>>().join("\n\n"))
     }
 
-    fn row(self, stats: &PolicyStats) -> [String; 8] {
+    pub fn row(self, stats: &PolicyStats) -> Row {
         let figures = self.figures(stats);
         let cell = |show: fn(&Figures) -> String| figures.map_or_else(|| "-".into(), show);
         [
             stats.policy.clone(),
-            origin(stats),
+            origin(&stats.engine, &stats.cluster),
             cell(|figures| figures.precisions().evaluations().mark_count(figures.evaluations())),
             cell(|figures| figures.precisions().blocked().mark_count(figures.blocked())),
+            cell(|figures| if_any(figures.precisions().warned(), figures.warned)),
+            cell(|figures| if_any(figures.precisions().audited(), figures.audited)),
             cell(|figures| match figures.mean_seconds() {
                 Some(mean) => figures.precisions().mean().mark(output::latency(mean)),
                 None => untimed(figures),
@@ -130,11 +140,16 @@ impl View {
 }
 
 /// The engine, and the cluster if it has a name.
-fn origin(stats: &PolicyStats) -> String {
-    match stats.cluster.as_str() {
-        "" => or_dash(&stats.engine).into(),
-        cluster => format!("{}@{cluster}", or_dash(&stats.engine)),
+pub fn origin(engine: &str, cluster: &str) -> String {
+    match cluster {
+        "" => or_dash(engine).into(),
+        cluster => format!("{}@{cluster}", or_dash(engine)),
     }
+}
+
+/// Most engines have no such mode, so a dash and not `n/a` stands for a count that they lack.
+fn if_any(precision: Precision, count: Option<u64>) -> String {
+    count.map_or_else(|| "-".into(), |it| precision.mark_count(it))
 }
 
 fn with_legend(shown: String) -> String {
@@ -186,19 +201,48 @@ fn rules(activity: &Activity) -> String {
 }
 
 fn namespaces(activity: &Activity) -> String {
+    let counts = activity.most_blocked_namespaces.iter().cloned().map(|it| NamespaceCount {
+        namespace: it.namespace,
+        at_least: it.blocked_at_least,
+        at_most: it.blocked_at_most,
+    });
+    counted(">BLOCKED", &Vec::from_iter(counts), activity, Precisions::blocked)
+}
+
+fn counted(
+    heading: &str,
+    counts: &[NamespaceCount],
+    activity: &Activity,
+    precision: fn(&Precisions) -> Precision,
+) -> String {
     let precision =
-        activity.total.as_deref().map(Figures::precisions).unwrap_or_default().blocked();
-    let rows = activity.most_blocked_namespaces.iter().map(|counted| {
-        let BlockedNamespace { namespace, blocked_at_least: least, blocked_at_most: most } =
-            counted;
-        let blocked = match precision {
+        precision(&activity.total.as_deref().map(Figures::precisions).unwrap_or_default());
+    let rows = counts.iter().map(|NamespaceCount { namespace, at_least: least, at_most: most }| {
+        let count = match precision {
             Precision::Exact if least != most => format!("{least} to {most}"),
             Precision::AtMost => precision.mark(most),
             _ => precision.mark(least),
         };
-        [namespace.clone(), blocked]
+        [namespace.clone(), count]
     });
-    table(["NAMESPACE (IN TOTAL)", ">BLOCKED"], rows)
+    table(["NAMESPACE (IN TOTAL)", heading], rows)
+}
+
+fn periods(activity: &Activity) -> String {
+    let rows = activity.periods.iter().map(|figures| {
+        let precisions = figures.precisions();
+        [
+            output::time(figures.since),
+            precisions.evaluations().mark_count(figures.evaluations()),
+            precisions.blocked().mark_count(figures.blocked()),
+            if_any(precisions.warned(), figures.warned),
+            if_any(precisions.audited(), figures.audited),
+            figures
+                .mean_seconds()
+                .map_or_else(|| untimed(figures), |it| precisions.mean().mark(output::latency(it))),
+        ]
+    });
+    table(["PERIOD", ">EVALUATIONS", ">BLOCKED", ">WARNED", ">AUDITED", ">MEAN"], rows)
 }
 
 /// A policy that reports no times has an unknown cost, not a cost of zero.
@@ -227,8 +271,4 @@ fn quantile(latency: &Latency, time: Option<Duration>) -> String {
 
 fn shown(time: Option<Duration>) -> String {
     time.map_or_else(|| "n/a".into(), |time| output::latency(seconds(time)))
-}
-
-fn or_dash(text: &str) -> &str {
-    if text.is_empty() { "-" } else { text }
 }

@@ -143,7 +143,11 @@ pub async fn run(
         )
         .map(drop)
     };
-    let (stats_flags, gateway_flags) = ([&in_cluster[..], &store], [&in_cluster[..], &sources]);
+    // Another cluster may not grant the rights for these.
+    let engines = ["--watch-events", "--scrape-apiserver"].map(String::from);
+    let engines = if matches!(cluster, Cluster::Throwaway(_)) { &engines[..] } else { &[] };
+    let (stats_flags, gateway_flags) =
+        ([&in_cluster[..], &store, engines], [&in_cluster[..], &sources]);
     tokio::try_join!(
         stats.run(purser_stats_aggregator::run, &stats_flags, &stop_aggregator),
         controllers,

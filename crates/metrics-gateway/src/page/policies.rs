@@ -61,7 +61,15 @@ async fn warnings(channel: Channel) -> Result<Vec<String>, Status> {
             "The metrics of {engine} overflowed, and name no policy for up to {lost} evaluations."
         ))
     });
-    Ok(page.sources.iter().filter_map(SourceStatus::warning).chain(overflows).collect())
+    let damaged =
+        page.damaged.iter().map(|lost| format!("The store is damaged, and has lost {lost}."));
+    Ok(page
+        .sources
+        .iter()
+        .filter_map(SourceStatus::warning)
+        .chain(overflows)
+        .chain(damaged)
+        .collect())
 }
 
 async fn top(channel: Channel, order: Order, period: Period) -> Result<Vec<Ranked>, Status> {

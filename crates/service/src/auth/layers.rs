@@ -1,4 +1,4 @@
-//! The guard as middleware, for gRPC and for pages.
+//! The guard as middleware, for gRPC, for pages and for reports over HTTP.
 
 use std::sync::Arc;
 
@@ -52,6 +52,41 @@ pub(crate) async fn pages(
             (codes(&denied).1, challenge, format!("{denied}\n")).into_response()
         }
     }
+}
+
+/// How the routes that take reports over HTTP are protected.
+#[derive(Clone)]
+pub(crate) struct ReportGuard {
+    pub(crate) guard: Option<Arc<Guard>>,
+    pub(crate) has_tls: bool,
+    pub(crate) is_exposed: bool,
+}
+
+/// Asks of an HTTP request what gRPC asks of a report.
+pub(crate) async fn reports(
+    State(ReportGuard { guard, has_tls, is_exposed }): State<ReportGuard>,
+    Extension(transport): Extension<Transport>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let problem = match guard {
+        _ if request.headers().contains_key(header::ORIGIN) => "a web page may not send reports",
+        _ if is_exposed && !(has_tls && guard.is_some()) => {
+            "--http-listen is not on loopback, so this needs TLS and authentication, or else --insecure"
+        }
+        _ if has_tls && !transport.tls => "this is served only over HTTPS",
+        None => return next.run(request).await,
+        Some(guard) => {
+            return match guard
+                .admit(token(request.headers()).as_deref(), &transport, Some(Right::Report))
+                .await
+            {
+                Ok(_) => next.run(request).await,
+                Err(denied) => (codes(&denied).1, format!("{denied}\n")).into_response(),
+            };
+        }
+    };
+    (StatusCode::FORBIDDEN, format!("{problem}\n")).into_response()
 }
 
 fn codes(denied: &Denied) -> (Code, StatusCode) {

@@ -9,9 +9,11 @@ use purser_proto::stats::v1::{
     ExportStoreRequest, ExportStoreResponse, ImportStoreRequest, ImportStoreResponse,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::error::ApiError;
+use super::stall::{PATIENCE, unless_stalled};
 use crate::store::{Backup, MAX_BACKUP_BYTES, Store, StoreError};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -49,7 +51,7 @@ impl BackupService for BackupApi {
                 Err(error) => stream::iter([Err(ApiError::from(error).into())]).boxed(),
             }
         });
-        Ok(Response::new(exported.flatten().boxed()))
+        Ok(Response::new(unless_stalled(exported.flatten().boxed())))
     }
 
     async fn import_store(
@@ -82,7 +84,9 @@ fn chunks(backup: Backup, turn: OwnedSemaphorePermit) -> impl Iterator<Item = Ex
 
 async fn receive(mut requests: Streaming<ImportStoreRequest>) -> Result<(Vec<u8>, bool), Status> {
     let (mut file, mut replace) = (Vec::new(), None);
-    while let Some(request) = requests.message().await? {
+    while let Some(request) =
+        timeout(PATIENCE, requests.message()).await.map_err(|_| ApiError::Stalled)??
+    {
         if file.len() + request.chunk.len() > MAX_BACKUP_BYTES {
             return Err(ApiError::from(StoreError::BackupTooLarge).into());
         }

@@ -21,6 +21,16 @@ pub(super) enum ApiError {
     NotFound,
     #[error("{0} watches are open; retry later")]
     TooManyWatches(usize),
+    #[error("the client left the stream waiting for 30 s")]
+    Stalled,
+    #[error("no policy has this name; `purser stats --sort name` lists them")]
+    NoSuchPolicy,
+    #[error("policy: several have this name, so give it in full: {0:?}")]
+    SeveralNames(Vec<Box<str>>),
+    #[error("standing violations are not read; give the aggregator --watch-policy-reports")]
+    ReportsNotWatched,
+    #[error("standing violations cannot be read: {0}")]
+    ReportsUnreadable(String),
     #[error("the server is shutting down; retry")]
     ShuttingDown,
     #[error(transparent)]
@@ -32,11 +42,14 @@ impl From<ApiError> for Status {
         let code = match &error {
             ApiError::Batch(_)
             | ApiError::Argument(_)
+            | ApiError::SeveralNames(_)
             | ApiError::SeveralEngines(_)
             | ApiError::SeveralClusters(_) => Code::InvalidArgument,
-            ApiError::NotFound => Code::NotFound,
+            ApiError::NotFound | ApiError::NoSuchPolicy => Code::NotFound,
+            ApiError::Stalled => Code::Aborted,
+            ApiError::ReportsNotWatched => Code::FailedPrecondition,
             ApiError::TooManyWatches(_) | ApiError::BackupRunning => Code::ResourceExhausted,
-            ApiError::ShuttingDown => Code::Unavailable,
+            ApiError::ShuttingDown | ApiError::ReportsUnreadable(_) => Code::Unavailable,
             ApiError::Store(error) => match error {
                 StoreError::BadBackup(_) => Code::InvalidArgument,
                 StoreError::NotEmpty(_) => Code::FailedPrecondition,

@@ -57,7 +57,7 @@ fn precisions(summary: Summary<'_>) -> v1::Precisions {
     }
 }
 
-fn precision(precision: Precision) -> i32 {
+pub(super) fn precision(precision: Precision) -> i32 {
     i32::from(match precision {
         Precision::Exact => v1::Precision::Exact,
         Precision::AtLeast => v1::Precision::AtLeast,

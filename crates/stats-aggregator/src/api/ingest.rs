@@ -1,6 +1,7 @@
 //! Checks reports, hands them to the store, and answers after the commit.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
@@ -12,7 +13,7 @@ use purser_stats_core::{Batch, Receipt, Refusal};
 use tonic::{Status, Streaming};
 
 use super::error::ApiError;
-use super::stat;
+use super::{range, stat};
 use crate::store::{Store, StoreError};
 
 /// Past this, a stream is slowed by HTTP/2's flow control.
@@ -42,6 +43,10 @@ impl Ingest {
         })
     }
 
+    pub(super) fn cluster(&self) -> &str {
+        &self.cluster
+    }
+
     /// Frees the decoded request before the wait for the commit.
     pub(super) fn submit(
         &self,
@@ -54,6 +59,10 @@ impl Ingest {
             Batch::new(&request.sender, sequence, request.stats.iter().map(stat::from_message))
                 .and_then(|batch| batch.in_cluster(cluster))
                 .inspect_err(|_| self.batches.with_label_values(&["invalid"]).inc())?;
+        let now = range::micros(SystemTime::now().into());
+        batch
+            .violations
+            .extend(request.stats.iter().filter_map(|it| stat::violation(it, cluster, now)));
         if let Some(caller) = caller {
             batch.scope_sender(caller.id());
         }

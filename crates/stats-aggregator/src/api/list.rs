@@ -1,16 +1,21 @@
-//! Filters, sorts and pages.
+//! Pages through a ranking. The first page makes it and the later ones reuse it, so that reading them
+//! all costs as much as ranking once. A token also works without it, as on another replica.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use parking_lot::Mutex;
 use prost::Message;
-use purser_proto::stats::v1::{
-    self, ListPolicyStatsRequest, ListPolicyStatsResponse, PolicyFilter,
-};
-use purser_stats_core::{Cause, Order, Policy, PolicyKey, Rank, Stored, Window};
+use purser_proto::stats::v1::{ListPolicyStatsRequest, ListPolicyStatsResponse};
+use purser_stats_core::{Rank, Stored};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::error::ApiError;
+use super::ranking::Ranking;
 use super::render::{self, CHUNK, Detail};
 use crate::store::Store;
 
@@ -18,63 +23,114 @@ const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 /// Clients refuse messages over 4 MiB by default.
 const MAX_PAGE_BYTES: usize = 3 << 20;
+/// Each builds a page of megabytes; more wait their turn.
+const MAX_LISTS: usize = 4;
+const MAX_KEPT: usize = 8;
+const KEPT_FOR: Duration = Duration::from_secs(30);
 
-pub(super) async fn matching(
-    store: &Store,
-    filter: &PolicyFilter,
-) -> Result<Vec<Policy>, ApiError> {
-    let mut policies = store.policies().await?;
-    policies.retain(|Policy { key, .. }| {
-        key.name.contains(&filter.name_contains)
-            && filter.engine.as_ref().is_none_or(|engine| *key.engine == **engine)
-            && filter.cluster.as_ref().is_none_or(|cluster| *key.cluster == **cluster)
-    });
-    Ok(policies)
+pub(super) struct Lists {
+    turns: Semaphore,
+    /// Oldest first.
+    unfinished: Arc<Mutex<Vec<Unfinished>>>,
 }
 
-pub(super) async fn page(
-    store: &Store,
-    request: &ListPolicyStatsRequest,
-) -> Result<ListPolicyStatsResponse, ApiError> {
-    let after = position(&request.page_token)?;
-    let mut ranks = ranked(store, request).await?;
-    let mut page = ListPolicyStatsResponse { total_size: ranks.len() as u32, ..Default::default() };
-    if after.is_none() {
-        let cluster = request.filter.as_ref().and_then(|filter| filter.cluster.as_deref());
-        let mut statuses = store.statuses().await?;
-        statuses.retain(|status| cluster.is_none_or(|cluster| *status.cluster == *cluster));
-        page.sources = statuses.into_iter().map(render::source_status).collect();
+struct Unfinished {
+    /// The request for the next page, with no size.
+    request: ListPolicyStatsRequest,
+    ranking: Arc<Ranking>,
+    _expiry: AbortOnDropHandle<()>,
+}
+
+pub(super) fn page_size(asked: u32) -> usize {
+    if asked == 0 { DEFAULT_PAGE_SIZE } else { MAX_PAGE_SIZE.min(asked as usize) }
+}
+
+impl Lists {
+    pub(super) fn new() -> Self {
+        Self { turns: Semaphore::new(MAX_LISTS), unfinished: Arc::default() }
     }
-    ranks.retain(|rank| after.as_ref().is_none_or(|after| rank > after));
-    let size = match request.page_size as usize {
-        0 => DEFAULT_PAGE_SIZE,
-        size => size.min(MAX_PAGE_SIZE),
-    };
-    // Only the page is sorted, or reading every page would sort everything many times.
-    let size = size.min(ranks.len());
-    if size < ranks.len() {
-        ranks.select_nth_unstable(size);
+
+    pub(super) async fn page(
+        &self,
+        store: &Store,
+        mut request: ListPolicyStatsRequest,
+    ) -> Result<ListPolicyStatsResponse, ApiError> {
+        let _turn = self.turns.acquire().await;
+        let (after, size) =
+            (position(&request.page_token)?, page_size(std::mem::take(&mut request.page_size)));
+        let kept = self.unfinished.lock().extract_if(.., |it| it.request == request).next();
+        let ranking = match kept {
+            Some(kept) => kept.ranking,
+            None => Ranking::of(store, &request).await?.into(),
+        };
+        let mut page = ListPolicyStatsResponse {
+            total_size: ranking.ranks.len() as u32,
+            ..Default::default()
+        };
+        if after.is_none() {
+            let cluster = request.filter.as_ref().and_then(|filter| filter.cluster.as_deref());
+            let mut statuses = store.statuses().await?;
+            statuses.retain(|status| cluster.is_none_or(|cluster| *status.cluster == *cluster));
+            page.sources = statuses.into_iter().map(render::source_status).collect();
+            page.coverage = ranking.range.as_ref().map(|(periods, _)| periods.to_message());
+            (page.notes, page.damaged) = (ranking.notes(), ranking.damaged.clone());
+        }
+        let rest =
+            &ranking.ranks[ranking.ranks.partition_point(|rank| Some(rank) <= after.as_ref())..];
+        let detail = if request.totals_only { Detail::TotalsOnly } else { Detail::Full };
+        let covered =
+            fill(&mut page, store, &ranking, &rest[..size.min(rest.len())], detail).await?;
+        // Reading may have found more.
+        let found = Vec::from_iter(page.policies.iter().flat_map(|it| it.damaged.clone()));
+        page.damaged =
+            BTreeSet::from_iter(page.damaged.into_iter().chain(found)).into_iter().collect();
+        if covered < rest.len() {
+            // The random part keeps two readers of the same list from taking each other's ranking.
+            page.next_page_token = format!(
+                "{}.{:x}",
+                BASE64.encode(rest[covered - 1].to_bytes()),
+                rand::random::<u64>()
+            );
+            self.keep(
+                ListPolicyStatsRequest { page_token: page.next_page_token.clone(), ..request },
+                ranking,
+            );
+        }
+        Ok(page)
     }
-    ranks[..size].sort_unstable();
-    let detail = if request.totals_only { Detail::TotalsOnly } else { Detail::Full };
-    let covered = fill(&mut page, store, &ranks[..size], detail).await?;
-    if covered < ranks.len() {
-        page.next_page_token = BASE64.encode(ranks[covered - 1].to_bytes());
+
+    fn keep(&self, request: ListPolicyStatsRequest, ranking: Arc<Ranking>) {
+        let (all, expired) = (self.unfinished.clone(), request.clone());
+        let expiry = tokio::spawn(async move {
+            tokio::time::sleep(KEPT_FOR).await;
+            all.lock().retain(|it| it.request != expired);
+        });
+        let mut unfinished = self.unfinished.lock();
+        unfinished.push(Unfinished { request, ranking, _expiry: AbortOnDropHandle::new(expiry) });
+        if unfinished.len() > MAX_KEPT {
+            unfinished.remove(0);
+        }
     }
-    Ok(page)
 }
 
 /// Returns how many of `ranks` the page covers, which is at least one if there are any.
 async fn fill(
     page: &mut ListPolicyStatsResponse,
     store: &Store,
+    ranking: &Ranking,
     ranks: &[Rank],
     detail: Detail,
 ) -> Result<usize, ApiError> {
     let (mut covered, mut bytes) = (0, 0);
     for chunk in ranks.chunks(CHUNK) {
-        let keys = chunk.iter().map(|rank| rank.key.clone()).collect();
-        let mut found = render::read(store, keys, detail).await?.into_iter().peekable();
+        let keys = chunk.iter().map(|rank| rank.key.clone());
+        let found = match &ranking.range {
+            Some((periods, sums)) => {
+                keys.map(|key| periods.policy_stats(&key, &sums[&key], None)).collect()
+            }
+            None => render::read(store, keys.collect(), detail).await?,
+        };
+        let mut found = found.into_iter().peekable();
         for Rank { key, .. } in chunk {
             if bytes > MAX_PAGE_BYTES {
                 return Ok(covered);
@@ -96,55 +152,9 @@ fn position(token: &str) -> Result<Option<Rank>, ApiError> {
     if token.is_empty() {
         return Ok(None);
     }
-    let rank = BASE64.decode(token).ok().and_then(|bytes| Rank::from_bytes(&bytes).ok());
+    let rank = BASE64
+        .decode(token.split('.').next().unwrap_or(token))
+        .ok()
+        .and_then(|bytes| Rank::from_bytes(&bytes).ok());
     rank.map(Some).ok_or(ApiError::Argument("page_token: is not one that this server gave"))
-}
-
-async fn ranked(store: &Store, request: &ListPolicyStatsRequest) -> Result<Vec<Rank>, ApiError> {
-    let (order, cause, window) = sorting(request)?;
-    let policies = matching(store, &request.filter.clone().unwrap_or_default()).await?;
-    let mut keys: Vec<Arc<PolicyKey>> = policies.into_iter().map(|policy| policy.key).collect();
-    keys.retain(|key| order.includes(key));
-    let namespace = request.blocked_in_namespace.as_str();
-    if order == Order::Name && namespace.is_empty() {
-        return Ok(keys.into_iter().map(|key| order.rank(key, None)).collect());
-    }
-    let (compared, total) = ((cause, window), (cause, Window::Total));
-    let parts = if namespace.is_empty() || compared == total {
-        vec![compared]
-    } else {
-        vec![compared, total]
-    };
-    let mut ranks = Vec::with_capacity(keys.len());
-    for chunk in keys.chunks(CHUNK) {
-        for record in store.read(chunk.into(), parts.clone()).await? {
-            if namespace.is_empty()
-                || record.part(total).is_some_and(|tally| tally.namespaces.contains(namespace))
-            {
-                ranks.push(order.rank(
-                    record.policy.key.clone(),
-                    record.part(compared).map(|tally| &tally.figures),
-                ));
-            }
-        }
-    }
-    Ok(ranks)
-}
-
-fn sorting(request: &ListPolicyStatsRequest) -> Result<(Order, Cause, Window), ApiError> {
-    let order = match v1::Order::try_from(request.order) {
-        Ok(v1::Order::Unspecified | v1::Order::Name) => Order::Name,
-        Ok(v1::Order::Slowest) => Order::Slowest,
-        Ok(v1::Order::MostBlocking) => Order::MostBlocking,
-        Err(_) => return Err(ApiError::Argument("order: is not a known value")),
-    };
-    let window = match v1::Window::try_from(request.window) {
-        Ok(v1::Window::Unspecified | v1::Window::Total) => Window::Total,
-        Ok(v1::Window::LastFiveMinutes) => Window::LastFiveMinutes,
-        Ok(v1::Window::LastHour) => Window::LastHour,
-        Err(_) => return Err(ApiError::Argument("window: is not a known value")),
-    };
-    let cause = v1::Cause::try_from(request.cause)
-        .map_err(|_| ApiError::Argument("cause: is not a known value"))?;
-    Ok((order, super::stat::cause(cause), window))
 }

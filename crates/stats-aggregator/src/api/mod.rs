@@ -3,11 +3,17 @@
 mod backup;
 mod error;
 mod figures;
+mod impact;
 mod ingest;
 mod list;
+mod periods;
+mod range;
+mod ranking;
 mod render;
 mod rules;
+mod stall;
 mod stat;
+mod violations;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -18,30 +24,34 @@ use prometheus::IntCounter;
 use purser_proto::stats::v1::stats_service_server::StatsService;
 use purser_proto::stats::v1::{
     GetPolicyStatsRequest, GetPolicyStatsResponse, ListPolicyStatsRequest, ListPolicyStatsResponse,
-    PolicyFilter, RemovePolicyStatsRequest, RemovePolicyStatsResponse, ReportRequest,
+    PolicyFilter, PolicyStats, RemovePolicyStatsRequest, RemovePolicyStatsResponse, ReportRequest,
     ReportResponse, WatchPolicyStatsRequest, WatchPolicyStatsResponse,
 };
 use purser_service::metrics::Metrics;
 use purser_service::{Caller, Shutdown};
 use purser_stats_core::PolicyKey;
 use tokio::sync::Semaphore;
+use tokio::sync::watch::Receiver;
 use tonic::{Request, Response, Status, Streaming};
 
 pub(crate) use self::backup::BackupApi;
 use self::error::ApiError;
 use self::ingest::Ingest;
+use self::list::Lists;
+use self::periods::Periods;
 use self::render::Detail;
 pub(crate) use self::rules::RPC_RULES;
+pub(crate) use self::violations::ViolationApi;
+use crate::sources::Standing;
 use crate::store::Store;
 
 const MAX_WATCHES: usize = 32;
-/// Each builds a page of megabytes; more wait their turn.
-const MAX_LISTS: usize = 4;
 
 pub(crate) struct StatsApi {
     store: Store,
     ingest: Ingest,
-    lists: Semaphore,
+    lists: Lists,
+    standing: Receiver<Standing>,
     watches: Arc<Semaphore>,
     refused_watches: IntCounter,
     shutdown: Shutdown,
@@ -51,13 +61,15 @@ impl StatsApi {
     pub(crate) fn new(
         store: Store,
         cluster: &str,
+        standing: Receiver<Standing>,
         metrics: &Metrics,
         shutdown: Shutdown,
     ) -> prometheus::Result<Self> {
         Ok(Self {
             ingest: Ingest::new(store.clone(), cluster, metrics)?,
             store,
-            lists: Semaphore::new(MAX_LISTS),
+            lists: Lists::new(),
+            standing,
             watches: Arc::new(Semaphore::new(MAX_WATCHES)),
             refused_watches: metrics
                 .counter("purser_stats_watches_refused_total", "Watches refused at the limit.")?,
@@ -76,20 +88,57 @@ impl StatsApi {
             return Err(ApiError::Argument("policy: must not be empty"));
         }
         let filter = PolicyFilter { name_contains: name, engine, cluster };
-        let keys = list::matching(&self.store, &filter).await?.into_iter().map(|policy| policy.key);
-        let mut found: Vec<_> = keys.filter(|key| *key.name == *filter.name_contains).collect();
-        let distinct = |part: fn(&PolicyKey) -> &str| {
-            let parts: BTreeSet<_> = found.iter().map(|key| part(key)).collect();
-            (parts.len() > 1).then(|| parts.into_iter().take(10).map(Box::from).collect())
-        };
-        if let Some(engines) = distinct(|key| &key.engine) {
-            return Err(ApiError::SeveralEngines(engines));
-        }
-        if let Some(clusters) = distinct(|key| &key.cluster) {
-            return Err(ApiError::SeveralClusters(clusters));
-        }
-        found.pop().ok_or(ApiError::NotFound)
+        let keys =
+            ranking::matching(&self.store, &filter).await?.into_iter().map(|policy| policy.key);
+        the_only(keys.filter(|key| *key.name == *filter.name_contains).collect())?
+            .ok_or(ApiError::NotFound)
     }
+
+    async fn get_in_range(
+        &self,
+        request: GetPolicyStatsRequest,
+    ) -> Result<GetPolicyStatsResponse, ApiError> {
+        let GetPolicyStatsRequest { policy, engine, cluster, range } = request;
+        let key = match (self.find(policy.clone(), engine.clone(), cluster.clone()).await, engine) {
+            (Err(ApiError::NotFound), Some(engine)) => {
+                let cluster = cluster.as_deref().unwrap_or(self.ingest.cluster()).into();
+                PolicyKey { name: policy.into(), engine: engine.into(), cluster }.into()
+            }
+            (found, _) => found?,
+        };
+        let asked = range::from_message(range.unwrap_or_default())?;
+        let mut periods = Periods::covering(&self.store, asked, Some(&key.cluster)).await?;
+        let history = periods.of_one(&self.store, &key).await?;
+        let stats = periods.with_each_period(&key, &history);
+        stats.admission.as_ref().or(stats.background_scan.as_ref()).ok_or(ApiError::NotFound)?;
+        Ok(GetPolicyStatsResponse {
+            stats: Some(stats),
+            coverage: Some(periods.to_message()),
+            notes: periods.coverage.notes,
+        })
+    }
+
+    fn add_standing<'a>(&self, policies: impl IntoIterator<Item = &'a mut PolicyStats>) {
+        let standing = self.standing.borrow().clone();
+        for (stats, index) in policies.into_iter().zip(standing.index().into_iter().cycle()) {
+            let [name, engine, cluster] =
+                [&stats.policy, &stats.engine, &stats.cluster].map(|it| it.as_str().into());
+            stats.standing_violations = index.total(&PolicyKey { name, engine, cluster });
+        }
+    }
+}
+
+/// Fails if the keys differ, and says what would tell them apart.
+fn the_only(mut found: Vec<Arc<PolicyKey>>) -> Result<Option<Arc<PolicyKey>>, ApiError> {
+    let distinct = |part: fn(&PolicyKey) -> &str| {
+        let parts: BTreeSet<_> = found.iter().map(|key| part(key)).collect();
+        (parts.len() > 1).then(|| parts.into_iter().take(10).map(Box::from).collect())
+    };
+    let error = distinct(|key| &key.engine)
+        .map(ApiError::SeveralEngines)
+        .or_else(|| distinct(|key| &key.cluster).map(ApiError::SeveralClusters))
+        .or_else(|| distinct(|key| &key.name).map(ApiError::SeveralNames));
+    error.map_or_else(|| Ok(found.pop()), Err)
 }
 
 #[tonic::async_trait]
@@ -122,20 +171,27 @@ impl StatsService for StatsApi {
         request: Request<GetPolicyStatsRequest>,
     ) -> Result<Response<GetPolicyStatsResponse>, Status> {
         let request = request.into_inner();
-        let key = self.find(request.policy, request.engine, request.cluster).await?;
-        let stats = render::read(&self.store, vec![key], Detail::Full)
-            .await?
-            .pop()
-            .ok_or(ApiError::NotFound)?;
-        Ok(Response::new(GetPolicyStatsResponse { stats: Some(stats) }))
+        let mut answer = if request.range.is_some() {
+            self.get_in_range(request).await?
+        } else {
+            let key = self.find(request.policy, request.engine, request.cluster).await?;
+            let stats = render::read(&self.store, vec![key], Detail::Full).await?.pop();
+            GetPolicyStatsResponse {
+                stats: Some(stats.ok_or(ApiError::NotFound)?),
+                ..Default::default()
+            }
+        };
+        self.add_standing(&mut answer.stats);
+        Ok(Response::new(answer))
     }
 
     async fn list_policy_stats(
         &self,
         request: Request<ListPolicyStatsRequest>,
     ) -> Result<Response<ListPolicyStatsResponse>, Status> {
-        let _turn = self.lists.acquire().await;
-        Ok(Response::new(list::page(&self.store, request.get_ref()).await?))
+        let mut page = self.lists.page(&self.store, request.into_inner()).await?;
+        self.add_standing(&mut page.policies);
+        Ok(Response::new(page))
     }
 
     async fn watch_policy_stats(
@@ -147,7 +203,8 @@ impl StatsService for StatsApi {
             ApiError::TooManyWatches(MAX_WATCHES)
         })?;
         let filter = request.into_inner().filter.unwrap_or_default();
-        Ok(Response::new(watch::changes(self.store.clone(), filter, slot, self.shutdown.clone())))
+        let changes = watch::changes(self.store.clone(), filter, slot, self.shutdown.clone());
+        Ok(Response::new(stall::unless_stalled(changes)))
     }
 
     async fn remove_policy_stats(

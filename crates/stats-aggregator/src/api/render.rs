@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use purser_proto::stats::v1;
-use purser_stats_core::{Cause, Count, Engine, Figures, PolicyKey, SourceStatus, Summary, Window};
+use purser_stats_core::{
+    Cause, Count, Engine, Figures, PolicyKey, SourceStatus, Summary, Tally, Window,
+};
 
 use super::error::ApiError;
 use super::figures::{duration, figures, timestamp};
-use crate::store::{Record, Store};
+use crate::store::{Reading, Store};
 
 /// How many policies one turn of the store reads, so that reports do not wait long behind it.
 pub(super) const CHUNK: usize = 250;
@@ -26,8 +28,8 @@ pub(super) async fn read(
     let windows: &[Window] = if detail == Detail::Full { &Window::ALL } else { &[Window::Total] };
     let parts =
         Cause::ALL.into_iter().flat_map(|cause| windows.iter().map(move |window| (cause, *window)));
-    let records = store.read(keys, parts.collect()).await?;
-    Ok(records.iter().map(|record| policy_stats(record, detail)).collect())
+    let readings = store.read(keys, parts.collect()).await?;
+    Ok(readings.iter().map(|reading| policy_stats(reading, detail)).collect())
 }
 
 pub(super) fn name_only(key: &PolicyKey) -> v1::PolicyStats {
@@ -51,47 +53,67 @@ pub(super) fn source_status(status: SourceStatus) -> v1::SourceStatus {
     }
 }
 
-fn policy_stats(record: &Record, detail: Detail) -> v1::PolicyStats {
+fn policy_stats(reading: &Reading, detail: Detail) -> v1::PolicyStats {
     v1::PolicyStats {
-        last_report_time: Some(timestamp(record.policy.last_report)),
-        admission: activity(record, Cause::Admission, detail),
-        background_scan: activity(record, Cause::BackgroundScan, detail),
-        ..name_only(&record.policy.key)
+        last_report_time: Some(timestamp(reading.policy.last_report)),
+        admission: activity(reading, Cause::Admission, detail),
+        background_scan: activity(reading, Cause::BackgroundScan, detail),
+        damaged: reading.damaged.clone(),
+        ..name_only(&reading.policy.key)
     }
 }
 
-fn activity(record: &Record, cause: Cause, detail: Detail) -> Option<v1::Activity> {
-    let total = record.part((cause, Window::Total))?;
-    let (key, first_report) = (&record.policy.key, record.policy.first_report);
+fn activity(reading: &Reading, cause: Cause, detail: Detail) -> Option<v1::Activity> {
+    let total = reading.part((cause, Window::Total))?;
+    let (key, first_report) = (&reading.policy.key, reading.policy.first_report);
     let in_total = Summary::new(key, &total.figures, &total.figures);
     let start = in_total.observed_since().map_or(first_report, |since| since.min(first_report));
-    let (quiet, now) = (Figures::default(), record.read_at);
+    let (quiet, now) = (Figures::default(), reading.read_at);
     let of = |window: Window| {
-        let within = record.part((cause, window)).map_or(&quiet, |tally| &tally.figures);
-        let summary = Summary::new(key, within, &total.figures).behind(record.is_behind);
+        let within = reading.part((cause, window)).map_or(&quiet, |tally| &tally.figures);
+        let summary = Summary::new(key, within, &total.figures)
+            .behind(reading.is_behind || !reading.damaged.is_empty());
         Some(Box::new(figures(summary, window.start(now).max(start))))
     };
     if detail == Detail::TotalsOnly {
         return Some(v1::Activity { total: of(Window::Total), ..v1::Activity::default() });
     }
-    let rules = total.rules.iter().map(|(rule, figures)| v1::RuleFigures {
+    Some(v1::Activity {
+        total: of(Window::Total),
+        last_five_minutes: of(Window::LastFiveMinutes),
+        last_hour: of(Window::LastHour),
+        ..breakdowns(total, in_total)
+    })
+}
+
+/// An activity with only its rules and namespaces.
+pub(super) fn breakdowns(tally: &Tally, summary: Summary<'_>) -> v1::Activity {
+    let rules = tally.rules.iter().map(|(rule, figures)| v1::RuleFigures {
         rule: rule.into(),
         evaluations: figures.evaluations,
         blocked: figures.blocked,
         time: duration(figures.nanos),
     });
-    let namespaces = total.namespaces.ranked(in_total.count(Count::Blocked)).into_iter().map(
-        |(namespace, blocked_at_least, blocked_at_most)| v1::BlockedNamespace {
-            namespace: namespace.into(),
-            blocked_at_least,
-            blocked_at_most,
-        },
-    );
-    Some(v1::Activity {
-        total: of(Window::Total),
-        last_five_minutes: of(Window::LastFiveMinutes),
-        last_hour: of(Window::LastHour),
+    let namespaces = |count| tally.namespaces_of(count, summary.count(count)).into_iter();
+    let blocked =
+        namespaces(Count::Blocked).map(|(namespace, blocked_at_least, blocked_at_most)| {
+            v1::BlockedNamespace { namespace: namespace.into(), blocked_at_least, blocked_at_most }
+        });
+    let [most_warned_namespaces, most_audited_namespaces] =
+        [Count::Warned, Count::Audited].map(|count| {
+            namespaces(count)
+                .map(|(name, at_least, at_most)| v1::NamespaceCount {
+                    namespace: name.into(),
+                    at_least,
+                    at_most,
+                })
+                .collect()
+        });
+    v1::Activity {
         rules: rules.collect(),
-        most_blocked_namespaces: namespaces.collect(),
-    })
+        most_blocked_namespaces: blocked.collect(),
+        most_warned_namespaces,
+        most_audited_namespaces,
+        ..v1::Activity::default()
+    }
 }

@@ -1,7 +1,8 @@
 //! A reported stat, from its protobuf message to the core's type.
 
 use purser_proto::stats::v1::{self, PolicyStat};
-use purser_stats_core::{Cause, InvalidField, Outcome, Stat, phase_nanos};
+use purser_stats_core::violations::{Action, Request, Violation, Witness, Workload};
+use purser_stats_core::{Cause, InvalidField, Micros, Outcome, PolicyKey, Stat, phase_nanos};
 
 /// The stat that a message states, or the first time or enum that is wrong.
 #[inline]
@@ -42,4 +43,19 @@ pub(super) fn cause(cause: v1::Cause) -> Cause {
         v1::Cause::Unspecified | v1::Cause::Admission => Cause::Admission,
         v1::Cause::BackgroundScan => Cause::BackgroundScan,
     }
+}
+
+/// The violation that a stat states, if it states one. `now` stands in for a missing time.
+pub(super) fn violation(message: &PolicyStat, cluster: &str, now: Micros) -> Option<Violation> {
+    let (details, stat) = (message.violation.as_ref()?, from_message(message).ok()?);
+    let request = Request {
+        time: details.time.map_or(now, super::range::micros),
+        namespace: stat.namespace.into(),
+        workload: Workload::stated(&details.workload, &details.user),
+        user: details.user.clone(),
+        is_dry_run: details.dry_run,
+    };
+    let policy =
+        PolicyKey { name: stat.policy.into(), engine: stat.engine.into(), cluster: cluster.into() };
+    Violation::new(policy, Action::of(&stat)?, &details.message, &request, Witness::Engine)
 }

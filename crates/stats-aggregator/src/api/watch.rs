@@ -15,7 +15,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 use tonic::Status;
 
 use super::error::ApiError;
-use super::list::matching;
+use super::ranking::matching;
 use super::render::{self, CHUNK, Detail};
 use crate::store::Store;
 

@@ -34,13 +34,21 @@ pub(crate) struct SourceFlags {
     #[arg(long, value_name = "SELECTOR", default_value = "app.kubernetes.io/part-of=kyverno")]
     pub(super) kyverno_selector: String,
 
-    /// Count Gatekeeper's denials by constraint, from its admission Events
+    /// Count Gatekeeper's denials by constraint, from its admission Events, and read its constraints' status
     #[arg(long, switch = ())]
     pub(super) watch_gatekeeper: bool,
 
-    /// Where Gatekeeper writes its Events [default: any namespace]
+    /// Where Gatekeeper writes its Events [default: any namespace; for --watch-events, gatekeeper-system]
     #[arg(long, value_name = "NAMESPACE")]
     pub(super) gatekeeper_namespace: Option<String>,
+
+    /// Store the violations that FailedCreate Events and Gatekeeper's Events tell of
+    #[arg(long, switch = ())]
+    pub(super) watch_events: bool,
+
+    /// Watch PolicyReports, OpenReports and Gatekeeper's constraints for objects that violate now
+    #[arg(long, switch = ())]
+    pub(super) watch_policy_reports: bool,
 
     /// How often sources are read
     #[arg(long, value_name = "DURATION", value_parser = interval, default_value = "15s")]

@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use k8s_openapi::api::core::v1::Event;
 use kube::Client;
 use purser_controller::{Collection, SpawnedInformer};
-use purser_stats_core::{Collector, GATEKEEPER_REASONS, Violation};
+use purser_stats_core::{Collector, GATEKEEPER_REASONS, GatekeeperEvent};
 
 use super::SourceSink;
 use super::round::SourceRound;
 
-pub(super) struct GatekeeperEvents(Vec<SpawnedInformer<Violation>>);
+pub(super) struct GatekeeperEvents(Vec<SpawnedInformer<GatekeeperEvent>>);
 
 impl GatekeeperEvents {
     /// A watch for each reason spares us all of the cluster's other Events.
@@ -43,7 +43,7 @@ impl GatekeeperEvents {
 }
 
 /// An Event that stands for many similar ones has lost its annotations, and is left out.
-fn violation(event: Event) -> Option<Violation> {
+fn violation(event: Event) -> Option<GatekeeperEvent> {
     let mut annotations = event.metadata.annotations?;
     let mut annotation = |name: &str| annotations.remove(name).filter(|value| !value.is_empty());
     // The audit writes Events too, which refuse nothing.
@@ -58,7 +58,7 @@ fn violation(event: Event) -> Option<Violation> {
     // An Event that expired is made again, with its running count and its first time.
     let first = event.first_timestamp.map(|it| it.0).or(event.event_time.map(|it| it.0));
     let first = first.or(event.metadata.creation_timestamp.map(|it| it.0))?;
-    Some(Violation {
+    Some(GatekeeperEvent {
         subject: format!("{reason}/{constraint_kind}/{constraint_name}/{kind}/{resource}"),
         created: first.as_nanosecond().try_into().ok()?,
         count: count.unwrap_or(1).max(1).unsigned_abs(),

@@ -1,29 +1,22 @@
-//! Which policies and webhooks exist. Kinds are discovered, since they come and go with their CRDs.
+//! Which policies and webhooks exist.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
-use purser_controller::{Collection, Discovery, ServedKind, SpawnedInformer};
-use purser_service::error_chain;
 use purser_stats_core::{Engine, KnownPolicies, PolicyKey, PolicySettings, Source};
 use serde_json::Value;
+
+use super::kinds::{KindWatcher, Projection};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const KYVERNO: &str = "kyverno.io";
 const KYVERNO_CEL: &str = "policies.kyverno.io";
-const CONSTRAINTS: &str = "constraints.gatekeeper.sh";
+pub(super) const CONSTRAINTS: &str = "constraints.gatekeeper.sh";
 
 type Entries = Vec<(PolicyKey, PolicySettings)>;
 
-pub(super) struct PolicyLister {
-    discovery: Arc<Discovery>,
-    cluster: Arc<str>,
-    groups: &'static [&'static str],
-    /// The informers, by the path of their kind.
-    informers: BTreeMap<String, SpawnedInformer<Entries>>,
-}
+pub(super) struct PolicyLister(KindWatcher<Entries>);
 
 impl PolicyLister {
     pub(super) fn new(client: Client, cluster: Arc<str>, source: Source) -> Self {
@@ -31,54 +24,20 @@ impl PolicyLister {
             Source::ApiServer => &[ADMISSION],
             Source::KyvernoPush | Source::KyvernoScrape => &[KYVERNO, KYVERNO_CEL],
             Source::GatekeeperEvents => &[CONSTRAINTS],
+            Source::Events | Source::Audit | Source::Reports => &[],
         };
-        Self { discovery: Discovery::new(client), cluster, groups, informers: BTreeMap::new() }
+        Self(KindWatcher::new(client, cluster, groups, projection))
     }
 
     /// All of them or an error, since whatever is missing will be retired.
     pub(super) async fn list_policies(&mut self) -> Result<KnownPolicies, String> {
-        let kinds = self.discover().await.map_err(|error| error_chain(&error))?;
-        let mut before = std::mem::take(&mut self.informers);
-        for (kind, engine) in kinds {
-            let informer = before.remove(&kind.path(None));
-            self.informers
-                .insert(kind.path(None), informer.unwrap_or_else(|| self.watch(kind, engine)));
-        }
-        let mut known = KnownPolicies::new();
-        for informer in self.informers.values() {
-            known.extend(
-                informer.current().await?.iter().flat_map(|entries| entries.iter().cloned()),
-            );
-        }
-        Ok(known)
+        Ok(self.0.current().await?.iter().flat_map(|entries| entries.iter().cloned()).collect())
     }
+}
 
-    /// The kinds that hold policies, each in the most preferred version that has it.
-    async fn discover(&self) -> kube::Result<Vec<(ServedKind, Engine)>> {
-        let mut kinds = BTreeMap::new();
-        for group in self.groups {
-            let served = self.discovery.covering(group).await?;
-            served.require_complete(group)?;
-            for kind in served.kinds(group) {
-                if let Some(engine) = engine_of(group, &kind.kind) {
-                    kinds
-                        .entry((group, kind.kind.clone()))
-                        .or_insert_with(|| (kind.clone(), engine));
-                }
-            }
-        }
-        Ok(kinds.into_values().collect())
-    }
-
-    fn watch(&self, kind: ServedKind, engine: Engine) -> SpawnedInformer<Entries> {
-        let (all, cluster) = (
-            Collection::at(&self.discovery.client, kind.path(None)).optional(),
-            self.cluster.clone(),
-        );
-        SpawnedInformer::start(all.json(), move |object, _| {
-            Some(entries(&cluster, engine, &kind.kind, &object))
-        })
-    }
+fn projection(cluster: Arc<str>, group: &str, kind: &str) -> Option<Projection<Entries>> {
+    let (engine, kind) = (engine_of(group, kind)?, kind.to_owned());
+    Some(Box::new(move |object| entries(&cluster, engine, &kind, object)))
 }
 
 fn engine_of(group: &str, kind: &str) -> Option<Engine> {

@@ -7,7 +7,10 @@ use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
 use purser_service::Shutdown;
 use purser_service::metrics::Metrics;
-use purser_stats_core::{Collector, KnownPolicies, Rejections, Source, SourceLease, Statuses};
+use purser_stats_core::history::Watched;
+use purser_stats_core::{
+    Collector, KnownPolicies, Micros, Rejections, Source, SourceLease, Statuses,
+};
 use tokio::sync::watch;
 
 use crate::store::{Store, StoreError};
@@ -77,8 +80,28 @@ impl SourceSink {
         &self.cluster
     }
 
-    /// Stores how a collection went, for every replica to tell. The store logs its own failures.
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub(crate) fn term(&self) -> Duration {
+        self.term
+    }
+
+    /// An empty record of when this source was read.
+    pub(super) fn watched(&self) -> Watched {
+        Watched::new(&self.cluster, self.source.name(), self.term.as_micros() as Micros)
+    }
+
+    /// Stores how a round went, for every replica to tell. The store logs its own failures.
     pub(super) async fn record(&self, problem: Option<String>) {
+        if problem.is_none() {
+            let _ = self.store.watch(self.watched()).await;
+        }
+        self.record_status(problem).await;
+    }
+
+    pub(crate) async fn record_status(&self, problem: Option<String>) {
         let (source, cluster, term) = (self.source, self.cluster.clone(), self.term);
         let record = move |statuses: &mut Statuses, now| {
             statuses.record(&cluster, source, problem.as_deref(), term, now);

@@ -40,7 +40,9 @@ pub(crate) enum StoreError {
     LeaseLost,
     #[error("the store holds as many baselines as it may; retry later")]
     TooManyBaselines,
-    #[error("the store holds {0} policies, and is only overwritten when told to replace them")]
+    #[error(
+        "the store holds {0} policies or their history, and is only overwritten when told to replace them"
+    )]
     NotEmpty(usize),
     #[error("the backup {0}")]
     BadBackup(String),

@@ -15,7 +15,7 @@ use super::database::{Access, DbError};
 use super::location::Location;
 use super::state::StoreState;
 use super::writer::{Command, Report, Writer};
-use super::{Backup, OpenError, Part, Record, StoreError, StoreMetrics};
+use super::{Backup, OpenError, Part, Reading, StoreError, StoreMetrics, StoreOptions};
 
 pub(super) const MAX_WAITING_BYTES: usize = 16 << 20;
 /// Jobs share the writer's thread, so only a few may stand between two commits.
@@ -28,12 +28,13 @@ pub(crate) struct Store {
     waiting_bytes: Arc<Semaphore>,
     waiting_jobs: Arc<Semaphore>,
     is_shared: bool,
+    pub(crate) options: StoreOptions,
 }
 
 impl Store {
     pub(crate) async fn open(
         url: &str,
-        max_policies: usize,
+        options: StoreOptions,
         metrics: StoreMetrics,
     ) -> Result<Self, OpenError> {
         let location = Location::parse(url)?;
@@ -41,7 +42,7 @@ impl Store {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (opened, outcome) = oneshot::channel();
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || match location
-            .open(max_policies, metrics.clone())
+            .open(options, metrics.clone())
         {
             Ok(state) => {
                 let _ = opened.send(Ok(()));
@@ -56,6 +57,7 @@ impl Store {
             waiting_bytes: Arc::new(Semaphore::new(MAX_WAITING_BYTES)),
             waiting_jobs: Arc::new(Semaphore::new(MAX_WAITING_JOBS)),
             is_shared,
+            options,
         })
     }
 
@@ -66,7 +68,10 @@ impl Store {
 
     /// Takes the batch at once, so that calls keep their order, and resolves after its commit.
     pub(crate) fn report(&self, batch: Batch) -> BoxFuture<'static, Result<Receipt, StoreError>> {
-        let Ok(room) = self.waiting_bytes.clone().try_acquire_many_owned(batch.bytes() as u32)
+        let Ok(room) = self
+            .waiting_bytes
+            .clone()
+            .try_acquire_many_owned(batch.bytes().min(MAX_WAITING_BYTES) as u32)
         else {
             return std::future::ready(Err(StoreError::Overloaded)).boxed();
         };
@@ -107,7 +112,7 @@ impl Store {
 
     /// Every policy, in no particular order.
     pub(crate) async fn policies(&self) -> Result<Vec<Policy>, StoreError> {
-        self.run(Access::Read, |state, _| Ok(state.policies())).await
+        self.run(Access::Read, |state, _| state.policies()).await
     }
 
     /// The policies that still exist, in the order given. They are read at one moment, and hold
@@ -116,16 +121,20 @@ impl Store {
         &self,
         keys: Vec<Arc<PolicyKey>>,
         parts: Vec<Part>,
-    ) -> Result<Vec<Record>, StoreError> {
+    ) -> Result<Vec<Reading>, StoreError> {
         self.run(Access::Read, move |state, now| state.read(&keys, &parts, now)).await
     }
 
-    /// False if there was no such policy.
+    /// Forgets its history too. False if there was no such policy.
     pub(crate) async fn remove(&self, key: Arc<PolicyKey>) -> Result<bool, StoreError> {
-        self.run(Access::Write, move |state, _| state.remove(&key, Micros::MAX)).await
+        self.run(Access::Write, move |state, now| {
+            let was_known = state.remove(&key, Micros::MAX)?;
+            state.forget_periods(&key, now).map(|()| was_known)
+        })
+        .await
     }
 
-    /// Removes a policy unless it was reported within `grace`.
+    /// Removes a policy unless it was reported within `grace`. Its history stays.
     pub(crate) async fn retire(
         &self,
         key: Arc<PolicyKey>,
@@ -146,8 +155,8 @@ impl Store {
     }
 
     pub(crate) async fn export(&self) -> Result<Backup, StoreError> {
-        // Slots are far smaller than the journal that they sum up.
-        self.run(Access::Write, |state, _| state.fold()).await?;
+        // Slots are far smaller than the journal that they sum up, but a full disk must not stop this.
+        let _ = self.fold().await;
         self.run(Access::Read, |state, _| state.export()).await
     }
 
@@ -178,7 +187,7 @@ impl Store {
         self.stopped().await;
     }
 
-    async fn run<T: Send + 'static>(
+    pub(super) async fn run<T: Send + 'static>(
         &self,
         access: Access,
         job: impl FnOnce(&mut StoreState, Micros) -> Result<T, DbError> + Send + 'static,

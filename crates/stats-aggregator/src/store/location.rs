@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::database::{Access, Database, DbError};
 use super::error::OpenError;
-use super::state::StoreState;
+use super::state::{StoreOptions, StoreState};
 use super::{StoreMetrics, postgres, sqlite};
 
 pub(super) enum Location {
@@ -29,9 +29,10 @@ impl Location {
     /// A server that is away is no error, since replicas must outlast that at any other time too.
     pub(super) fn open(
         self,
-        max_policies: usize,
+        options: StoreOptions,
         metrics: StoreMetrics,
     ) -> Result<StoreState, OpenError> {
+        let is_ours_alone = matches!(self, Self::Sqlite(_));
         let (place, db): (_, Box<dyn Database>) = match self {
             Self::Sqlite(path) => {
                 (path.display().to_string(), Box::new(sqlite::Sqlite::open(&path)?))
@@ -40,8 +41,13 @@ impl Location {
                 (settings.describe(), Box::new(postgres::Postgres::new(*settings)))
             }
         };
-        let mut state = StoreState::new(db, max_policies, metrics);
-        match state.transact(Access::Read, |_, _| Ok(())) {
+        let mut state = StoreState::new(db, options, metrics);
+        let opened = state.transact(Access::Read, |_, _| Ok(()));
+        if opened.is_ok() && is_ours_alone {
+            // On a full disk the store can still be read.
+            let _ = state.transact(Access::Write, |state, _| state.settle_damage());
+        }
+        match opened {
             Ok(()) | Err(DbError::Away(_) | DbError::Timeout) => Ok(state),
             Err(error) => Err(OpenError::Other { place, source: error.into() }),
         }

@@ -1,6 +1,6 @@
 //! The store's own metrics.
 
-use prometheus::{Histogram, IntCounter, IntGauge};
+use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 use purser_service::metrics::Metrics;
 
 #[derive(Clone)]
@@ -10,6 +10,9 @@ pub(crate) struct StoreMetrics {
     pub(super) overflowed: IntCounter,
     pub(super) policies: IntGauge,
     pub(super) senders: IntGauge,
+    pub(super) damage: IntGauge,
+    pub(super) history_bytes: IntGaugeVec,
+    pub(super) trims: IntCounterVec,
 }
 
 impl StoreMetrics {
@@ -22,6 +25,20 @@ impl StoreMetrics {
             overflowed: metrics.counter(
                 "purser_stats_overflowed_total",
                 "Stats of policies past --max-policies.",
+            )?,
+            damage: metrics.gauge(
+                "purser_stats_damage",
+                "Losses in the store that were found within the last day.",
+            )?,
+            history_bytes: metrics.gauges(
+                "purser_stats_history_bytes",
+                "About what each kind of record takes in the store.",
+                &["kind"],
+            )?,
+            trims: metrics.counters(
+                "purser_stats_history_trims_total",
+                "Times that old records were dropped for lack of space.",
+                &["kind"],
             )?,
             policies: metrics.gauge("purser_stats_policies", "Policies in the store.")?,
             senders: metrics

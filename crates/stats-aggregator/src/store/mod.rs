@@ -3,10 +3,12 @@
 mod database;
 mod error;
 mod handle;
+mod history;
 mod location;
 mod metrics;
 mod postgres;
-mod record;
+mod reading;
+mod record_sql;
 mod sqlite;
 mod state;
 #[cfg(test)]
@@ -17,5 +19,5 @@ pub use self::error::OpenError;
 pub(crate) use self::error::StoreError;
 pub(crate) use self::handle::Store;
 pub(crate) use self::metrics::StoreMetrics;
-pub(crate) use self::record::{Part, Record};
-pub(crate) use self::state::{Backup, MAX_BACKUP_BYTES};
+pub(crate) use self::reading::{Part, Reading};
+pub(crate) use self::state::{Backup, MAX_BACKUP_BYTES, Selected, StoreOptions};

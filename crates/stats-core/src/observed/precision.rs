@@ -43,6 +43,8 @@ pub(super) struct Precisions([Precision; 8]);
 impl Precisions {
     pub(super) const REPORTED: Self = Self([Exact, Exact, Exact, NO, NO, NO, NO, Exact]);
 
+    pub(super) const NONE: Self = Self([NO; 8]);
+
     pub(super) fn observed(key: &PolicyKey) -> Self {
         Self(match Engine::named(&key.engine) {
             // Our own overflow entry, which mixes every kind.
@@ -67,6 +69,7 @@ impl Precisions {
             Some(Engine::ValidatingWebhook | Engine::MutatingWebhook) => {
                 [Exact, NO, Exact, NO, NO, Exact, Exact, Exact]
             }
+            Some(Engine::PodSecurity) => [Exact, NO, Exact, Exact, Exact, NO, NO, NO],
             // Events are merged and rate-limited.
             Some(Engine::Gatekeeper) => [NO, NO, AtLeast, AtLeast, AtLeast, NO, NO, NO],
         })

@@ -11,7 +11,8 @@ pub struct Summary<'a> {
     figures: &'a Figures,
     observed: Option<&'a Observed>,
     precisions: Precisions,
-    ever_reported: bool,
+    /// Where the figures have ever come from.
+    total: &'a Figures,
     /// Our own overflow entry holds many policies, so nothing in it is seen twice.
     adds_up: bool,
     is_behind: bool,
@@ -26,15 +27,16 @@ pub enum Times<'a> {
 
 impl<'a> Summary<'a> {
     /// `total` says where the policy's figures come from, which a quiet window cannot.
-    pub fn new(key: &PolicyKey, figures: &'a Figures, total: &Figures) -> Self {
+    pub fn new(key: &PolicyKey, figures: &'a Figures, total: &'a Figures) -> Self {
         Self {
             figures,
             observed: figures.observed.as_deref(),
             precisions: match total.observed {
                 Some(_) => Precisions::observed(key),
+                None if total.evaluations() == 0 && total.logged.is_some() => Precisions::NONE,
                 None => Precisions::REPORTED,
             },
-            ever_reported: total.evaluations() > 0,
+            total,
             adds_up: key.is_overflow() && key.engine.is_empty(),
             is_behind: false,
         }
@@ -60,11 +62,35 @@ impl<'a> Summary<'a> {
             Count::Audited | Count::FailedOpen => 0,
         };
         let observed = self.observed.map_or(0, |observed| observed.count(count));
-        if self.adds_up { reported.saturating_add(observed) } else { reported.max(observed) }
+        let own =
+            if self.adds_up { reported.saturating_add(observed) } else { reported.max(observed) };
+        // Anyone can forge an Event, so violations count only where the engine knows no better.
+        let is_open =
+            matches!(self.own_precision(count), Precision::Unavailable | Precision::AtLeast);
+        own.max(self.figures.logged.as_ref().filter(|_| is_open).map_or(0, |it| it.count(count)))
     }
 
     pub fn precision(self, count: Count) -> Precision {
-        self.qualify(self.precisions.of(count), Precisions::REPORTED.of(count))
+        let is_logged = self.total.logged.as_ref().is_some_and(|it| it.count(count) > 0);
+        match self.own_precision(count) {
+            Precision::Unavailable if is_logged => Precision::AtLeast,
+            precision => self.qualify(precision, precision),
+        }
+    }
+
+    /// The precision of what the engine reports or exports, while nothing is missing.
+    fn own_precision(self, count: Count) -> Precision {
+        match self.precisions.of(count) {
+            Precision::Unavailable
+                if count == Count::Warned && self.total.evaluations_with(Outcome::Warn) > 0 =>
+            {
+                Precision::Exact
+            }
+            Precision::Unavailable if self.total.evaluations() > 0 => {
+                Precisions::REPORTED.of(count)
+            }
+            precision => precision,
+        }
     }
 
     pub fn phases(self) -> [Option<Times<'a>>; PHASES] {
@@ -111,7 +137,7 @@ impl<'a> Summary<'a> {
     fn qualify(self, precision: Precision, as_reported: Precision) -> Precision {
         let has_holes = self.observed.is_some_and(|it| it.incomplete || it.has_backlog);
         match precision {
-            Precision::Unavailable if self.ever_reported => as_reported,
+            Precision::Unavailable if self.total.evaluations() > 0 => as_reported,
             _ if has_holes || self.is_behind => precision.lacking_some(),
             _ => precision,
         }

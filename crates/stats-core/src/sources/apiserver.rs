@@ -8,6 +8,7 @@ use crate::{Count, PolicyKey};
 const POLICY_CHECKS: &str = "apiserver_validating_admission_policy_check_total";
 const MUTATIONS: &str = "apiserver_mutating_admission_policy_check_total";
 const MUTATION_TIMES: &str = "apiserver_mutating_admission_policy_check_duration_seconds";
+const POD_SECURITY: &str = "pod_security_evaluations_total";
 const WEBHOOK_TIMES: &str = "apiserver_admission_webhook_admission_duration_seconds";
 const WEBHOOK_CALLS: &str = "apiserver_admission_webhook_request_total";
 const WEBHOOK_REJECTIONS: &str = "apiserver_admission_webhook_rejection_count";
@@ -16,9 +17,8 @@ const WEBHOOK_FAIL_OPENS: &str = "apiserver_admission_webhook_fail_open_count";
 /// A validating policy's times are left out: they cover failed expressions only, and not its cost.
 pub(super) fn shape(metric: &str) -> Option<Shape> {
     match metric {
-        POLICY_CHECKS | MUTATIONS | WEBHOOK_CALLS | WEBHOOK_REJECTIONS | WEBHOOK_FAIL_OPENS => {
-            Some(Shape::Counter)
-        }
+        POLICY_CHECKS | MUTATIONS | POD_SECURITY | WEBHOOK_CALLS | WEBHOOK_REJECTIONS
+        | WEBHOOK_FAIL_OPENS => Some(Shape::Counter),
         MUTATION_TIMES | WEBHOOK_TIMES => Some(Shape::Histogram),
         _ => None,
     }
@@ -31,8 +31,13 @@ pub(crate) fn is_own_webhook(policy: &PolicyKey) -> bool {
         || (is_validating(policy) && policy.name.ends_with(".clusterquota.purser.dev"))
 }
 
-/// Whether a policy is quota-sync's probe, which refuses every call on purpose.
-pub(super) fn is_own_probe(policy: &PolicyKey) -> bool {
+/// Whether a policy says nothing: quota-sync's probe refuses every call, and `privileged` none.
+pub(super) fn is_left_out(policy: &PolicyKey) -> bool {
+    is_own_probe(policy)
+        || (&*policy.name, &*policy.engine) == ("privileged", Engine::PodSecurity.name())
+}
+
+fn is_own_probe(policy: &PolicyKey) -> bool {
     is_validating(policy) && &*policy.name == "probe.purser.dev"
 }
 
@@ -47,9 +52,23 @@ pub(super) fn mapping(
 ) -> Result<SeriesMapping, Malformed> {
     match point.metric {
         POLICY_CHECKS => policy(cluster, point),
+        POD_SECURITY => pod_security(cluster, point),
         MUTATIONS | MUTATION_TIMES => mutation(cluster, point, policies),
         _ => webhook(cluster, point),
     }
+}
+
+/// The modes `audit` and `warn` record only their violations.
+fn pod_security(cluster: &str, point: &Point<'_>) -> Result<SeriesMapping, Malformed> {
+    let (mode, violates) = (point.required("mode")?, point.required("decision")? == "deny");
+    let counts = Counts::default()
+        .with(Count::Evaluations, mode == "enforce")
+        .with(if violates { Count::Failed } else { Count::Passed }, mode == "enforce")
+        .with(Count::Blocked, violates && mode == "enforce")
+        .with(Count::Audited, violates && mode == "audit")
+        .with(Count::Warned, violates && mode == "warn");
+    let policy = Engine::PodSecurity.key(cluster, "", point.required("policy_level")?);
+    Ok(SeriesMapping::new(Engine::PodSecurity, policy, counts))
 }
 
 fn mutation(

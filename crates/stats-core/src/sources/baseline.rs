@@ -39,7 +39,7 @@ pub(super) struct Series {
     /// Places in the collection's lists.
     pub(super) mapping: u32,
     pub(super) values: Range<u32>,
-    /// The namespace of the resources that the series counts as blocked, or empty.
+    /// The namespace of the resources that the series counts as violations, or empty.
     pub(super) namespace: Box<str>,
 }
 

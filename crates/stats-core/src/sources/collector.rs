@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::baseline::{KEPT, Resets, Series, Stream};
 use super::kv_entry::{KvKey, id_of, kv_key};
 use super::point::{Label, Malformed, Period, Point, SeriesMapping, Shape, Value};
-use super::{KnownPolicies, Samples, Source, Violation, apiserver, exposition, kyverno};
+use super::{GatekeeperEvent, KnownPolicies, Samples, Source, apiserver, exposition, kyverno};
 use crate::observed::InstrumentKind;
 use crate::window::MINUTE;
 use crate::{Count, Micros, PolicyKey, Stat};
@@ -113,7 +113,7 @@ impl<'a> Collector<'a> {
         self.stream(Period::Process).resets = Some(Resets { process_start, is_whole });
     }
 
-    pub fn add_violation(&mut self, violation: &Violation) {
+    pub fn add_violation(&mut self, violation: &GatekeeperEvent) {
         let labels = [
             ("subject", violation.subject.as_str().into()),
             ("resource_namespace", violation.resource_namespace.as_str().into()),
@@ -131,7 +131,7 @@ impl<'a> Collector<'a> {
 
     /// Starts a policy at zero, unless it has figures.
     pub fn declare(&mut self, policy: PolicyKey) {
-        if check_names(&policy, "").is_ok() && !apiserver::is_own_probe(&policy) {
+        if check_names(&policy, "").is_ok() && !apiserver::is_left_out(&policy) {
             self.declared.insert(policy);
         }
     }
@@ -196,7 +196,7 @@ impl<'a> Collector<'a> {
                 None => kyverno::mapping(&self.cluster, engine, point, self.policies)?,
             },
         };
-        if apiserver::is_own_probe(&mapping.policy) {
+        if apiserver::is_left_out(&mapping.policy) {
             return Ok(());
         }
         check_names(&mapping.policy, &mapping.rule)?;
@@ -217,8 +217,9 @@ impl<'a> Collector<'a> {
             }
         };
         let is_histogram = matches!(point.value, Value::Histogram { .. });
-        let blocks = !is_histogram && mapping.counts.contains(Count::Blocked);
-        let namespace = if blocks { point.label("resource_namespace") } else { "" };
+        let counts = [Count::Blocked, Count::Warned, Count::Audited];
+        let is_violation = !is_histogram && counts.iter().any(|it| mapping.counts.contains(*it));
+        let namespace = if is_violation { point.label("resource_namespace") } else { "" };
         Stat { policy: "-", namespace, ..Stat::default() }.check_names()?;
 
         let first = self.values.len() as u32;

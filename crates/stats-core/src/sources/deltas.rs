@@ -9,6 +9,7 @@ use super::point::SeriesMapping;
 use super::{Engine, Source};
 use crate::increase::Increase;
 use crate::observed::InstrumentKind;
+use crate::violations::{Action, Witness};
 use crate::window::MINUTE;
 use crate::{Cause, Corrupt, Count, Micros, PolicyKey, PolicyRegistry, RuleFigures, Stored, Tally};
 
@@ -192,6 +193,15 @@ impl Samples {
 }
 
 impl<'a> Deltas<'a> {
+    /// Keeps only the new baselines. Without the old ones, all that an engine ever counted looks new.
+    pub fn discard_rises(&mut self) {
+        for tally in self.rises.values_mut() {
+            *tally = zero();
+            tally.figures.observed.get_or_insert_default().incomplete = true;
+        }
+        self.losses.clear();
+    }
+
     fn tally(&mut self, mapping: &'a SeriesMapping) -> &mut Tally {
         self.rises.entry((&mapping.policy, mapping.cause)).or_default()
     }
@@ -235,8 +245,12 @@ impl<'a> Deltas<'a> {
                 totals.rules.add(&mapping.rule, figures);
             }
         }
-        if !series.namespace.is_empty() {
+        let has = |count| !series.namespace.is_empty() && mapping.counts.contains(count);
+        if has(Count::Blocked) {
             totals.namespaces.add(&series.namespace, count);
+        }
+        for action in [Action::Warn, Action::Audit].into_iter().filter(|it| has(it.count())) {
+            tally.add_namespace(action, Witness::Engine, &series.namespace, count);
         }
     }
 

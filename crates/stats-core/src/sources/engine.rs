@@ -20,10 +20,12 @@ pub enum Engine {
     KyvernoGenerating,
     KyvernoImageValidating,
     Gatekeeper,
+    /// Its policies are the levels.
+    PodSecurity,
 }
 
 impl Engine {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::ApiServer,
         Self::ApiServerMutating,
         Self::ValidatingWebhook,
@@ -34,6 +36,7 @@ impl Engine {
         Self::KyvernoGenerating,
         Self::KyvernoImageValidating,
         Self::Gatekeeper,
+        Self::PodSecurity,
     ];
 
     pub fn name(self) -> &'static str {
@@ -48,6 +51,7 @@ impl Engine {
             Self::KyvernoGenerating => "kyverno-gpol",
             Self::KyvernoImageValidating => "kyverno-ivpol",
             Self::Gatekeeper => "gatekeeper",
+            Self::PodSecurity => "pod-security",
         }
     }
 
@@ -55,13 +59,18 @@ impl Engine {
         Self::ALL.into_iter().find(|engine| engine.name() == name)
     }
 
+    pub fn is_kyverno(self) -> bool {
+        Source::KyvernoScrape.speaks_for(self)
+    }
+
     pub fn is_webhook(self) -> bool {
         matches!(self, Self::ValidatingWebhook | Self::MutatingWebhook)
     }
 
-    /// Whether the API server reads a policy from its own files, so that no list shows it.
+    /// Whether the API server has a policy built in or in its own files, so that no list shows it.
     pub fn is_static(self, name: &str) -> bool {
-        Source::ApiServer.speaks_for(self) && name.ends_with(".static.k8s.io")
+        self == Self::PodSecurity
+            || Source::ApiServer.speaks_for(self) && name.ends_with(".static.k8s.io")
     }
 
     /// The policy is named `QUALIFIER/NAME` if it has a qualifier: its namespace, or a

@@ -11,7 +11,7 @@ pub const GATEKEEPER_REASONS: [&str; 3] =
 
 /// One Event. Its count rises when the same violation happens again.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Violation {
+pub struct GatekeeperEvent {
     /// Names the reason, the constraint and the resource. One request can break a constraint in
     /// several ways, so Events with one subject that were created together count once.
     pub subject: String,
@@ -24,7 +24,7 @@ pub struct Violation {
     pub resource_namespace: String,
 }
 
-impl Violation {
+impl GatekeeperEvent {
     pub(super) fn mapping(&self, cluster: &str) -> Result<SeriesMapping, Malformed> {
         let reason = GATEKEEPER_REASONS.iter().position(|reason| *reason == self.reason);
         let count = [Count::Blocked, Count::Warned, Count::Audited]

@@ -22,7 +22,7 @@ pub(super) fn kv_key(parts: &[&[u8]]) -> KvKey {
     hash(sip128::SipHasher13::new(), parts).finish128().as_bytes()
 }
 
-pub(super) fn id_of(parts: &[&[u8]]) -> u64 {
+pub(crate) fn id_of(parts: &[&[u8]]) -> u64 {
     hash(SipHasher13::new(), parts).finish()
 }
 

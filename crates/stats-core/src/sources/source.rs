@@ -12,9 +12,17 @@ pub enum Source {
     KyvernoPush,
     KyvernoScrape,
     GatekeeperEvents,
+    /// This and the rest give violations, and no figures of their own.
+    Events,
+    Audit,
+    Reports,
 }
 
 impl Source {
+    /// Those that read engines' figures.
+    pub const OF_FIGURES: [Self; 4] =
+        [Self::ApiServer, Self::KyvernoPush, Self::KyvernoScrape, Self::GatekeeperEvents];
+
     /// Stored keys are made from this.
     pub fn name(self) -> &'static str {
         match self {
@@ -22,6 +30,9 @@ impl Source {
             Self::KyvernoPush => "kyverno-otlp",
             Self::KyvernoScrape => "kyverno-scrape",
             Self::GatekeeperEvents => "gatekeeper-events",
+            Self::Events => "events",
+            Self::Audit => "audit",
+            Self::Reports => "policy-reports",
         }
     }
 
@@ -34,6 +45,7 @@ impl Source {
         match engine {
             Engine::ApiServer
             | Engine::ApiServerMutating
+            | Engine::PodSecurity
             | Engine::ValidatingWebhook
             | Engine::MutatingWebhook => self == Self::ApiServer,
             Engine::Gatekeeper => self == Self::GatekeeperEvents,
@@ -51,7 +63,7 @@ impl Source {
         match self {
             Self::ApiServer => apiserver::shape(metric),
             Self::KyvernoPush | Self::KyvernoScrape => Some(kyverno::instrument(metric)?.1),
-            Self::GatekeeperEvents => None,
+            _ => None,
         }
     }
 }

@@ -421,7 +421,7 @@ fn a_series_that_comes_back_lower_resets_no_other() {
 #[test]
 fn the_events_of_one_request_count_as_one_refusal() {
     let mut store = TestStore::new();
-    let event = |subject: &str| Violation {
+    let event = |subject: &str| GatekeeperEvent {
         subject: subject.into(),
         created: STARTED,
         count: 2,

@@ -67,7 +67,15 @@ pub fn one_request() -> impl Iterator<Item = Stat> {
         .rule(pick(policy.rules))
         .rules_applied(policy.rules.len() as u32)
         .outcome(if fails { Outcome::Fail } else { Outcome::Pass });
-        if is_scan { stat.background_scan() } else { stat.blocked(fails) }
+        match (is_scan, fails) {
+            (true, _) => stat.background_scan(),
+            (false, true) => stat
+                .blocked(true)
+                .workload("Deployment/demo")
+                .user("demo")
+                .message("a sample refusal"),
+            (false, false) => stat,
+        }
     })
 }
 

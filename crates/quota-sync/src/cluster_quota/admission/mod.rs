@@ -28,7 +28,7 @@ use tokio::time::{Instant, timeout};
 use self::bodies::Bodies;
 use self::call::CallRunner;
 pub(super) use self::drain::ConnectionDrain;
-use self::review::{ObjectKind, Received};
+use self::review::{Origin, Received};
 pub(super) use self::route::{Route, probe_answer};
 use self::scheduler::is_scheduler;
 use super::metrics::WebhookMetrics;
@@ -63,7 +63,7 @@ impl Admission {
     async fn answer(
         self: Arc<Self>,
         route: Route,
-        kind: ObjectKind,
+        origin: Origin,
         request: Result<Request, DecodeError>,
         scheduler: Option<UserInfo>,
     ) -> Answer {
@@ -83,7 +83,7 @@ impl Admission {
             };
             self.quotas.replica.read(|it| request.charge_devices(it.view(), by_scheduler));
             // A task of its own, so that a caller who hangs up does not stop a reservation being cancelled.
-            let deciding = tokio::spawn(self.clone().decide(route, kind, request.into(), began));
+            let deciding = tokio::spawn(self.clone().decide(route, origin, request.into(), began));
             deciding.await.map_err(|error| error.to_string())
         };
         let unknown = |error| Decision { answer: Answer::Unknown(error), findings: Vec::new() };
@@ -95,7 +95,7 @@ impl Admission {
     async fn decide(
         self: Arc<Self>,
         route: Route,
-        kind: ObjectKind,
+        origin: Origin,
         request: Arc<Request>,
         began: Instant,
     ) -> Decision {
@@ -105,7 +105,7 @@ impl Admission {
         for (quota, finding) in decision.findings.iter().filter(|(quota, _)| is_ours(quota)) {
             record::finding(
                 &self.quotas.context.controller,
-                (&request, &kind),
+                (&request, &origin),
                 (quota, finding),
                 began.elapsed(),
             );
@@ -144,7 +144,7 @@ async fn serve(State(admission): State<Arc<Admission>>, uri: Uri, body: Body) ->
         return (StatusCode::SERVICE_UNAVAILABLE, message).into_response();
     };
     let received = admission.bodies.read(body).await.map(|it| review::parse(it, rules));
-    let Received { uid, kind, request, scheduler } = match received {
+    let Received { uid, origin, request, scheduler } = match received {
         Ok(Ok(received)) => received,
         Ok(Err(error)) => return (StatusCode::BAD_REQUEST, error).into_response(),
         Err(rejection) => return rejection.into_response(),
@@ -153,7 +153,7 @@ async fn serve(State(admission): State<Arc<Admission>>, uri: Uri, body: Body) ->
         // A refusal is the one answer that the API server hands back to its client whole.
         (Route::Probe(digest), _) => Answer::Refuse(probe_answer(&digest)),
         (_, None) => Answer::Admit(Vec::new()),
-        (route, Some(request)) => admission.answer(route, kind, request, scheduler).await,
+        (route, Some(request)) => admission.answer(route, origin, request, scheduler).await,
     };
     review::respond(&uid, answer)
 }

@@ -7,12 +7,23 @@ use purser_controller::{Controller, EventKind};
 use purser_quota_core::cluster_quota::{Answer, Decision, Finding, Request};
 use purser_stats_client::{Outcome, Stat};
 
-use super::review::ObjectKind;
+use super::review::{ObjectKind, Origin};
+
+/// The owners whose pods a stock controller creates. An audit event names no other owner.
+const WORKLOADS: [&str; 7] = [
+    "ReplicaSet",
+    "Job",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicationController",
+    "Deployment",
+    "CronJob",
+];
 
 /// One quota's finding.
 pub(super) fn finding(
     controller: &Controller,
-    (request, kind): (&Request, &ObjectKind),
+    (request, Origin { kind, user }): (&Request, &Origin),
     (quota, finding): (&str, &Finding),
     took: Duration,
 ) {
@@ -24,7 +35,15 @@ pub(super) fn finding(
         Finding::Skipped(cause) => (Outcome::Skip, *cause, false),
     };
     let stat = Stat::new(format!("clusterquota/{quota}")).namespace(request.namespace()).rule(rule);
-    let stat = stat.validation_time(took).rules_applied((outcome != Outcome::Skip).into());
+    let mut stat = stat.validation_time(took).rules_applied((outcome != Outcome::Skip).into());
+    if let Finding::Warned(refusal, _) | Finding::Refused(refusal) = finding {
+        let workload = match request.owner().filter(|it| WORKLOADS.contains(&&*it.kind)) {
+            Some(owner) => format!("{}/{}", owner.kind, owner.name),
+            None => format!("{}/{}", kind.kind, request.name()),
+        };
+        let message = refusal.message(quota, request.namespace());
+        stat = stat.workload(&workload).user(user).message(&message).dry_run(request.is_dry_run());
+    }
     controller.record(stat.outcome(outcome).blocked(blocked));
     if let (Finding::Warned(_, warning), false) = (finding, request.is_dry_run()) {
         // A controller drops the API server's warnings, so nobody would see this one.

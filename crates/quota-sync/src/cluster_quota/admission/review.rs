@@ -40,6 +40,18 @@ struct AdmissionRequest<'a> {
     user_info: Option<&'a RawValue>,
 }
 
+/// What a decision's stats and Events say of the request.
+pub(super) struct Origin {
+    pub(super) kind: ObjectKind,
+    pub(super) user: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct User {
+    username: String,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct ObjectKind {
@@ -58,7 +70,7 @@ struct GroupResource {
 /// What is kept of a review while it is decided.
 pub(super) struct Received {
     pub(super) uid: String,
-    pub(super) kind: ObjectKind,
+    pub(super) origin: Origin,
     /// `None` if it has no object, and so adds nothing.
     pub(super) request: Option<Result<Request, DecodeError>>,
     /// Who asks, if the object is a claim that says that the scheduler made it.
@@ -93,7 +105,10 @@ pub(super) fn parse(body: Vec<u8>, rules: Rules) -> Result<Received, String> {
     let is_for_pod = matches!(&request, Some(Ok(it)) if it.is_claim_for_pod());
     let user = user_info.map(RawValue::get).filter(|it| is_for_pod && it.len() <= MAX_USER_BYTES);
     let scheduler = user.and_then(|it| serde_json::from_str(it).ok());
-    Ok(Received { uid, kind, request, scheduler })
+    let User { username } =
+        user_info.and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default();
+    let origin = Origin { kind, user: format!("{username:.MAX_FIELD_BYTES$}") };
+    Ok(Received { uid, origin, request, scheduler })
 }
 
 pub(super) fn respond(uid: &str, answer: Answer) -> Response {

@@ -15,12 +15,17 @@ use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 use purser_service::error_chain;
-use purser_stats_core::{KvKey, Place, Row};
+use purser_stats_core::migration::FORMAT;
+use purser_stats_core::{Micros, Row};
+use tokio_postgres::types::ToSql;
 
-use self::session::Session;
+use self::session::{Session, Values};
 pub(super) use self::settings::Settings;
-use self::statements::{Columns, column};
-use super::database::{Access, Begun, Database, DbError, Deletion, FORMAT, Rows, Table, Visit};
+use self::statements::column;
+use super::database::{
+    Access, Begun, Database, DbError, Deletion, Keys, Rows, Table, Visit, VisitAt,
+};
+use super::record_sql::Query;
 
 /// Calls that queued behind a failed attempt to connect do not each wait for another.
 const RECONNECT_AFTER: Duration = Duration::from_millis(250);
@@ -66,9 +71,9 @@ impl Postgres {
 
     fn begin_in_session(&mut self, access: Access) -> Result<Begun, DbError> {
         let head = self.session()?.begin(access)?;
-        let format: i32 = head.try_get(0)?;
-        if format as u32 != FORMAT {
-            return Err(DbError::Newer(format as u32));
+        let format = head.try_get::<_, i32>(0)? as u32;
+        if format > FORMAT {
+            return Err(DbError::Newer(format));
         }
         self.current = Head { version: head.try_get(1)?, generation: head.try_get(2)? };
         let before_us = self.current.version - i64::from(access == Access::Write);
@@ -76,11 +81,49 @@ impl Postgres {
             Some(seen) if seen.generation != self.current.generation => Some(Rows::All),
             // A pooler may have moved us to a server that is behind.
             Some(seen) if seen.version > before_us => Some(Rows::All),
-            Some(seen) => (seen.version != before_us).then_some(Rows::New),
+            Some(seen) => (seen.version != before_us).then_some(Rows::After(seen.version)),
             None => Some(Rows::All),
         };
-        Ok(Begun { now: head.try_get(3)?, changed })
+        Ok(Begun { now: head.try_get(3)?, format, changed })
     }
+
+    fn each_row(
+        &mut self,
+        sql: &'static str,
+        values: Values<'_>,
+        mut visit: impl FnMut(&tokio_postgres::Row) -> Result<(), DbError>,
+    ) -> Result<(), DbError> {
+        let session = self.session()?;
+        let mut found = pin!(session.stream(sql, values)?);
+        while let Some(row) = session.wait(found.try_next())? {
+            visit(&row)?;
+        }
+        Ok(())
+    }
+
+    fn query(
+        &mut self,
+        table: Table,
+        sql: &'static str,
+        values: Values<'_>,
+        visit: Visit<'_>,
+    ) -> Result<(), DbError> {
+        self.each_row(sql, values, |row| {
+            let (row, is_intact) = statements::read(table, row)?;
+            visit(row, is_intact)
+        })
+    }
+}
+
+fn version_before(rows: Rows) -> i64 {
+    match rows {
+        Rows::All => -1,
+        Rows::After(version) => version,
+    }
+}
+
+fn values(query: &Query) -> Vec<&(dyn ToSql + Sync)> {
+    column(&query.values, |value| value as _)
 }
 
 impl Database for Postgres {
@@ -107,26 +150,54 @@ impl Database for Postgres {
         (self.session, self.seen) = (None, None);
     }
 
+    fn upgrade_tables(&mut self, from: u32) -> Result<(), DbError> {
+        self.session()?.execute_script(&schema::upgrades(from))
+    }
+
     fn scan(&mut self, table: Table, rows: Rows, visit: Visit<'_>) -> Result<(), DbError> {
-        let above = self.seen.filter(|_| rows == Rows::New).map_or(-1, |seen| seen.version);
-        let session = self.session()?;
-        let mut found = pin!(session.stream(statements::scan(table), &[&above])?);
-        while let Some(row) = session.wait(found.try_next())? {
-            visit(statements::read(table, &row)?)?;
+        self.query(table, statements::scan(table), &[&version_before(rows)], visit)
+    }
+
+    fn find(&mut self, keys: Keys<'_>, visit: VisitAt<'_>) -> Result<(), DbError> {
+        let found = |row: &tokio_postgres::Row| {
+            let (read, is_intact) = statements::read(keys.table_and_count().0, row)?;
+            visit(row.try_get::<_, i64>("place")? as usize - 1, read, is_intact);
+            Ok(())
+        };
+        match keys {
+            Keys::Slots(places) => {
+                let positions = column(places, |place| i16::from(place.position));
+                let policies = column(places, |place| i64::from(place.policy));
+                let causes = column(places, |place| i16::from(place.cause));
+                self.each_row(statements::FIND_SLOTS, &[&positions, &policies, &causes], found)
+            }
+            Keys::KvEntries(keys) => self.each_row(
+                statements::FIND_KV_ENTRIES,
+                &[&column(keys, |key| key.as_slice())],
+                found,
+            ),
+            Keys::Records(kind, ids) => {
+                self.each_row(statements::FIND_RECORDS, &[&(kind as i64), &ids], found)
+            }
         }
-        Ok(())
     }
 
-    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
-        let positions = column(places, |place| i16::from(place.position));
-        let policies = column(places, |place| i64::from(place.policy));
-        let causes = column(places, |place| i16::from(place.cause));
-        let starts = column(places, |place| place.start);
-        self.session()?.values(statements::SLOTS, &[&positions, &policies, &causes, &starts])
+    fn select(&mut self, query: &Query, visit: Visit<'_>) -> Result<(), DbError> {
+        self.query(Table::Records, query.sql, &values(query), visit)
     }
 
-    fn kv_entries(&mut self, keys: &[KvKey]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
-        self.session()?.values(statements::KV_ENTRIES, &[&column(keys, |key| key.as_slice())])
+    fn numbers(&mut self, query: &Query) -> Result<Vec<(i64, i64)>, DbError> {
+        let mut pairs = Vec::new();
+        self.each_row(query.sql, &values(query), |row| {
+            pairs.push((row.try_get(0)?, row.try_get(1)?));
+            Ok(())
+        })?;
+        Ok(pairs)
+    }
+
+    fn measure_journal(&mut self, rows: Rows) -> Result<Option<(Micros, usize)>, DbError> {
+        let query = Query { sql: statements::MEASURE_JOURNAL, values: vec![version_before(rows)] };
+        Ok(self.numbers(&query)?.pop().map(|(time, bytes)| (time, bytes as usize)))
     }
 
     fn count_kv_entries(&mut self) -> Result<usize, DbError> {
@@ -136,7 +207,7 @@ impl Database for Postgres {
 
     fn put(&mut self, rows: &[Row<'_>]) -> Result<(), DbError> {
         let version = self.current.version;
-        Columns::of(rows).insert(self.session()?, version)
+        statements::insert(self.session()?, rows, version)
     }
 
     fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), DbError> {
@@ -152,6 +223,13 @@ impl Database for Postgres {
                 let sql = "DELETE FROM purser_notes WHERE expires <= $1";
                 return session.execute(&[(sql, &[&time])]);
             }
+            Deletion::Records(kind, ids) => {
+                let sql = "DELETE FROM purser_records WHERE kind = $1 AND id = ANY ($2)";
+                return session.execute(&[(sql, &[&(kind as i64), &ids])]);
+            }
+            Deletion::RecordsWhere(query) => {
+                return session.execute(&[(query.sql, &values(query))]);
+            }
             Deletion::Policy(id) => session.execute(&[
                 ("DELETE FROM purser_slots WHERE policy = $1", &[&i64::from(id)]),
                 ("DELETE FROM purser_policies WHERE id = $1", &[&i64::from(id)]),
@@ -161,7 +239,7 @@ impl Database for Postgres {
             Deletion::Journal => {
                 session.execute(&[("DELETE FROM purser_journal", &[]), tell_replicas])?;
             }
-            Deletion::Everything => session.execute(&[
+            Deletion::Totals => session.execute(&[
                 ("DELETE FROM purser_policies", &[]),
                 ("DELETE FROM purser_senders", &[]),
                 ("DELETE FROM purser_slots", &[]),

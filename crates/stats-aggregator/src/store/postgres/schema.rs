@@ -1,10 +1,14 @@
-//! Creates the tables if they are missing.
+//! Creates the tables if they are missing, and upgrades them.
 
+use purser_stats_core::migration::FORMAT;
 use tokio_postgres::Client;
 
 use super::session::begin;
-use crate::store::database::{Access, FORMAT};
+use crate::store::database::Access;
+use crate::store::record_sql;
 
+/// The tables of format 1, from which every store is upgraded.
+///
 /// Names are bytes, since text cannot hold every name. Compressing the journal would cost more than
 /// writing it.
 const TABLES: &str = "
@@ -44,8 +48,19 @@ pub(super) async fn prepare(client: &Client) -> Result<(), tokio_postgres::Error
     let lock = format!("{} SELECT pg_advisory_xact_lock({CREATION_LOCK})", begin(Access::Write));
     client.batch_execute(&lock).await?;
     if !client.query_typed_one(EXISTS, &[]).await?.try_get::<_, bool>(0)? {
-        let create = format!("{TABLES} INSERT INTO purser_head VALUES ({FORMAT}, 0, 0)");
+        let create = format!("{TABLES} INSERT INTO purser_head VALUES (1, 0, 0); {}", upgrades(1));
         client.batch_execute(&create).await?;
     }
     client.batch_execute("COMMIT").await
+}
+
+/// Replicas of an older release see the format at their next transaction, and refuse to go on.
+pub(super) fn upgrades(from: u32) -> String {
+    let checksums = ["policies", "senders", "slots", "notes", "journal"]
+        .map(|table| format!("ALTER TABLE purser_{table} ADD checksum int8 NOT NULL DEFAULT 0;"));
+    let steps: [_; FORMAT as usize - 1] = [checksums.concat() + &record_sql::tables("bytea")];
+    format!(
+        "{} UPDATE purser_head SET format = {FORMAT};",
+        steps[from.max(1) as usize - 1..].concat()
+    )
 }

@@ -90,6 +90,10 @@ impl Session {
         Ok(())
     }
 
+    pub(super) fn execute_script(&mut self, sql: &str) -> Result<(), DbError> {
+        self.wait(self.client.batch_execute(sql))
+    }
+
     /// The first column of every row.
     pub(super) fn values<T: FromSqlOwned>(
         &mut self,

@@ -1,71 +1,108 @@
 //! The SQLite engine. It holds the file exclusively, so nobody else ever writes.
 
+mod rows;
+mod salvage;
 mod schema;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use purser_stats_core::{KvKey, Micros, Place, Policy, PolicyKey, Row, Window};
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use purser_service::error_chain;
+use purser_stats_core::{Micros, Row, Window};
+use rusqlite::{Connection, Params, params_from_iter};
 
 use super::OpenError;
-use super::database::{Access, Begun, Database, DbError, Deletion, Rows, Table, Visit};
+use super::database::{
+    Access, Begun, Database, DbError, Deletion, Keys, Rows, Table, Visit, VisitAt,
+};
+use super::record_sql::Query;
 
-pub(super) struct Sqlite(Connection);
+pub(super) struct Sqlite {
+    db: Connection,
+    path: PathBuf,
+    /// A salvage that failed has closed the file.
+    is_closed: bool,
+}
 
 impl Sqlite {
     pub(super) fn open(path: &Path) -> Result<Self, OpenError> {
-        let db = schema::open(path)?;
-        db.set_prepared_statement_cache_capacity(32);
-        Ok(Self(db))
+        Ok(Self { db: schema::open(path, false)?, path: path.into(), is_closed: false })
     }
 
     fn execute(&self, sql: &str, params: impl Params) -> Result<(), DbError> {
-        self.0.prepare_cached(sql)?.execute(params)?;
+        self.db.prepare_cached(sql)?.execute(params)?;
         Ok(())
     }
 
-    fn blobs<P: Params>(
+    fn query(
         &self,
+        table: Table,
         sql: &str,
-        keys: impl Iterator<Item = P>,
-    ) -> Result<Vec<Option<Vec<u8>>>, DbError> {
-        let mut select = self.0.prepare_cached(sql)?;
-        keys.map(|key| Ok(select.query_row(key, |row| row.get(0)).optional()?)).collect()
+        params: impl Params,
+        visit: Visit<'_>,
+    ) -> Result<(), DbError> {
+        let mut select = self.db.prepare_cached(sql)?;
+        let mut found = select.query(params)?;
+        while let Some(row) = found.next()? {
+            let (row, is_intact) = rows::read(table, row);
+            visit(row, is_intact)?;
+        }
+        Ok(())
     }
 
-    fn put_one(&self, row: &Row<'_>) -> Result<(), DbError> {
-        match row {
-            Row::Policy { id, policy: Policy { key, first_report, last_report } } => self.execute(
-                "REPLACE INTO policies VALUES (?, ?, ?, ?, ?, ?)",
-                params![id, key.name, key.engine, key.cluster, first_report, last_report],
-            ),
-            Row::Sender { name, sequences } => {
-                self.execute("REPLACE INTO senders VALUES (?, ?)", params![name, sequences])
+    fn find_each<P: Params>(
+        &self,
+        table: Table,
+        sql: &str,
+        keys: impl Iterator<Item = P>,
+        visit: VisitAt<'_>,
+    ) -> Result<(), DbError> {
+        let mut select = self.db.prepare_cached(sql)?;
+        for (at, key) in keys.enumerate() {
+            if let Some(row) = select.query(key)?.next()? {
+                let (row, is_intact) = rows::read(table, row);
+                visit(at, row, is_intact);
             }
-            Row::Slot { place, figures } => self.execute(
-                "INSERT INTO slots VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET start = ?4, figures = ?5",
-                params![place.position, place.policy, place.cause, place.start, figures],
-            ),
-            Row::KvEntry { key, expires, value } => {
-                self.execute("REPLACE INTO notes VALUES (?, ?, ?)", params![key, expires, value])
-            }
-            Row::Journal { time, stats, increases } => self.execute(
-                "INSERT INTO journal (time, increases, stats) VALUES (?, ?, ?)",
-                params![time, increases, stats],
-            ),
         }
+        Ok(())
+    }
+
+    /// Opening it again salvages it.
+    fn reopen(&mut self) -> Result<(), DbError> {
+        (self.db, self.is_closed) = (Connection::open_in_memory()?, true);
+        self.db = schema::open(&self.path, true)
+            .map_err(|error| DbError::Settings(error_chain(&error)))?;
+        self.is_closed = false;
+        Ok(())
+    }
+}
+
+fn now() -> Micros {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as Micros
+}
+
+fn name(table: Table) -> &'static str {
+    match table {
+        Table::Policies => "policies",
+        Table::Senders => "senders",
+        Table::Slots => "slots",
+        Table::KvEntries => "notes",
+        Table::Journal => "journal",
+        Table::Records => "purser_records",
     }
 }
 
 impl Database for Sqlite {
     fn begin(&mut self, _: Access) -> Result<Begun, DbError> {
+        if self.is_closed {
+            self.reopen()?;
+        }
         self.execute("BEGIN", [])?;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Ok(Begun { now: now.as_micros() as Micros, changed: None })
+        let format =
+            self.db.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+        Ok(Begun { now: now(), format, changed: None })
     }
 
     fn commit(&mut self) -> Result<(), DbError> {
@@ -77,39 +114,70 @@ impl Database for Sqlite {
         let _ = self.execute("ROLLBACK", []);
     }
 
-    fn scan(&mut self, table: Table, _: Rows, visit: Visit<'_>) -> Result<(), DbError> {
-        let mut select = self.0.prepare(match table {
-            Table::Policies => "SELECT * FROM policies ORDER BY id",
-            Table::Senders => "SELECT * FROM senders",
-            Table::Slots => "SELECT * FROM slots",
-            Table::KvEntries => "SELECT * FROM notes",
-            Table::Journal => "SELECT * FROM journal ORDER BY id",
-        })?;
-        let mut rows = select.query([])?;
-        while let Some(row) = rows.next()? {
-            visit(read(table, row)?)?;
+    fn recover(&mut self, error: &DbError) {
+        if matches!(error, DbError::Sqlite(error) if salvage::is_damage(error)) {
+            // The next transaction tries again, and reports the error.
+            let _ = self.reopen();
         }
-        Ok(())
     }
 
-    fn slots(&mut self, places: &[Place]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
-        self.blobs(
-            "SELECT figures FROM slots WHERE position = ? AND policy = ? AND cause = ? AND start = ?",
-            places.iter().map(|place| (place.position, place.policy, place.cause, place.start)),
-        )
+    fn upgrade_tables(&mut self, from: u32) -> Result<(), DbError> {
+        Ok(schema::upgrade(&self.db, from)?)
     }
 
-    fn kv_entries(&mut self, keys: &[KvKey]) -> Result<Vec<Option<Vec<u8>>>, DbError> {
-        self.blobs("SELECT value FROM notes WHERE key = ?", keys.iter().map(|key| [key]))
+    fn scan(&mut self, table: Table, _: Rows, visit: Visit<'_>) -> Result<(), DbError> {
+        let order =
+            if matches!(table, Table::Policies | Table::Journal) { "ORDER BY id" } else { "" };
+        self.query(table, &format!("SELECT * FROM {} {order}", name(table)), [], visit)
+    }
+
+    fn find(&mut self, keys: Keys<'_>, visit: VisitAt<'_>) -> Result<(), DbError> {
+        match keys {
+            Keys::Slots(places) => self.find_each(
+                Table::Slots,
+                "SELECT * FROM slots WHERE position = ? AND policy = ? AND cause = ?",
+                places.iter().map(|place| (place.position, place.policy, place.cause)),
+                visit,
+            ),
+            Keys::KvEntries(keys) => self.find_each(
+                Table::KvEntries,
+                "SELECT * FROM notes WHERE key = ?",
+                keys.iter().map(|key| [key]),
+                visit,
+            ),
+            Keys::Records(kind, ids) => self.find_each(
+                Table::Records,
+                "SELECT * FROM purser_records WHERE kind = ? AND id = ?",
+                ids.iter().map(|id| (kind as u8, id)),
+                visit,
+            ),
+        }
+    }
+
+    fn select(&mut self, query: &Query, visit: Visit<'_>) -> Result<(), DbError> {
+        self.query(Table::Records, query.sql, params_from_iter(&query.values), visit)
+    }
+
+    fn numbers(&mut self, query: &Query) -> Result<Vec<(i64, i64)>, DbError> {
+        let mut select = self.db.prepare_cached(query.sql)?;
+        let pairs = select.query_map(params_from_iter(&query.values), |row| row.try_into())?;
+        Ok(pairs.collect::<Result<_, _>>()?)
+    }
+
+    fn measure_journal(&mut self, _: Rows) -> Result<Option<(Micros, usize)>, DbError> {
+        let sql = "SELECT max(time), sum(length(stats) + length(increases)) FROM journal";
+        let (time, bytes): (Option<_>, Option<i64>) =
+            self.db.query_row(sql, [], |row| row.try_into())?;
+        Ok(time.zip(bytes.map(|it| it as usize)))
     }
 
     fn count_kv_entries(&mut self) -> Result<usize, DbError> {
-        let count: u32 = self.0.query_row("SELECT count(*) FROM notes", [], |row| row.get(0))?;
+        let count: u32 = self.db.query_row("SELECT count(*) FROM notes", [], |row| row.get(0))?;
         Ok(count as usize)
     }
 
     fn put(&mut self, rows: &[Row<'_>]) -> Result<(), DbError> {
-        rows.iter().try_for_each(|row| self.put_one(row))
+        Ok(rows.iter().try_for_each(|row| rows::put(&self.db, row))?)
     }
 
     fn delete(&mut self, deletion: Deletion<'_>) -> Result<(), DbError> {
@@ -126,32 +194,18 @@ impl Database for Sqlite {
             Deletion::KvEntriesExpiredBy(time) => {
                 self.execute("DELETE FROM notes WHERE expires <= ?", [time])
             }
-            Deletion::Everything => Ok(self.0.execute_batch(
-                "DELETE FROM policies; DELETE FROM senders; DELETE FROM slots;
-                 DELETE FROM notes; DELETE FROM journal;",
-            )?),
+            Deletion::Records(kind, ids) => ids.iter().try_for_each(|id| {
+                self.execute(
+                    "DELETE FROM purser_records WHERE kind = ? AND id = ?",
+                    (kind as u8, id),
+                )
+            }),
+            Deletion::RecordsWhere(query) => {
+                self.execute(query.sql, params_from_iter(&query.values))
+            }
+            Deletion::Totals => Table::OF_TOTALS
+                .into_iter()
+                .try_for_each(|it| self.execute(&format!("DELETE FROM {}", name(it)), [])),
         }
     }
-}
-
-fn read<'a>(table: Table, row: &'a rusqlite::Row<'_>) -> Result<Row<'a>, DbError> {
-    let blob = |column| Ok::<_, DbError>(row.get_ref(column)?.as_blob()?);
-    Ok(match table {
-        Table::Policies => {
-            let key = PolicyKey { name: row.get(1)?, engine: row.get(2)?, cluster: row.get(3)? };
-            let (first_report, last_report) = (row.get(4)?, row.get(5)?);
-            let policy = Policy { key: Arc::new(key), first_report, last_report };
-            Row::Policy { id: row.get(0)?, policy }
-        }
-        Table::Senders => Row::Sender { name: row.get_ref(0)?.as_str()?, sequences: blob(1)? },
-        Table::Slots => {
-            let (position, policy) = (row.get(0)?, row.get(1)?);
-            let place = Place { position, policy, cause: row.get(2)?, start: row.get(3)? };
-            Row::Slot { place, figures: blob(4)? }
-        }
-        Table::KvEntries => {
-            Row::KvEntry { key: row.get(0)?, expires: row.get(1)?, value: blob(2)? }
-        }
-        Table::Journal => Row::Journal { time: row.get(1)?, increases: blob(2)?, stats: blob(3)? },
-    })
 }

@@ -5,17 +5,20 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
+use purser_stats_core::migration::FORMAT;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 
-use crate::store::OpenError;
-use crate::store::database::FORMAT;
+use super::salvage;
+use crate::store::{OpenError, record_sql};
 
 const FORMAT_AT: usize = 60;
 const APPLICATION_ID: [u8; 4] = *b"PRSR";
 const APPLICATION_ID_AT: usize = 68;
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 
+/// The tables of format 1, from which every store is upgraded.
+///
 /// `slots` is ordered by position first, so that a fold rewrites three runs of pages and not all.
 const TABLES: &str = "
     CREATE TABLE policies (
@@ -33,7 +36,27 @@ const TABLES: &str = "
     ) STRICT;
 ";
 
-pub(super) fn open(path: &Path) -> Result<Connection, OpenError> {
+/// What each later format changes, beside the records.
+const UPGRADES: [&str; FORMAT as usize - 1] = ["
+    ALTER TABLE policies ADD checksum INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE slots ADD checksum INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE senders ADD checksum INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE notes ADD checksum INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE journal ADD checksum INTEGER NOT NULL DEFAULT 0;
+"];
+
+/// Fixed figures for the query planner, which would otherwise take `kind` to be selective and find an
+/// owner's records by their time. Each gives an index's rows, then the rows for a value of each column.
+const STATISTICS: &str = "
+    ANALYZE sqlite_schema;
+    INSERT INTO sqlite_stat1 SELECT tbl_name, name,
+        iif(name GLOB '*_owner' OR name GLOB '*_tag?', '1000000 500000 1000 1 1', '1000000 500000 1 1')
+        FROM sqlite_schema WHERE tbl_name = 'purser_records' AND type = 'index';
+    ANALYZE sqlite_schema;
+";
+
+/// `is_damaged` if a statement has said so, since a wrong index passes the check of the pages.
+pub(super) fn open(path: &Path, is_damaged: bool) -> Result<Connection, OpenError> {
     let other = |source| OpenError::Other { place: path.display().to_string(), source };
     let failed = |error: rusqlite::Error| match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy) => OpenError::InUse(path.into()),
@@ -48,11 +71,17 @@ pub(super) fn open(path: &Path) -> Result<Connection, OpenError> {
         Some(_) => {}
     }
     // The header may be behind the log, so the format is checked again.
-    let db = Connection::open(&file).map_err(failed)?;
+    let mut db = Connection::open(&file).map_err(failed)?;
     match lock_and_read_format(&db).map_err(failed)? {
-        0 => create(&db).map_err(failed)?,
-        FORMAT => {}
-        found => return Err(newer(found)),
+        0 => create(&db, FORMAT).map_err(failed)?,
+        found if found > FORMAT => return Err(newer(found)),
+        _ if !is_damaged && salvage::is_sound(&db, None).map_err(failed)? => {}
+        found => {
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map_err(failed)?;
+            salvage::salvage(db, &file, found).map_err(other)?;
+            db = Connection::open(&file).map_err(failed)?;
+            lock_and_read_format(&db).map_err(failed)?;
+        }
     }
     configure(&db).map_err(failed)?;
     Ok(db)
@@ -88,12 +117,30 @@ fn lock_and_read_format(db: &Connection) -> rusqlite::Result<u32> {
 }
 
 /// Before the log is turned on, so that the header in the file itself says whose it is.
-fn create(db: &Connection) -> rusqlite::Result<()> {
-    let id = i32::from_be_bytes(APPLICATION_ID);
+pub(super) fn create(db: &Connection, format: u32) -> rusqlite::Result<()> {
+    let (id, upgrades) =
+        (i32::from_be_bytes(APPLICATION_ID), UPGRADES[..format.max(1) as usize - 1].concat());
     db.execute_batch(&format!(
         "PRAGMA page_size = 16384;
-         BEGIN; PRAGMA application_id = {id}; PRAGMA user_version = {FORMAT}; {TABLES} COMMIT;"
-    ))
+         BEGIN; PRAGMA application_id = {id}; PRAGMA user_version = {format}; {TABLES} {upgrades}"
+    ))?;
+    create_records(db)?;
+    db.execute_batch("COMMIT")
+}
+
+pub(super) fn upgrade(db: &Connection, from: u32) -> rusqlite::Result<()> {
+    db.execute_batch(&UPGRADES[from.max(1) as usize - 1..].concat())?;
+    db.pragma_update(None, "user_version", FORMAT)?;
+    create_records(db)
+}
+
+/// A salvage makes them in a store of any format, to say what was lost.
+fn create_records(db: &Connection) -> rusqlite::Result<()> {
+    if db.table_exists(None, "purser_records")? {
+        Ok(())
+    } else {
+        db.execute_batch(&(record_sql::tables("BLOB") + STATISTICS))
+    }
 }
 
 fn configure(db: &Connection) -> rusqlite::Result<()> {
@@ -101,6 +148,10 @@ fn configure(db: &Connection) -> rusqlite::Result<()> {
     db.pragma_update(None, "journal_mode", "WAL")?;
     // A commit returns only after its fsync.
     db.pragma_update(None, "synchronous", "FULL")?;
+    db.pragma_update(None, "cell_size_check", true)?;
+    // Otherwise the log keeps the size of the largest commit.
+    db.pragma_update(None, "journal_size_limit", 64 << 20)?;
+    db.set_prepared_statement_cache_capacity(64);
     db.pragma_update(None, "temp_store", "MEMORY")?;
     db.execute_batch("BEGIN IMMEDIATE; COMMIT;")
 }

@@ -1,12 +1,16 @@
 //! Commits what sources read, together with their baselines.
 
-use purser_stats_core::{KvEntry, Micros, Row, Samples, SourceLease, Statuses, Stored};
+use purser_stats_core::{
+    Deltas, KvEntry, KvKey, Micros, Row, Samples, SourceLease, Statuses, Stored,
+};
 
 use super::StoreState;
 use crate::store::StoreError;
-use crate::store::database::{DbError, Deletion};
+use crate::store::database::{DbError, Deletion, Keys};
 
 const MAX_KV_ENTRIES: usize = 200_000;
+
+type KvValues = Vec<Option<Vec<u8>>>;
 
 impl StoreState {
     /// Returns how many increases were left out because another source speaks for their policy.
@@ -21,7 +25,7 @@ impl StoreState {
         {
             return Ok(Err(StoreError::LeaseLost));
         }
-        let mut deltas = samples.deltas(self.db.kv_entries(&samples.kv_keys())?, now)?;
+        let mut deltas = self.deltas(samples, now)?;
         if deltas.too_large
             || deltas.new_kv_entries > 0
                 && self.db.count_kv_entries()? + deltas.new_kv_entries > MAX_KV_ENTRIES
@@ -35,6 +39,35 @@ impl StoreState {
         self.increases = samples.journal(deltas, &mut self.registry, now);
         self.write_journal(kv_entries.iter().map(row), now)?;
         Ok(Ok(shadowed))
+    }
+
+    /// A damaged baseline is replaced, and nothing is counted until the next round.
+    fn deltas<'a>(&mut self, samples: &'a Samples, now: Micros) -> Result<Deltas<'a>, DbError> {
+        let keys = samples.kv_keys();
+        let (stored, is_whole) = self.kv_values(&keys)?;
+        let may_be_lost =
+            stored.contains(&None) && self.damage(now)?.iter().any(|it| it.lacks_baselines(now));
+        if let Some(mut deltas) = samples.deltas(stored, now).ok().filter(|_| is_whole) {
+            may_be_lost.then(|| deltas.discard_rises());
+            return Ok(deltas);
+        }
+        self.damage.note(
+            &Row::KvEntry { key: KvKey::default(), expires: now, value: &[] },
+            &self.registry,
+        );
+        let mut deltas = samples.deltas(vec![None; keys.len()], now)?;
+        deltas.discard_rises();
+        Ok(deltas)
+    }
+
+    /// The values in order, and whether none was left out as damaged.
+    fn kv_values(&mut self, keys: &[KvKey]) -> Result<(KvValues, bool), DbError> {
+        let (mut values, mut is_whole) = (vec![None; keys.len()], true);
+        self.db.find(Keys::KvEntries(keys), &mut |at, row, is_intact| match row {
+            Row::KvEntry { value, .. } if is_intact => values[at] = Some(value.into()),
+            _ => is_whole = false,
+        })?;
+        Ok((values, is_whole))
     }
 
     /// False while another replica holds it.
@@ -55,8 +88,9 @@ impl StoreState {
     }
 
     pub(in crate::store) fn statuses(&mut self) -> Result<Statuses, DbError> {
-        let stored = self.db.kv_entries(&[Statuses::key()])?.pop().flatten();
-        Ok(stored.as_deref().map(Statuses::from_bytes).transpose()?.unwrap_or_default())
+        // Damaged statuses are no loss, since the next round writes them again.
+        let stored = self.kv_values(&[Statuses::key()])?.0.pop().flatten();
+        Ok(stored.and_then(|it| Statuses::from_bytes(&it).ok()).unwrap_or_default())
     }
 
     pub(in crate::store) fn change_statuses<T>(
@@ -73,7 +107,7 @@ impl StoreState {
     }
 
     fn holder_of(&mut self, lease: SourceLease) -> Result<Option<Vec<u8>>, DbError> {
-        Ok(self.db.kv_entries(&[lease.key()])?.pop().flatten())
+        Ok(self.kv_values(&[lease.key()])?.0.pop().flatten())
     }
 }
 

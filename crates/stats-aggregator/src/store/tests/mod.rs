@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use purser_service::metrics::Metrics;
 use purser_stats_core::{
-    Batch, Cause, Collector, Count, Engine, Micros, Policy, PolicyKey, Receipt, Samples, Source,
-    SourceLease, Stat, Summary, Tally, Violation, Window,
+    Batch, Cause, Collector, Count, Engine, GatekeeperEvent, Micros, Policy, PolicyKey, Receipt,
+    Samples, Source, SourceLease, Stat, Summary, Tally, Window,
 };
 use purser_tests::Postgres;
 use tempfile::TempDir;
@@ -25,13 +25,15 @@ pub(super) const NOON: Micros = 29_000_000 * MINUTE;
 macro_rules! on_both_engines {
     ($($test:ident),* $(,)?) => {
         mod on_sqlite {
-            $(#[test] fn $test() { super::$test(&super::Place::sqlite()) })*
+            $(#[test] fn $test() { super::$test(&crate::store::tests::Place::sqlite()) })*
         }
         mod on_postgres {
-            $(#[test] fn $test() { super::$test(&super::Place::postgres()) })*
+            $(#[test] fn $test() { super::$test(&crate::store::tests::Place::postgres()) })*
         }
     };
 }
+
+mod history;
 
 on_both_engines!(
     windows_slide_and_totals_stay_through_restarts,
@@ -72,7 +74,23 @@ impl Place {
     }
 
     fn try_open(&self) -> Result<Replica, OpenError> {
-        Ok(Replica(Writer::new(Location::parse(&self.url())?.open(100, metrics())?, metrics())))
+        self.open_with(options())
+    }
+
+    fn open_with(&self, options: StoreOptions) -> Result<Replica, OpenError> {
+        Ok(Replica(Writer::new(Location::parse(&self.url())?.open(options, metrics())?, metrics())))
+    }
+
+    /// Runs a statement behind the store's back. `@` begins the name of a table.
+    fn sql(&self, sql: &str) {
+        match self {
+            Self::Sqlite(folder) => {
+                let db = rusqlite::Connection::open(folder.path().join("stats.db")).unwrap();
+                db.execute_batch(&sql.replace("@records", "purser_records").replace('@', ""))
+                    .unwrap();
+            }
+            Self::Postgres(server) => _ = server.sql(&sql.replace('@', "purser_")).unwrap(),
+        }
     }
 
     fn open(&self) -> Replica {
@@ -103,7 +121,7 @@ impl Replica {
     }
 
     pub(super) fn policies(&mut self) -> Vec<Policy> {
-        self.0.attempt(Access::Read, |state, _| Ok(state.policies())).unwrap()
+        self.0.attempt(Access::Read, |state, _| state.policies()).unwrap()
     }
 
     /// A count in total, in the last five minutes and in the last hour.
@@ -129,6 +147,10 @@ impl Replica {
     }
 }
 
+pub(super) fn options() -> StoreOptions {
+    StoreOptions { max_policies: 100, history: Default::default(), omits_personal_data: false }
+}
+
 pub(super) fn metrics() -> StoreMetrics {
     StoreMetrics::new(&Metrics::default()).unwrap()
 }
@@ -150,7 +172,7 @@ pub(super) fn batch(policy: &str, sequence: u64, stats: usize) -> Batch {
 fn samples(denials: u32) -> Samples {
     let policies = Default::default();
     let mut collector = Collector::new(Source::GatekeeperEvents, "", Duration::ZERO, &policies);
-    collector.add_violation(&Violation {
+    collector.add_violation(&GatekeeperEvent {
         subject: "subject".into(),
         created: NOON as u64 * 1000,
         count: denials,
@@ -287,7 +309,7 @@ fn a_bad_backup_changes_nothing(place: &Place) {
     flipped[file.len() - 6] ^= 1;
     let cases: [(&[u8], _); 5] = [
         (b"", "is not one that"),
-        (b"purser stats backup, format 2\n", "has format 2"),
+        (b"purser stats backup, format 99\n", "has format 99"),
         (&file[..file.len() / 2 + 15], "cut short"),
         (&file[..file.len() - 1], "cut short"),
         (&flipped, "damaged"),
@@ -301,7 +323,7 @@ fn a_bad_backup_changes_nothing(place: &Place) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn reports_past_the_queues_size_are_refused_and_the_rest_are_kept(place: &Place) {
-    let store = Store::open(&place.url(), 100, metrics()).await.unwrap();
+    let store = Store::open(&place.url(), options(), metrics()).await.unwrap();
     let (resume, paused) = std::sync::mpsc::channel::<()>();
     let (entered, is_paused) = oneshot::channel();
     let pause = move |_: &mut Writer| _ = (entered.send(()), paused.recv());

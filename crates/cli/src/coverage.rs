@@ -1,0 +1,44 @@
+//! What an answer covers and lacks, as lines under its table.
+
+use purser_api_helpers::{seconds, span_text};
+use purser_proto::stats::v1::{Coverage, Gap};
+
+use crate::output::{printable, time};
+
+const MAX_GAPS: usize = 10;
+
+pub fn lines(coverage: Option<&Coverage>, notes: &[String], damaged: &[String]) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(Coverage { since, until, step, gaps }) = coverage {
+        let step = step
+            .map(|it| format!(", in periods of {}", span_text(seconds(it) as i64)))
+            .unwrap_or_default();
+        lines.push(if since == until {
+            "The history holds nothing of that time.".into()
+        } else {
+            format!("Covers {} to {}{step}.", time(*since), time(*until))
+        });
+        lines.extend(gaps.iter().take(MAX_GAPS).map(gap));
+        lines.extend(
+            (gaps.len() > MAX_GAPS).then(|| format!("... and {} more gaps", gaps.len() - MAX_GAPS)),
+        );
+    }
+    lines.extend(notes.iter().map(|it| format!("Note: {it}.")));
+    lines.extend(damaged.iter().map(|it| format!("The store is damaged, and has lost {it}.")));
+    lines.iter().map(|it| printable(it)).collect()
+}
+
+/// Puts lines under a text, with a blank one between.
+pub fn under(text: String, lines: &[String]) -> String {
+    if lines.is_empty() { text } else { format!("{text}\n\n{}", lines.join("\n")) }
+}
+
+fn gap(Gap { source, cluster, since, until }: &Gap) -> String {
+    let of = if cluster.is_empty() { String::new() } else { format!(" of {cluster}") };
+    let what = if source == "aggregator" {
+        "the aggregator was not running".into()
+    } else {
+        format!("the source {source}{of} was not read")
+    };
+    format!("Gap: {what} from {} to {}.", time(*since), time(*until))
+}
