@@ -1381,6 +1381,45 @@ rules:
     - subjectaccessreviews
     verbs:
     - create
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+  - nonResourceURLs:
+    - /metrics
+    verbs:
+    - get
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingadmissionpolicybindings
+    verbs:
+    - list
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingadmissionpolicies
+    - mutatingadmissionpolicies
+    - validatingwebhookconfigurations
+    - mutatingwebhookconfigurations
+    verbs:
+    - list
+    - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -1863,6 +1902,25 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: "purser:purser-stats-aggregator"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: "purser-tls"
   namespace: "purser"
   labels:
@@ -2053,6 +2111,26 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: "purser-stats-aggregator"
+subjects:
+  - name: "purser-stats-aggregator"
+    kind: ServiceAccount
+    namespace: "purser"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purser:purser-stats-aggregator"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/component: stats-aggregator
+    app.kubernetes.io/instance: purser
+    app.kubernetes.io/name: purser
+    app.kubernetes.io/part-of: purser
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purser:purser-stats-aggregator"
 subjects:
   - name: "purser-stats-aggregator"
     kind: ServiceAccount
@@ -2613,6 +2691,12 @@ spec:
             - --auth-kubernetes
             - --store=sqlite:///var/lib/purser/stats.db
             - --max-policies=10000
+            - --retention=90d
+            - --max-history-size=1024Mi
+            - --watch-events
+            - --scrape-interval=15s
+            - --retire-after=1h
+            - --scrape-apiserver
           env:
             - name: POD_NAME
               valueFrom:

@@ -79,8 +79,12 @@ statsAggregator:
   cluster: ""
   # Policy engines to read as they are. See docs/statistics-sources.md.
   sources:
-    # Validating and MutatingAdmissionPolicies, and every admission webhook.
-    apiserver: false
+    # Validating and MutatingAdmissionPolicies, Pod Security, and every admission webhook.
+    apiserver: true
+    # Which workloads were refused, from FailedCreate Events and Gatekeeper's. See docs/violations.md.
+    events: true
+    # The objects that violate now, from PolicyReports, OpenReports and Gatekeeper's constraints.
+    policyReports: false
     kyverno:
       # scrape reads its pods. push only watches its policies, for a Kyverno that sends us OTLP.
       mode: "off"
@@ -95,6 +99,13 @@ statsAggregator:
     interval: 15s
     # How long a deleted policy's figures are kept.
     retireAfter: 1h
+  history:
+    # Of hourly figures. Violations are kept as long, up to 30 days.
+    retention: 90d
+    # Past this the oldest is dropped. By default half of persistence.size, or on PostgreSQL 1Gi.
+    maxSize: ""
+    # Store no user names and no messages.
+    omitPersonalData: false
   # A database of your own, in place of SQLite and `persistence`. See docs/postgresql.md.
   postgresql:
     # A Secret in this namespace that holds its postgres:// URL.

@@ -84,6 +84,13 @@ groups:
           summary: The aggregator cannot commit statistics.
           remedy: Read its log; most often its volume is full or PostgreSQL is away.
           runbook_url: docs/runbooks.md#purserstorefailing
+      - alert: PurserStoreDamaged
+        expr: max by (job) (purser_stats_damage) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The statistics store was found damaged within the last day, and has lost something.
+          remedy: See what with `purser stats`, check the disk, and import a backup or accept the loss.
+          runbook_url: docs/runbooks.md#purserstoredamaged
       - alert: PurserSeriesDropped
         expr: max by (job, source) (purser_source_series_dropped) > 0
         for: 15m

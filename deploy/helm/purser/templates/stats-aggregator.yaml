@@ -14,7 +14,23 @@ args:
   {{- with $values.cluster }}
   - {{ printf "--cluster=%s" . | quote }}
   {{- end }}
-  {{- if or $sources.apiserver (ne $sources.kyverno.mode "off") $sources.gatekeeper.enabled }}
+  {{- $history := $values.history | default dict }}
+  {{- with $history.retention }}
+  - --retention={{ . }}
+  {{- end }}
+  {{- with $history.maxSize | default (empty $database.urlSecret.name | ternary (include "purser.halfOf" $values.persistence.size) "") }}
+  - --max-history-size={{ . }}
+  {{- end }}
+  {{- if $history.omitPersonalData }}
+  - --omit-personal-data
+  {{- end }}
+  {{- if $sources.events }}
+  - --watch-events
+  {{- end }}
+  {{- if $sources.policyReports }}
+  - --watch-policy-reports
+  {{- end }}
+  {{- if or $sources.apiserver $sources.events $sources.policyReports (ne $sources.kyverno.mode "off") $sources.gatekeeper.enabled }}
   {{- $now := now }}
   {{- $millis := sub (mustDateModify $sources.interval $now).UnixMilli $now.UnixMilli }}
   {{- if or (lt $millis 100) (ge $millis 300000) }}
@@ -69,9 +85,27 @@ elsewhere:
   {{- end }}
 {{- end }}
 
+{{- /* Half of a volume's size. The rest is for the totals, the journal and SQLite's log. */}}
+{{- define "purser.halfOf" }}
+{{- $mebibytes := dict "Mi" 1 "M" 0.95 "Gi" 1024 "G" 953 "Ti" 1048576 "T" 953674 }}
+{{- $size := toString . }}
+{{- with get $mebibytes (regexFind "[A-Za-z]+$" $size) }}
+{{- printf "%dMi" (mulf (regexFind "^[0-9.]+" $size) . 0.5 | int64 | max 1) }}
+{{- end }}
+{{- end }}
+
 {{- define "purser.sourceRules" }}
+{{- if .events }}
+- {where: "", rule: {apiGroups: [""], resources: [events], verbs: [list, watch]}}
+- {where: "", rule: {apiGroups: [apps], resources: [replicasets], verbs: [get]}}
+- {where: "", rule: {apiGroups: [batch], resources: [jobs], verbs: [get]}}
+{{- end }}
+{{- if .policyReports }}
+- {where: "", rule: {apiGroups: [wgpolicyk8s.io, openreports.io, constraints.gatekeeper.sh], resources: ["*"], verbs: [list, watch]}}
+{{- end }}
 {{- if .apiserver }}
 - {where: "", rule: {nonResourceURLs: [/metrics], verbs: [get]}}
+- {where: "", rule: {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicybindings], verbs: [list]}}
 - {where: default, rule: {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}}
 - where: ""
   rule:
