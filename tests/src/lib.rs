@@ -13,6 +13,7 @@ mod posing;
 mod postgres;
 mod programs;
 pub mod quota_cluster;
+mod rights;
 mod running;
 mod scenarios;
 mod usage;
@@ -29,6 +30,7 @@ pub use programs::{
     Output, binary, binary_after, checkout, control_plane, controller_manager, kubectl, run, tool,
 };
 pub use purser_dev_cluster::{ControlPlane, Options, Port, Process};
+pub use rights::with_documented_rights;
 pub use running::Running;
 pub use rustix::process::Signal;
 pub use scenarios::{Order, Scenarios};

@@ -27,8 +27,19 @@ impl Running {
     }
 
     /// Starts the service without waiting.
-    pub fn spawn(mut command: Command, args: &[&str]) -> Self {
-        let (grpc, http) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+    pub fn spawn(command: Command, args: &[&str]) -> Self {
+        Self::spawn_on(command, args, Port::reserve().unwrap())
+    }
+
+    /// Like [`start`](Self::start), on an HTTP port that something else has been told of.
+    pub async fn start_on(name: &str, args: &[&str], http: Port) -> Self {
+        let mut service = Self::spawn_on(binary(name), args, http);
+        service.ready().await;
+        service
+    }
+
+    fn spawn_on(mut command: Command, args: &[&str], http: Port) -> Self {
+        let grpc = Port::reserve().unwrap();
         let folder = TempDir::with_prefix("purser-test-").unwrap();
         command
             .current_dir(&folder)
@@ -52,6 +63,15 @@ impl Running {
     pub async fn restart(&mut self) {
         self.respawn();
         self.ready().await;
+    }
+
+    /// Like [`restart`](Self::restart), with this build of the service on the same ports.
+    pub async fn replace_with(&mut self, name: &str, args: &[&str]) {
+        self.command = binary(name);
+        let ports =
+            [format!("--grpc-listen={}", self.grpc), format!("--http-listen={}", self.http)];
+        self.command.current_dir(&self.folder).args(ports).args(args);
+        self.restart().await;
     }
 
     /// Like [`restart`](Self::restart), without waiting.

@@ -5,6 +5,7 @@ mod load;
 mod peers;
 mod workload;
 
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use clap::Parser;
@@ -22,6 +23,9 @@ struct Options {
     /// Use the workload that is worst for the aggregator.
     #[arg(long)]
     scattered: bool,
+    /// Also measure this stats-aggregator program, such as an earlier release's.
+    #[arg(long)]
+    baseline: Option<PathBuf>,
     /// Passed by cargo.
     #[arg(long, hide = true)]
     bench: bool,
@@ -33,8 +37,8 @@ fn main() -> ExitCode {
     }
     let options = Options::parse();
     purser_service::process::runtime(1).unwrap().block_on(async {
-        for policies in options.policies {
-            compare(Workload { policies, scattered: options.scattered }, options.rounds).await;
+        for policies in options.policies.iter().copied() {
+            compare(Workload { policies, scattered: options.scattered }, &options).await;
         }
     });
     ExitCode::SUCCESS
@@ -76,12 +80,12 @@ impl Contender {
     }
 }
 
-async fn compare(workload: Workload, rounds: usize) {
+async fn compare(workload: Workload, options: &Options) {
     let this = || Command::new(std::env::current_exe().unwrap());
     let (batches, singles) = (Load::new(workload, 1_000, 32), Load::new(workload, 1, 32));
-    let mut contenders = [
+    let mut contenders = vec![
         Contender::start("purser, durable", binary("stats-aggregator"), &[], batches.clone()).await,
-        Contender::start("decode and discard", this(), &["--peer=discard"], batches).await,
+        Contender::start("decode and discard", this(), &["--peer=discard"], batches.clone()).await,
         Contender::start("one stat per call, one lock", this(), &["--peer=one-lock"], singles)
             .await,
         Contender::start(
@@ -92,12 +96,15 @@ async fn compare(workload: Workload, rounds: usize) {
         )
         .await,
     ];
-    for _ in 0..rounds {
+    if let Some(program) = &options.baseline {
+        contenders.push(Contender::start("baseline", Command::new(program), &[], batches).await);
+    }
+    for _ in 0..options.rounds {
         for contender in &mut contenders {
             contender.rounds.push(contender.load.run(&contender.server).await);
         }
     }
-    let [durable, discard, one_lock, _] = &contenders;
+    let [durable, discard, one_lock] = [0, 1, 2].map(|it| &contenders[it]);
     println!(
         "\n{workload:?}\n\n| server | stats/s | CPU ns/stat | ack p50 / p99 / max ms | peak MiB |\n|---|---|---|---|---|"
     );

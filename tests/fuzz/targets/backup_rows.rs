@@ -2,9 +2,12 @@
 
 #![no_main]
 
+use purser_stats_core::history::{PeriodFigures, Record, Watched};
+use purser_stats_core::migration::upgraded;
+use purser_stats_core::violations::{StoredViolation, ViolationFilter};
 use purser_stats_core::{
     Count, OpenMinute, Origin, PolicyKey, PolicyRegistry, Row, SenderWindow, Senders, Stored,
-    Summary, Tally, Times,
+    Summary, Tally, TimeRange, Times,
 };
 
 /// A higher number only costs the room that a store of so many policies needs.
@@ -15,6 +18,8 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     let mut written = Vec::new();
     rows.iter().for_each(|row| row.append_to(&mut written));
     assert_eq!(Row::each_in(&written).map(Result::unwrap).collect::<Vec<_>>(), rows);
+
+    assert_eq!(upgraded(&rows, 1, |it| it.len()), rows.len());
 
     let (mut registry, mut open, mut sum) =
         (PolicyRegistry::new(10), OpenMinute::default(), Tally::default());
@@ -30,12 +35,25 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
                 let _ = open.add(stats, time, &mut registry);
                 open.is_due(0);
             }
+            Row::Record(record) => record_can_be_read(&record, &mut sum),
             Row::KvEntry { .. } => {}
         }
     }
     open.tallies().for_each(|(.., tally)| sum.merge(tally));
     can_be_read(sum);
 });
+
+fn record_can_be_read(record: &Record, sum: &mut Tally) {
+    let range = TimeRange { since: 0, until: 1 << 60 };
+    PeriodFigures::decode(record).iter().for_each(|it| sum.merge(&it.tally));
+    if let Ok(watched) = Watched::from_record(record) {
+        assert!(watched.at(1 << 50).gaps(range).iter().all(|it| range.contains(it.since)));
+    }
+    let row = StoredViolation::from_record(record)
+        .ok()
+        .and_then(|it| ViolationFilter::default().row(it, range));
+    assert!(row.is_none_or(|it| it.count > 0));
+}
 
 fn counts_once(sender: &str, stored: &[u8]) {
     let Ok(window) = SenderWindow::from_bytes(stored) else { return };

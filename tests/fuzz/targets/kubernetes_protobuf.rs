@@ -7,7 +7,7 @@ mod framing;
 
 use framing::{FramingError, ListDecoder, ListMeta, WatchDecoder};
 use prost::Message;
-use purser_quota_core::{KubernetesVersion, Rules, Object, ResourceQuota};
+use purser_quota_core::{KubernetesVersion, Object, ResourceQuota, Rules};
 
 #[derive(Message)]
 struct List {
@@ -29,7 +29,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     for item in items {
         let _ = ResourceQuota::from_protobuf(&item);
-        if let Ok(pod) = Object::from_pod_protobuf(&item, Rules::of(KubernetesVersion::NEWEST_KNOWN)) {
+        if let Ok(pod) =
+            Object::from_pod_protobuf(&item, Rules::of(KubernetesVersion::NEWEST_KNOWN))
+        {
             assert!(pod.usage().any(|(_, amount)| amount.is_positive()), "a pod costs nothing");
         }
     }

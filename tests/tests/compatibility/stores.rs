@@ -12,7 +12,7 @@ use purser_proto::stats::v1::{
 use purser_tests::{KyvernoExport, Postgres, Running, binary, checkout, run, tool};
 use tempfile::TempDir;
 
-const NEWEST_FORMAT: u32 = 1;
+const NEWEST_FORMAT: u32 = 2;
 const POLICY: &str = "require-lábels";
 
 fn released(format: u32, file: &str) -> PathBuf {
@@ -95,6 +95,7 @@ async fn assert_holds(aggregator: &Running, rounds: u64) {
 
 /// It has its figures, remembers its senders and baselines, and goes on counting.
 async fn assert_is_whole(aggregator: &Running) {
+    assert_eq!(get(aggregator, POLICY).await.damaged, [""; 0]);
     assert_holds(aggregator, 2).await;
     assert!(send(aggregator, 2).await, "a resent batch was counted");
     assert_holds(aggregator, 2).await;

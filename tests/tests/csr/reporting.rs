@@ -16,6 +16,7 @@ scenarios! {
     the_gateway_counts,
     the_audit_line_identifies_the_certificate,
     the_api_pages,
+    a_refusal_is_in_the_history,
     the_cli_lists_and_explains,
 }
 
@@ -25,7 +26,7 @@ struct Fixture {
     pem: Vec<u8>,
     gateway: Running,
     signer: Running,
-    _aggregator: Running,
+    aggregator: Running,
     cluster: Cluster,
 }
 
@@ -56,7 +57,7 @@ impl Fixture {
         eventually("its audit line", async || audit(&signer, "issued").pop().ok_or("none")).await;
         eventually("the other's", async || audit(&signer, "failed").pop().ok_or("none")).await;
         eventually("the refusal", async || audit(&signer, "refused").pop().ok_or("none")).await;
-        Self { pem, gateway, signer, _aggregator: aggregator, cluster }
+        Self { pem, gateway, signer, aggregator, cluster }
     }
 }
 
@@ -115,6 +116,15 @@ async fn the_audit_line_identifies_the_certificate(Fixture { signer, pem, .. }: 
     let [failed] = audit(signer, "failed").try_into().unwrap();
     assert_eq!([&failed["request"], &failed["rule"]], ["invalid", "usages"]);
     run(tool("promtool"), &["check", "metrics"], &signer.metrics().await).await.success();
+}
+
+async fn a_refusal_is_in_the_history(Fixture { aggregator, .. }: &Fixture) {
+    let args = ["violations", "--user=stranger", "--stats-aggregator", &aggregator.grpc_url()];
+    eventually("the violation", async || {
+        let shown = run(binary("purser"), &args, "").await.stdout;
+        shown.contains("CertificateSigningRequest/unauthorized").then_some(()).ok_or(shown)
+    })
+    .await;
 }
 
 async fn the_api_pages(Fixture { signer, .. }: &Fixture) {

@@ -108,7 +108,7 @@ async fn policies_and_webhooks_count_once_from_zero_until_they_retire() {
 async fn unknown_is_never_shown_as_zero(aggregator: &Running, gateway: &Running) {
     let table = purser_stats(aggregator, &[]).await.success();
     let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace()).join(" ");
-    assert_eq!(row, "require-owner apiserver n/a ≤3 n/a n/a n/a n/a");
+    assert_eq!(row, "require-owner apiserver n/a ≤3 ≤2 ≤1 n/a n/a n/a n/a");
 
     let json = purser_stats(aggregator, &["get", "require-owner", "-o", "json"]).await.success();
     let total = &serde_json::from_str::<Value>(&json).unwrap()["admission"]["total"];

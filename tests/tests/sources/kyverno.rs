@@ -71,8 +71,8 @@ async fn pushes_from_replicas_that_look_alike_count_once_through_restarts() {
     let listed = purser_stats(&aggregator, &["--name-contains=labels"]).await.success();
     let rows: Vec<_> =
         listed.lines().map(|row| Vec::from_iter(row.split_whitespace()).join(" ")).collect();
-    assert_eq!(rows[1], "labels kyverno-vpol 18 18 40.0ms - ≤50.0ms -");
-    assert_eq!(rows[2], "labels kyverno ≤48 ≤12 ≥2.00ms - ≤5.00ms -");
+    assert_eq!(rows[1], "labels kyverno-vpol 18 18 - 0 40.0ms - ≤50.0ms -");
+    assert_eq!(rows[2], "labels kyverno ≤48 ≤12 - ≤18 ≥2.00ms - ≤5.00ms -");
     assert!(rows[4].starts_with("≥ at least, ≤ at most"), "{listed}");
 }
 

@@ -2,6 +2,7 @@ use std::fmt::Debug;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{Figures, GetPolicyStatsRequest, PolicyStats};
+pub use purser_tests::with_documented_rights;
 use purser_tests::{ControlPlane, Output, Running, binary, eventually, kubectl, run};
 use serde_json::{Value, json};
 use tonic::Code;
@@ -19,8 +20,11 @@ pub async fn purser_stats(aggregator: &Running, args: &[&str]) -> Output {
 }
 
 pub async fn stats(aggregator: &Running, engine: &str, policy: &str) -> Result<PolicyStats, Code> {
-    let request =
-        GetPolicyStatsRequest { policy: policy.into(), engine: Some(engine.into()), cluster: None };
+    let request = GetPolicyStatsRequest {
+        policy: policy.into(),
+        engine: Some(engine.into()),
+        ..Default::default()
+    };
     let answer = StatsServiceClient::new(aggregator.channel()).get_policy_stats(request).await;
     Ok(answer.map_err(|status| status.code())?.into_inner().stats.unwrap())
 }
@@ -67,24 +71,6 @@ pub async fn apply(cluster: &ControlPlane, objects: &[Value]) {
 
 pub async fn delete(cluster: &ControlPlane, object: &str) {
     run(kubectl(cluster.kubeconfig()), &["delete", object], "").await.success();
-}
-
-/// The `--kubeconfig` flag of a user who has only the rights that the manual lists for `flag`.
-pub async fn with_documented_rights(cluster: &ControlPlane, flag: &str) -> String {
-    let manual = include_str!("../../../docs/statistics-sources.md");
-    let section = manual.split_once(&format!("\n# {flag}\n")).unwrap().1;
-    let rules: Vec<_> = section.lines().take_while(|line| line.starts_with("- ")).collect();
-    let name = flag.trim_start_matches('-');
-    let role = format!(
-        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: {name}}}\nrules:\n{}",
-        rules.join("\n")
-    );
-    let admin = || kubectl(cluster.kubeconfig());
-    run(admin(), &["create", "--validate=false", "--filename=-"], &role).await.success();
-    let binding = ["create", "clusterrolebinding", name, "--clusterrole", name, "--user", name];
-    run(admin(), &binding, "").await.success();
-    let kubeconfig = cluster.kubeconfig_as(name, &["system:authenticated"]).unwrap();
-    format!("--kubeconfig={}", kubeconfig.display())
 }
 
 pub fn script(name: &str) -> String {
