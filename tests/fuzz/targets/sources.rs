@@ -31,6 +31,6 @@ pub fn commit_twice(samples: &Samples) -> Vec<u8> {
         assert!((1..=512).contains(&policy.key.name.len()));
     }
     let resend = samples.deltas(stored, NOW + 1).unwrap();
-    assert_eq!(samples.journal(resend, &mut registry, NOW + 1), []);
+    assert!(samples.journal(resend, &mut registry, NOW + 1).is_empty());
     journal
 }
