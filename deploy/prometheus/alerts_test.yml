@@ -35,7 +35,7 @@ tests:
       - {series: 'cluster_operator_condition_transitions{name="flaps",condition="Available"}', values: 0+2x120}
       - {series: 'purser_object_condition_failing{kind="Node",name="n",condition="Ready"}', values: 1x120}
       - {series: 'purser_object_condition_transitions_total{kind="Node",name="m",condition="Ready"}', values: 0+2x120}
-      - {series: 'purser_stats_damage', values: 1x120}
+      - {series: 'purser_stats_damage', values: 0x59 1x60}
       - {series: 'purser_object_stale{kind="Widget",name="w"}', values: 1x120}
       - {series: 'purser_object_unreadable{kind="Widget",name="x",cause="path"}', values: 1x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="1"}', values: 0+90x120}
