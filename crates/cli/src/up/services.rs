@@ -119,7 +119,10 @@ pub async fn run(
         .as_ref()
         .map_or("--no-cluster".into(), |path| format!("--kubeconfig={}", path.display()))];
     let mut store = vec![format!("--store={store}")];
-    store.extend(cluster.is_throwaway().then(|| "--scrape-apiserver".into()));
+    // Another cluster may not grant the rights for these.
+    if cluster.is_throwaway() {
+        store.extend(["--scrape-apiserver", "--watch-events"].map(String::from));
+    }
     let sources: &[_] = if kubeconfig.is_some() { &[stats, quota, certs] } else { &[stats] };
     let sources: Vec<_> = sources.iter().map(|source| source.as_peer()).collect();
 
@@ -143,11 +146,7 @@ pub async fn run(
         )
         .map(drop)
     };
-    // Another cluster may not grant the rights for these.
-    let engines = ["--watch-events", "--scrape-apiserver"].map(String::from);
-    let engines = if matches!(cluster, Cluster::Throwaway(_)) { &engines[..] } else { &[] };
-    let (stats_flags, gateway_flags) =
-        ([&in_cluster[..], &store, engines], [&in_cluster[..], &sources]);
+    let (stats_flags, gateway_flags) = ([&in_cluster[..], &store], [&in_cluster[..], &sources]);
     tokio::try_join!(
         stats.run(purser_stats_aggregator::run, &stats_flags, &stop_aggregator),
         controllers,
