@@ -787,6 +787,56 @@ spec:
                 description: What is held in all of the namespaces for requests that
                   are not counted yet.
                 type: object
+              scopeSelector:
+                description: Further scopes, with operators.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        scopeName:
+                          enum:
+                          - Terminating
+                          - NotTerminating
+                          - BestEffort
+                          - NotBestEffort
+                          - PriorityClass
+                          - CrossNamespacePodAffinity
+                          - VolumeAttributesClass
+                          maxLength: 32
+                          type: string
+                        values:
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                      required:
+                      - scopeName
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                      - message: this scope takes only the operator Exists
+                        rule: self.operator == 'Exists' || self.scopeName in ['PriorityClass',
+                          'VolumeAttributesClass']
+                    maxItems: 16
+                    type: array
+                type: object
+              scopes:
+                description: Only objects within all of these are counted.
+                items:
+                  type: string
+                type: array
               share:
                 additionalProperties:
                   type: string
@@ -805,8 +855,8 @@ spec:
                 description: Used and hard on one line.
                 type: string
               updatedAt:
-                description: When these figures were written. The totals are refreshed
-                  less often than the share.
+                description: When these figures were true. They are written again
+                  every few minutes, even if nothing changes.
                 format: date-time
                 type: string
               used:
@@ -1331,6 +1381,38 @@ rules:
     - ""
     resources:
     - limitranges
+    - namespaces
+    - nodes
+    - pods
+    verbs:
+    - list
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    - daemonsets
+    verbs:
+    - list
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    - cronjobs
+    verbs:
+    - list
+  - apiGroups:
+    - autoscaling
+    resources:
+    - horizontalpodautoscalers
+    verbs:
+    - list
+  - apiGroups:
+    - purser.dev
+    resources:
+    - clusterquotas
+    - clusterquotashares
     verbs:
     - list
   - apiGroups:

@@ -47,6 +47,9 @@ enum Command {
     /// Show how full each quota is, or check whether a manifest would fit
     Quota(quota::Args),
 
+    /// Say why a workload lacks pods, with only the rights to read its namespace
+    Why(quota::why::Args),
+
     /// List certificate requests, and explain why one waits
     Csr(csr::Args),
 
@@ -64,10 +67,11 @@ enum Command {
 const EXIT_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
-    let matches = flags::with_environment(Cli::command()).get_matches();
+    let name = if remote::is_kubectl_plugin() { "kubectl purser" } else { "purser" };
+    let matches = flags::with_environment(Cli::command().bin_name(name)).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = process::runtime(4).map_err(anyhow::Error::from).and_then(|runtime| {
-        remote::check_one_target(&matches)?;
+        remote::note_flags(&matches)?;
         let outcome = runtime.block_on(run(cli.command));
         runtime.shutdown_background();
         outcome
@@ -90,6 +94,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Violations(args) => violations::run(args).await,
         Command::Impact(args) => violations::impact::run(args).await,
         Command::Quota(args) => quota::run(args).await,
+        Command::Why(args) => quota::why::run(args).await,
         Command::Csr(args) => csr::run(args).await,
         Command::Crds => crds::run(),
         Command::Tls(args) => tls::run(args).await,

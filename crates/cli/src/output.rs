@@ -170,6 +170,15 @@ fn cell(text: &str) -> String {
     }
 }
 
+/// Lines of `Name:  value`, without those that have no value.
+pub fn facts(facts: &[(&str, String)]) -> String {
+    let given = facts.iter().filter(|(_, value)| !value.is_empty());
+    Vec::from_iter(
+        given.map(|(name, value)| format!("{:12}{}", format!("{name}:"), printable(value))),
+    )
+    .join("\n")
+}
+
 pub fn or_dash(text: &str) -> &str {
     if text.is_empty() { "-" } else { text }
 }

@@ -13,7 +13,7 @@
 
 pub mod cluster_quota;
 mod evaluators;
-mod fit;
+pub mod fit;
 mod model;
 mod object;
 mod quantity;
@@ -28,7 +28,6 @@ mod usage_cache;
 mod usage_index;
 
 pub use evaluators::{Detail, Kind, Measure};
-pub use fit::{Defaults, Demands, Fit, FitLine, Manifest, ManifestError, Served};
 pub use object::{DecodeError, Object};
 pub use purser_kubernetes_core::{KubernetesVersion, ObjectKey, SyncState, WatchError, WatchEvent};
 pub use quantity::{Quantity, QuantityError};

@@ -10,11 +10,12 @@ use prometheus::IntCounter;
 use purser_controller::{
     Collection, Controller, Discovery, JsonListWatch, ServedKind, list, list_and_watch,
 };
+use purser_quota_check::Reader;
 use purser_quota_core::{
     DecodeError, Detail, Kind, Now, Object, ResourceQuota, Rules, Subscription, WatchEvent,
 };
 use purser_service::{ServerVersion, Service, error_chain};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::protobuf::ProtobufListWatch;
@@ -22,11 +23,15 @@ use crate::protobuf::ProtobufListWatch;
 /// The stock controller counts only kinds with all of these.
 const COUNTABLE_VERBS: [&str; 4] = ["create", "list", "watch", "delete"];
 
+/// Each holds the objects of its namespaces in memory.
+const CHECKS_AT_ONCE: usize = 2;
+
 pub(crate) struct Context {
     pub(crate) controller: Controller,
     pub(crate) discovery: Arc<Discovery>,
     server_version: ServerVersion,
     unreadable: IntCounter,
+    checks: Semaphore,
 }
 
 impl Context {
@@ -40,6 +45,7 @@ impl Context {
             controller,
             server_version: service.server_version.clone(),
             unreadable,
+            checks: Semaphore::new(CHECKS_AT_ONCE),
         })
     }
 
@@ -50,6 +56,12 @@ impl Context {
     /// Waits until the API server's version is known.
     pub(crate) async fn rules(&self) -> Rules {
         Rules::of(self.server_version.other_than(None).await)
+    }
+
+    /// Waits for a turn to read the cluster for a check, which lasts as long as the permit.
+    pub(crate) async fn reader(&self) -> (Reader, Option<SemaphorePermit<'_>>) {
+        let reader = Reader { discovery: self.discovery.clone(), rules: self.rules().await };
+        (reader, self.checks.acquire().await.ok())
     }
 
     /// The ResourceQuotas of one namespace or of all, and perhaps only the one of a name.
@@ -195,6 +207,10 @@ impl Context {
             error_chain(&error)
         }
     }
+}
+
+pub(crate) fn unavailable(error: impl std::error::Error + 'static) -> tonic::Status {
+    tonic::Status::unavailable(error_chain(&error))
 }
 
 pub(crate) fn now() -> Now {

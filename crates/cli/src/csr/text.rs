@@ -5,7 +5,7 @@ use purser_proto::certs::v1::{
     RequestState, SignerSummary,
 };
 
-use crate::output::{self, printable};
+use crate::output;
 
 pub fn requests(listed: &ListRequestsResponse, now: i64) -> String {
     if listed.requests.is_empty() {
@@ -71,17 +71,14 @@ pub fn explanation(explained: &ExplainRequestResponse) -> String {
         ("Expires", time(request.expire_time)),
         ("Deleted at", time(request.delete_time)),
     ];
-    let facts = facts.iter().filter(|(_, value)| !value.is_empty());
-    let facts: String = facts
-        .map(|(name, value)| format!("{:12}{}\n", format!("{name}:"), printable(value)))
-        .collect();
+    let facts = output::facts(&facts);
     let rows = explained.checks.iter().flat_map(|check| {
         let result = if check.passed { "pass" } else { "FAIL" };
         let remedy = [String::new(), String::new(), format!("To fix: {}.", check.remedy)];
         let finding = [check.rule.clone(), result.into(), check.detail.clone()];
         [Some(finding), (!check.passed).then_some(remedy)]
     });
-    format!("{facts}\n{}", output::table(["RULE", "RESULT", "DETAIL"], rows.flatten()))
+    format!("{facts}\n\n{}", output::table(["RULE", "RESULT", "DETAIL"], rows.flatten()))
 }
 
 fn state(request: &CertificateRequest) -> &'static str {

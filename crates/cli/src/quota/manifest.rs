@@ -3,41 +3,35 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
+use purser_quota_core::fit::essentials;
 use purser_transport::files::TextFile;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
-use serde_saphyr::DuplicateKeyPolicy;
+
+use super::yaml;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
-/// Keys and values. Each takes up to a hundred times its bytes in memory.
-const MAX_NODES: usize = 4_000_000;
-/// Leaves room for framing in a gRPC message of 4 MiB.
-const MAX_REQUEST_BYTES: usize = 4_000_000;
-/// The API groups in which a spec can change what is charged.
-const CHARGED_GROUPS: [&str; 4] = ["", "apps", "batch", "resource.k8s.io"];
-const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+/// `helm template` writes this above each object.
+const HELM_COMMENT: &str = "# Source: ";
 
 /// Each object in the files, as JSON.
-pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<String>> {
-    let (mut all, mut bytes) = (Vec::new(), 0);
+pub fn read_all(paths: &[PathBuf], is_recursive: bool) -> anyhow::Result<Vec<String>> {
+    let mut all = Vec::new();
     for path in paths {
-        for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
+        for file in files_at(path, is_recursive)
+            .with_context(|| format!("cannot read {}", path.display()))?
+        {
             let name = if file == Path::new("-") {
                 "standard input".into()
             } else {
                 file.display().to_string()
             };
+            let cannot = || format!("cannot read {name}");
             let saved = crate::input::read(&file, MAX_FILE_BYTES, "it is larger than 32 MiB")
-                .with_context(|| format!("cannot read {name}"))?;
-            let found = objects(&TextFile::decode(&name, &saved)?.text, MAX_NODES)
-                .with_context(|| format!("cannot read {name}"))?;
-            bytes += found.iter().map(String::len).sum::<usize>();
-            ensure!(
-                bytes <= MAX_REQUEST_BYTES,
-                "the workloads come to over 4 MB; check them in parts"
-            );
-            all.extend(found);
+                .with_context(cannot)?;
+            let text = TextFile::decode(&name, &saved)?.text;
+            drop(saved);
+            all.extend(objects(text).with_context(cannot)?);
         }
     }
     // A pipeline whose first half failed must not pass.
@@ -45,106 +39,62 @@ pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<String>> {
     Ok(all)
 }
 
-fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+fn files_at(path: &Path, is_recursive: bool) -> io::Result<Vec<PathBuf>> {
     if path == Path::new("-") || !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let mut files: Vec<_> =
-        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
-    files.retain(|file| {
-        file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
-    });
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let (path, is_folder) = entry.and_then(|it| Ok((it.path(), it.file_type()?.is_dir())))?;
+        if is_folder && is_recursive {
+            files.extend(files_at(&path, true)?);
+        } else if !is_folder
+            && path.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+        {
+            files.push(path);
+        }
+    }
     files.sort();
     Ok(files)
 }
 
-fn objects(text: &str, max_nodes: usize) -> anyhow::Result<Vec<String>> {
+fn objects(mut text: String) -> anyhow::Result<Vec<String>> {
     // Files that are joined keep their byte order marks.
-    let text = &*text.replace('\u{feff}', "");
-    // JSON values in a row, as jq prints them, are YAML only one by one.
-    let values = || serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let is_json = values().all(|value| value.is_ok());
-    let parts = values().take_while(|_| is_json).flatten().map(RawValue::get);
-    let (mut found, mut number) = (Vec::new(), 0);
-    for part in parts.chain((!is_json).then_some(text)) {
-        for document in documents(part, max_nodes)? {
-            number += 1;
-            flatten(document, &mut found).with_context(|| format!("document {number}"))?;
-        }
+    text.retain(|it| it != '\u{feff}');
+    let is_from_helm = text.lines().any(|it| it.starts_with(HELM_COMMENT));
+    // JSON values in a row, as jq prints them, are not YAML.
+    let values = |json| serde_json::Deserializer::from_str(json).into_iter::<&RawValue>();
+    let converted =
+        values(&text).any(|it| it.is_err()).then(|| yaml::to_json(&text)).transpose()?;
+    let mut found = Vec::new();
+    for (index, document) in values(converted.as_ref().unwrap_or(&text)).enumerate() {
+        found.extend(
+            essentials(document?, is_from_helm)
+                .with_context(|| format!("document {}", index + 1))?,
+        );
     }
     Ok(found)
 }
 
-fn documents(text: &str, max_nodes: usize) -> anyhow::Result<Vec<Value>> {
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: max_nodes, max_events: 2 * max_nodes },
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        // The lines around a mistake may be a Secret's, and CI logs are widely read.
-        with_snippet: false,
-    };
-    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
-}
-
-fn flatten(document: Value, found: &mut Vec<String>) -> anyhow::Result<()> {
-    let mut object = match document {
-        Value::Null => return Ok(()),
-        Value::Array(items) => return items.into_iter().try_for_each(|it| flatten(it, found)),
-        Value::Object(object) => object,
-        _ => bail!("it is not a Kubernetes object"),
-    };
-    let text = |field| object.get(field).and_then(Value::as_str).map(str::to_owned);
-    let kind = text("kind").context("an object has no kind")?;
-    let version = text("apiVersion").with_context(|| format!("a {kind} has no apiVersion"))?;
-    let Some((item_kind, items)) = kind.strip_suffix("List").zip(object.remove("items")) else {
-        found.push(essentials(object, &version).to_string());
-        return Ok(());
-    };
-    let items = if let Value::Array(items) = items { items } else { vec![items] };
-    for mut item in items {
-        // The API leaves these out of the items of a PodList and the like.
-        if let Some(item) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            item.entry("kind").or_insert_with(|| item_kind.into());
-            item.entry("apiVersion").or_insert_with(|| version.as_str().into());
-        }
-        flatten(item, found)?;
-    }
-    Ok(())
-}
-
-/// A Secret's data never leaves this machine, in the object or in kubectl's annotation.
-fn essentials(mut object: Map<String, Value>, version: &str) -> Value {
-    let charged = CHARGED_GROUPS.contains(&version.split_once('/').map_or("", |(group, _)| group));
-    object.retain(|key, _| {
-        matches!(key.as_str(), "apiVersion" | "kind" | "metadata") || (charged && key == "spec")
-    });
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|key, _| {
-            matches!(key.as_str(), "name" | "generateName" | "namespace" | "annotations")
-        });
-        if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-            annotations.retain(|key, _| key == CLASS_ANNOTATION);
-        }
-    }
-    object.into()
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
 
     const TWO: &str = "---\n# a comment\napiVersion: v1\nkind: Pod\nmetadata: {name: a}\n---\n\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: b\n";
 
-    fn objects(text: &str) -> anyhow::Result<Vec<String>> {
-        super::objects(text, 1000)
+    fn values(text: &str) -> Vec<Value> {
+        objects(text.into()).unwrap().iter().map(|it| it.parse().unwrap()).collect()
     }
 
     fn error(text: &str) -> String {
-        format!("{:#}", objects(text).unwrap_err())
+        format!("{:#}", objects(text.into()).unwrap_err())
     }
 
     #[test]
     fn every_way_to_save_the_same_objects_reads_alike() {
-        let clean = objects(TWO).unwrap();
+        let clean = objects(TWO.into()).unwrap();
         assert_eq!(clean.len(), 2);
         let utf16 = format!("\u{feff}{TWO}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let variants = [
@@ -162,34 +112,47 @@ mod tests {
             "apiVersion: v1\nkind: PodList\nitems: [{metadata: {name: a}}, {metadata: {name: b}}]"
                 .into(),
         ];
-        let values = |texts: &[String]| -> Vec<Value> {
-            texts.iter().map(|it| it.parse().unwrap()).collect()
-        };
         for variant in variants {
-            let file = TextFile::decode("a", &variant).unwrap();
-            assert_eq!(values(&objects(&file.text).unwrap()), values(&clean));
+            assert_eq!(values(&TextFile::decode("a", &variant).unwrap().text), values(TWO));
         }
     }
 
     #[test]
-    fn keys_and_values_are_limited_in_json_too() {
-        // An object, its key, a list and a string, and then numbers.
-        let of = |nodes: usize| format!(r#"{{"a": ["\",:"{}]}}"#, ",1".repeat(nodes - 4));
-        assert_eq!(error(&of(1000)), "document 1: an object has no kind");
-        assert!(error(&of(1001)).contains("budget"), "{}", error(&of(1001)));
+    fn yaml_reads_as_kubectl_reads_it() {
+        let spec = |yaml: &str| {
+            values(&format!("apiVersion: v1\nkind: Pod\nspec:\n{yaml}"))[0]["spec"].take()
+        };
+        assert_eq!(
+            spec("  a: 0644\n  b: yes\n  1: '1'\n  c: 1\n  c: 2"),
+            json!({"a": 420, "b": true, "1": "1", "c": 2})
+        );
+        assert_eq!(spec("  a: &a {x: 1, z: 1}\n  b: {<<: *a, x: 2}")["b"], json!({"x": 2, "z": 1}));
+    }
+
+    #[test]
+    fn any_number_of_objects_may_share_an_anchor() {
+        let pod =
+            |n| format!("- {{apiVersion: v1, kind: Pod, metadata: {{name: p{n}}}, spec: *spec}}\n");
+        let list = format!(
+            "apiVersion: v1\nkind: List\nx: &spec {{containers: [{{name: c}}]}}\nitems:\n{}",
+            String::from_iter((0..2000).map(pod))
+        );
+        assert_eq!(values(&list)[1999]["spec"]["containers"][0]["name"], "c");
     }
 
     #[test]
     fn secrets_are_neither_sent_nor_quoted() {
         let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a, annotations: {copy: hunter2}}\nstringData: {key: hunter2}\n";
-        assert!(!objects(secret).unwrap()[0].contains("hunter2"));
+        let database =
+            "apiVersion: a.example/v1\nkind: Database\nspec: {password: hunter2, image: hunter2}\n";
+        assert!(!objects(format!("{secret}---\n{database}")).unwrap().concat().contains("hunter2"));
         let message = error(&format!("{secret}  oops: ["));
         assert!(message.contains("line 5") && !message.contains("hunter2"), "{message}");
     }
 
     #[test]
     fn what_is_not_an_object_is_named() {
-        assert_eq!(error("just words"), "document 1: it is not a Kubernetes object");
-        assert_eq!(error("replicas: 3"), "document 1: an object has no kind");
+        assert_eq!(error("just words"), "document 1: an object: it is not a Kubernetes object");
+        assert_eq!(error("replicas: 3"), "document 1: an object: kind is missing");
     }
 }

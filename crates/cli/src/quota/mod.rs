@@ -1,24 +1,32 @@
 //! `purser quota`.
 
+mod check;
 mod cluster_quota;
+mod filter;
 mod manifest;
+mod source;
 mod tables;
 mod units;
+pub mod why;
+pub mod workloads;
+mod yaml;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Subcommand;
 use purser_api_helpers::Pages;
 use purser_proto::quota::v1::quota_service_client::QuotaServiceClient;
 use purser_proto::quota::v1::{
-    CheckFitRequest, CountState, GetStatusRequest, ListQuotasRequest, ListQuotasResponse, Mode,
+    CountState, GetStatusRequest, ListQuotasRequest, ListQuotasResponse, Mode,
 };
 use purser_service::Peer;
 
+use self::filter::Filter;
+use self::source::Source;
 use crate::output::{self, Format, OutputArgs};
 use crate::remote::{ConnectArgs, Remote};
 
+pub const USUAL_ADDRESS: &str = "http://127.0.0.1:7071";
 const SERVICE: &str = "quota-sync";
 
 #[derive(clap::Args)]
@@ -26,15 +34,18 @@ pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
 
+    #[command(flatten)]
+    filter: Filter,
+
     /// quota-sync's gRPC address
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7071", global = true)]
+    #[arg(long, value_name = "URL", default_value = USUAL_ADDRESS, global = true)]
     quota_sync: Peer,
 
     /// Only this namespace; for `check`, the namespace of objects that name none
     #[arg(short = 'n', long, global = true)]
     namespace: Option<String>,
 
-    /// How many of the largest objects, or namespaces of a ClusterQuota, to show for each resource
+    /// How many of the largest objects, or namespaces and workloads of a ClusterQuota, to show for each resource
     #[arg(long, value_name = "COUNT", default_value = "3")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=100))]
     top: u32,
@@ -48,30 +59,31 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Say whether a manifest would fit; exits with 0 if so, 1 if not, and 2 if it cannot tell
-    Check {
-        /// A YAML or JSON file, a folder of them, or - for standard input; may be repeated
-        #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
-        files: Vec<PathBuf>,
-    },
+    /// Say whether any quota or LimitRange would refuse a manifest; exits with 0 if none would, 1 if one would, and 2 if it cannot tell
+    Check(check::Args),
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let remote = args.connect.to(SERVICE, &args.quota_sync).await?;
     match &args.action {
-        None => args.list(&remote).await.map(|()| ExitCode::SUCCESS),
-        Some(Action::Check { files }) => args.check(&remote, files).await,
+        None => args
+            .list(&args.connect.to(SERVICE, &args.quota_sync).await?)
+            .await
+            .map(|()| ExitCode::SUCCESS),
+        Some(Action::Check(check)) => {
+            let source = Source::find(&args.connect, &args.quota_sync).await?;
+            check::run(check, source, args.namespace.as_deref(), &args.output).await
+        }
     }
 }
 
 impl Args {
     async fn list(&self, remote: &Remote) -> anyhow::Result<()> {
         let namespace = self.namespace.clone().unwrap_or_default();
-        let shared = cluster_quota::list(remote, &namespace, self.top).await?;
+        let mut shared = cluster_quota::list(remote, &namespace, self.top).await?;
         let mut client = QuotaServiceClient::new(remote.channel());
         let only_shared = shared.state() != CountState::Untracked
             && remote.call(client.get_status(GetStatusRequest {})).await?.mode() == Mode::Off;
-        let all = match only_shared {
+        let mut all = match only_shared {
             true => ListQuotasResponse::default(),
             false => self.resource_quotas(remote, namespace).await.or_else(|error| {
                 // The ClusterQuotas are still worth showing; the exit code says that more is missing.
@@ -80,15 +92,37 @@ impl Args {
                 tables.map(output::print).transpose().and(Err(error))
             })?,
         };
+        self.filter.keep_named(&mut all.quotas, &mut shared.cluster_quotas);
+        let mut largest = None;
+        if let Some(name) = &self.filter.name {
+            let is_shared = !shared.cluster_quotas.is_empty();
+            anyhow::ensure!(is_shared || !all.quotas.is_empty(), "no quota named {name} was found");
+            largest = if is_shared && self.top > 0 {
+                Some(workloads::list(remote, name, self.top).await?)
+            } else {
+                None
+            };
+        }
+        self.filter.arrange(&mut all.quotas, &mut shared.cluster_quotas);
         if self.output.format == Format::Json {
             let mut json = output::json("purser.quota.v1.ListQuotasResponse", &all)?;
             json["clusterQuotas"] = cluster_quota::json(&shared)?;
+            if let Some(largest) = largest {
+                json["workloads"] = output::json(workloads::MESSAGE, &largest)?;
+            }
             return output::print(format_args!("{json:#}"));
         }
-        output::print(match cluster_quota::tables(&shared) {
-            Some(shared) if all.quotas.is_empty() => shared,
-            Some(shared) => format!("{}\n\n{shared}", tables::quotas(&all)),
-            None => tables::quotas(&all),
+        let own = (!all.quotas.is_empty()).then(|| tables::quotas(&all));
+        let sections = own
+            .into_iter()
+            .chain(cluster_quota::tables(&shared))
+            .chain(largest.iter().flat_map(workloads::largest));
+        output::print(match Vec::from_iter(sections).join("\n\n") {
+            none if none.is_empty() && self.filter.is_narrowing() => {
+                "No limit is that full.".into()
+            }
+            none if none.is_empty() => tables::quotas(&all),
+            text => text,
         })
     }
 
@@ -105,16 +139,5 @@ impl Args {
             all.quotas.extend(page.quotas);
         }
         Ok(all)
-    }
-
-    async fn check(&self, remote: &Remote, files: &[PathBuf]) -> anyhow::Result<ExitCode> {
-        let namespace = self.namespace.clone().unwrap_or_default();
-        let request = CheckFitRequest { objects: manifest::read_all(files)?, namespace };
-        let fit = remote.call(QuotaServiceClient::new(remote.channel()).check_fit(request)).await?;
-        match self.output.print("purser.quota.v1.CheckFitResponse", &fit, tables::fit) {
-            Err(error) if !output::reader_left(&error) => Err(error),
-            // The exit code is the answer, whether or not anyone reads on.
-            _ => Ok(if fit.fits { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-        }
     }
 }

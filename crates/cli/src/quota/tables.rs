@@ -1,8 +1,6 @@
-//! Quotas and checks as text.
+//! ResourceQuotas as text.
 
-use purser_proto::quota::v1::{
-    CheckFitResponse, CountState, Fit, ListQuotasResponse, Quantity, Quota, Resource,
-};
+use purser_proto::quota::v1::{CountState, ListQuotasResponse, Quantity, Quota, Resource};
 
 use super::units::{Unit, bar};
 use crate::output::{printable, table};
@@ -86,38 +84,6 @@ fn consumer_rows((quota, resource): (&Quota, &Resource)) -> Vec<[String; 6]> {
         ]
     });
     rows.collect()
-}
-
-pub fn fit(fit: &CheckFitResponse) -> String {
-    let headings = ["NAMESPACE", "QUOTA", "RESOURCE", ">USED", ">REQUESTED", ">HARD", "RESULT"];
-    let limits =
-        (!fit.limits.is_empty()).then(|| table(headings, fit.limits.iter().map(fit_row)) + "\n");
-    let refusals = fit.refusals.iter().map(|text| format!("Refused: {}", printable(text)));
-    let notes = fit.notes.iter().map(|text| format!("Note: {}", printable(text)));
-    let verdict = match (fit.fits, fit.limits.is_empty()) {
-        (true, true) => "It fits: no quota limits these objects.",
-        (true, false) => "It fits.",
-        (false, _) => "It does not fit.",
-    };
-    limits
-        .into_iter()
-        .chain(refusals)
-        .chain(notes)
-        .chain([verdict.into()])
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-fn fit_row(fit: &Fit) -> [String; 7] {
-    let unit = Unit::of(&fit.resource, &fit.hard.clone().unwrap_or_default());
-    let [used, requested, hard] =
-        [&fit.used, &fit.requested, &fit.hard].map(|it| unit.show(it.as_ref()));
-    let result = match fit.excess.as_ref().filter(|excess| excess.value > 0.0) {
-        Some(excess) => format!("over by {}", unit.show(Some(excess))),
-        None => "fits".into(),
-    };
-    let namespace = if fit.namespace.is_empty() { "(ClusterQuota)" } else { &fit.namespace };
-    [namespace.into(), fit.quota.clone(), fit.resource.clone(), used, requested, hard, result]
 }
 
 #[cfg(test)]

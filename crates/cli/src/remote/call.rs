@@ -40,10 +40,14 @@ impl Remote {
         self.call(async { pages.next().await.map(Response::new) }).await
     }
 
+    /// Only a failure of the transport has a source; an answer from the service has none.
+    pub fn is_unreachable(status: &Status) -> bool {
+        std::error::Error::source(status).is_some() || status.code() == Code::Unimplemented
+    }
+
     pub fn explain(&self, status: &Status) -> anyhow::Error {
         let (Self { service, place, remedy, .. }, cause) = (self, error_chain(status));
-        // Only a failure of the transport has a source; an answer from the service has none.
-        if std::error::Error::source(status).is_some() || status.code() == Code::Unimplemented {
+        if Self::is_unreachable(status) {
             anyhow!("cannot reach {service} at {place}: {cause}\n{remedy}")
         } else {
             anyhow!("{service}: {cause}")

@@ -1,40 +1,28 @@
 //! Reaches a service that the chart installed, through the API server.
 
 use std::io;
-use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
-use clap::parser::ValueSource;
-use clap::{ArgMatches, Id};
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service, ServiceAccount};
 use kube::api::{ListParams, PostParams};
 use kube::core::Selector;
 use kube::{Api, Client, ResourceExt};
-use purser_service::{Channel, Cluster, Peer};
+use purser_service::{Channel, Peer};
 use purser_transport::files::TextFile;
 
 use super::Remote;
+use super::kube::{HEADING, KubeArgs};
 
-const INSTALL_FLAGS: [&str; 4] = ["kubeconfig", "context", "purser_namespace", "release"];
-const ADDRESS_FLAGS: [&str; 4] =
-    ["stats_aggregator", "quota_sync", "csr_signer", "metrics_gateway"];
-const HEADING: &str = "Reaching an install in a cluster";
 const USUAL_NAMESPACE: &str = "purser";
 const RELEASE_LABEL: &str = "app.kubernetes.io/instance";
 /// The least that the API server grants. A call that has begun outlives it.
 const TOKEN_SECONDS: i64 = 600;
 
-// Never from the environment, where a service's own PURSER_KUBECONFIG would redirect a command.
 #[derive(clap::Args)]
 pub struct InstallArgs {
-    /// The cluster in which purser is installed [default: kubectl's]
-    #[arg(help_heading = HEADING, long, value_name = "FILE", global = true, hide_env = true)]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig's context [default: its current one]
-    #[arg(help_heading = HEADING, long, value_name = "NAME", global = true, hide_env = true)]
-    context: Option<String>,
+    #[command(flatten)]
+    pub(super) kube: KubeArgs,
 
     /// The namespace in which purser is installed [default: purser]
     #[arg(help_heading = HEADING, long, value_name = "NAMESPACE", global = true, hide_env = true)]
@@ -45,20 +33,6 @@ pub struct InstallArgs {
     release: Option<String>,
 }
 
-/// An install's flags win over an address from the environment, but not over one beside them.
-pub fn check_one_target(matches: &ArgMatches) -> anyhow::Result<()> {
-    let Some((_, matches)) = matches.subcommand() else { return Ok(()) };
-    let typed = |flags: [&str; 4]| {
-        let mut given = matches.ids().map(Id::as_str).filter(|id| flags.contains(id));
-        let typed = given.find(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
-        typed.map(|id| id.replace('_', "-"))
-    };
-    if let Some((install, address)) = typed(INSTALL_FLAGS).zip(typed(ADDRESS_FLAGS)) {
-        bail!("give either --{install} or --{address}");
-    }
-    Ok(())
-}
-
 /// Whose token a call carries.
 #[derive(Clone, Copy)]
 pub(super) enum Account {
@@ -67,10 +41,8 @@ pub(super) enum Account {
 }
 
 impl InstallArgs {
-    /// `KUBECONFIG` alone does not count, since `purser up` has it set too.
-    pub(super) fn is_given(&self) -> bool {
-        self.kubeconfig.is_some()
-            || [&self.context, &self.purser_namespace, &self.release].iter().any(|it| it.is_some())
+    pub(super) fn is_named(&self) -> bool {
+        self.purser_namespace.is_some() || self.release.is_some()
     }
 
     pub(super) async fn reach(
@@ -78,7 +50,7 @@ impl InstallArgs {
         service: &'static str,
         account: Account,
     ) -> anyhow::Result<Remote> {
-        let cluster = Cluster::as_kubectl(self.kubeconfig.as_deref(), self.context.clone()).await?;
+        let cluster = self.kube.cluster().await?;
         let namespace = self.purser_namespace.as_deref().unwrap_or(USUAL_NAMESPACE);
         let found = self.find(&cluster.client, namespace, service).await?;
         let installed = Installed { client: cluster.client, namespace, service: found };
@@ -115,8 +87,12 @@ impl InstallArgs {
             ))
         });
         match hints.collect::<String>().as_str() {
-            "" => bail!("no such {name} is installed in {namespace}; see --purser-namespace"),
-            hints => bail!("no such {name} is installed in {namespace}. The cluster has:{hints}"),
+            "" => bail!(
+                "{name} was not found in the namespace `{namespace}`; name another with --purser-namespace"
+            ),
+            hints => bail!(
+                "{name} was not found in the namespace `{namespace}`. The cluster has:{hints}"
+            ),
         }
     }
 }

@@ -2,12 +2,15 @@
 
 mod call;
 mod installed;
+mod kube;
+mod target;
 
 use purser_service::{Peer, PeerFlags};
 
 pub use self::call::Remote;
-pub use self::installed::check_one_target;
 use self::installed::{Account, InstallArgs};
+pub use self::kube::KubeArgs;
+pub use self::target::{Target, is_kubectl_plugin, note_flags};
 
 #[derive(clap::Args)]
 pub struct ConnectArgs {
@@ -29,13 +32,28 @@ impl ConnectArgs {
         self.open(service, peer, Account::Remover).await
     }
 
+    pub fn kube(&self) -> &KubeArgs {
+        &self.install.kube
+    }
+
+    /// `KUBECONFIG` alone names no cluster, since `purser up` has it set too.
+    pub fn target(&self, service: &str) -> Target {
+        match (self.install.is_named(), self.kube().is_given(), target::has_address(service)) {
+            (true, ..) => Target::NamedInstall,
+            (_, true, _) => Target::Cluster,
+            (.., true) => Target::Address,
+            _ if is_kubectl_plugin() => Target::Cluster,
+            _ => Target::Unsaid,
+        }
+    }
+
     async fn open(
         &self,
         service: &'static str,
         peer: &Peer,
         account: Account,
     ) -> anyhow::Result<Remote> {
-        if self.install.is_given() {
+        if matches!(self.target(service), Target::NamedInstall | Target::Cluster) {
             return self.install.reach(service, account).await;
         }
         Ok(Remote {

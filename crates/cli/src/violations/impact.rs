@@ -5,26 +5,36 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use purser_proto::stats::v1::violation_service_client::ViolationServiceClient;
 use purser_proto::stats::v1::{CheckImpactRequest, CheckImpactResponse, Verdict};
+use purser_service::Peer;
 
 use super::{Common, SERVICE, tables};
 use crate::output::{printable, time};
-use crate::{EXIT_ERROR, times};
+use crate::{EXIT_ERROR, quota, times};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A policy that audits or warns
+    /// A policy that audits or warns, or clusterquota/NAME
     policy: String,
 
     /// From this time: 90m or 7d ago, a date, or a time, which is local unless it has a zone
     #[arg(long, value_name = "TIME", value_parser = times::parse, default_value = "7d")]
     since: Timestamp,
 
+    /// quota-sync's gRPC address, for a ClusterQuota
+    #[arg(long, value_name = "URL", default_value = quota::USUAL_ADDRESS)]
+    quota_sync: Peer,
+
     #[command(flatten)]
     common: Common,
 }
 
-pub async fn run(Args { policy, since, common }: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(Args { policy, since, quota_sync, common }: Args) -> anyhow::Result<ExitCode> {
     let Common { engine, cluster, stats_aggregator, output, connect } = common;
+    if let Some((_, name)) =
+        policy.split_once('/').filter(|it| it.0.eq_ignore_ascii_case("clusterquota"))
+    {
+        return quota::workloads::impact(name, &connect, &quota_sync, &output).await;
+    }
     let remote = connect.to(SERVICE, &stats_aggregator).await?;
     let request =
         CheckImpactRequest { policy, engine, cluster, since: Some(times::message(since)) };

@@ -19,7 +19,7 @@ const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
 const MAX_AGE: Duration = Duration::from_secs(1);
 
 /// One kind in one version of its group.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ServedKind {
     pub group: String,
     pub version: String,
@@ -27,6 +27,9 @@ pub struct ServedKind {
     pub plural: String,
     pub is_namespaced: bool,
     pub verbs: Vec<String>,
+    pub short_names: Vec<String>,
+    /// It has the `scale` subresource.
+    pub can_scale: bool,
 }
 
 impl ServedKind {
@@ -55,6 +58,10 @@ impl ApiGroups {
         self.kinds.get(group).map_or(&[], Vec::as_slice)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &ServedKind> {
+        self.kinds.values().flatten()
+    }
+
     /// Fails if the group may have more kinds than [`kinds`](Self::kinds) shows.
     pub fn require_complete(&self, group: &str) -> kube::Result<()> {
         let Some(version) = self.stale_versions.get(group) else { return Ok(()) };
@@ -80,6 +87,10 @@ impl ApiGroups {
                     plural: text(&resource["resource"]),
                     is_namespaced: resource["scope"] == "Namespaced",
                     verbs: list(&resource["verbs"]).iter().map(text).collect(),
+                    short_names: list(&resource["shortNames"]).iter().map(text).collect(),
+                    can_scale: list(&resource["subresources"])
+                        .iter()
+                        .any(|it| it["subresource"] == "scale"),
                 });
                 all.kinds.entry(group.clone()).or_default().extend(kinds);
             }

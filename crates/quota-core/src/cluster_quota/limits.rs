@@ -88,16 +88,16 @@ pub struct Limits {
     /// Only objects within all of these are counted, as in a ResourceQuota.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::scopes")]
-    scopes: Vec<String>,
+    pub scopes: Vec<String>,
     /// Further scopes, with operators, as in a ResourceQuota.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "ScopeSelector")]
-    scope_selector: Option<ScopeSelector>,
+    pub scope_selector: Option<ScopeSelector>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-struct ScopeSelector {
+pub struct ScopeSelector {
     #[schemars(length(max = 16))]
     match_expressions: Vec<ScopeExpression>,
 }

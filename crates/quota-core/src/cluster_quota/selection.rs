@@ -8,6 +8,9 @@ use super::selector::{Labels, Selector};
 pub(super) type Name = Arc<str>;
 pub(super) type Names = BTreeSet<Name>;
 
+/// Always exempt, with purser's own namespace: the cluster cannot recover without them.
+pub const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
+
 static NONE: Names = Names::new();
 
 /// What is kept of a Namespace.

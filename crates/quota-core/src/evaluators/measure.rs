@@ -78,6 +78,14 @@ impl Measure {
         self.extended_resource()?.strip_prefix(IMPLICIT_PREFIX)
     }
 
+    pub(crate) fn has_scope(&self, name: &str) -> bool {
+        self.scopes.iter().any(|it| it.name == name)
+    }
+
+    pub(crate) fn is_of_storage_class(&self) -> bool {
+        self.key.contains(".storageclass.storage.k8s.io/")
+    }
+
     pub(crate) fn key(&self) -> &str {
         &self.key
     }

@@ -3,7 +3,7 @@
 pub(crate) mod device_claims;
 pub(crate) mod device_classes;
 mod measure;
-mod pod_resources;
+pub(crate) mod pod_resources;
 pub(crate) mod pods;
 mod services;
 #[cfg(test)]
@@ -87,6 +87,16 @@ impl Kind {
     /// Whether the objects are ResourceClaims, which DeviceClasses say more about.
     pub fn is_resource_claims(&self) -> bool {
         *self == *RESOURCE_CLAIMS
+    }
+
+    /// Whether the objects are claims, of volumes or of devices.
+    pub(crate) fn is_claims(&self) -> bool {
+        self.is_resource_claims() || self.as_str() == "persistentvolumeclaims"
+    }
+
+    /// Whether an object is charged for more than its count.
+    pub(crate) fn has_evaluator(&self) -> bool {
+        self.evaluator().is_some()
     }
 
     /// Evaluates an object of this kind from its JSON.

@@ -9,7 +9,7 @@ use crate::{Quantity, QuantityError, Rules};
 type Amounts<'a> = BTreeMap<&'a str, Quantity>;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Side {
+pub(crate) enum Side {
     Requests,
     Limits,
 }
@@ -24,7 +24,7 @@ impl Side {
 }
 
 /// The containers' total, replaced by pod-level values where there are any, plus overhead.
-pub(super) fn pod_total(pod: &Pod, side: Side, rules: Rules) -> Result<Amounts<'_>, QuantityError> {
+pub(crate) fn pod_total(pod: &Pod, side: Side, rules: Rules) -> Result<Amounts<'_>, QuantityError> {
     let resizes = Resizes::of(pod, side);
     let mut total = if rules.compares_pod_sums {
         resizes.largest_sum()?

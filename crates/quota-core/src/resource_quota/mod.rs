@@ -26,7 +26,7 @@ pub use pending_charges::SyncToken;
 pub use plan::{Plan, Stall, Write};
 pub use report::{Consumer, QuotaReport, ResourceReport};
 pub use settings::Settings;
-pub(crate) use tracked::{TrackedQuota, TrackedResource};
+pub(crate) use tracked::TrackedQuota;
 
 /// What the caller must act on after changing the tracker.
 #[derive(Debug, Default)]
@@ -161,10 +161,6 @@ impl QuotaTracker {
             dirty: if self.writing { dirty } else { Vec::new() },
             subscriptions: announce.then(|| self.cache.subscriptions().cloned().collect()),
         }
-    }
-
-    pub(crate) fn entries_in(&self, namespace: &str) -> impl Iterator<Item = &TrackedQuota> {
-        self.quotas.get(namespace).into_iter().flat_map(BTreeMap::values)
     }
 
     fn entry(&self, key: &ObjectKey) -> Option<&TrackedQuota> {

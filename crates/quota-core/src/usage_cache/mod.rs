@@ -68,10 +68,6 @@ impl UsageCache {
         self.track_claims(|it| it.claim_measures -= usize::from(measure.counts_claims()));
     }
 
-    pub(crate) fn rules(&self) -> Rules {
-        self.rules
-    }
-
     /// Returns whether the rules are others, so that everything must be listed again.
     pub(crate) fn set_rules(&mut self, rules: Rules) -> bool {
         let is_new = rules != self.rules;

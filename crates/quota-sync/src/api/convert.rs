@@ -5,19 +5,13 @@ use std::mem::discriminant;
 
 use prost::Message;
 use purser_proto::quota::v1::{self, CountState};
-use purser_quota_core::{
-    Detail, Fit, KindReport, Quantity, QuotaReport, ResourceReport, SyncState,
-};
+use purser_quota_check::quantity;
+use purser_quota_core::{Detail, KindReport, QuotaReport, ResourceReport, SyncState};
 
 use super::PAGE_BYTES;
 
-const MAX_REMARKS: usize = 100;
 /// One quota can name tens of thousands of kinds that do not exist.
 const MAX_KINDS_IN_A_STATE: usize = 1000;
-
-pub(crate) fn quantity(amount: Quantity) -> v1::Quantity {
-    v1::Quantity { text: amount.to_string(), value: amount.to_f64() }
-}
 
 /// A sync state for the API, with the reason if it is stalled.
 pub(super) fn state(state: Option<&SyncState>) -> (CountState, String) {
@@ -89,30 +83,4 @@ fn resource(report: ResourceReport) -> v1::Resource {
         reason,
         top_consumers: consumers.collect(),
     }
-}
-
-pub(super) fn fit(fit: Fit) -> v1::CheckFitResponse {
-    let limits = fit.lines.iter().map(|line| v1::Fit {
-        namespace: line.quota.namespace.to_string(),
-        quota: line.quota.name.to_string(),
-        resource: line.resource.clone(),
-        hard: Some(quantity(line.hard)),
-        used: Some(quantity(line.used)),
-        requested: Some(quantity(line.requested)),
-        excess: Some(quantity(line.excess())),
-    });
-    v1::CheckFitResponse {
-        fits: fit.fits(),
-        limits: limits.collect(),
-        refusals: abridged(fit.refusals),
-        notes: abridged(fit.notes),
-    }
-}
-
-/// Thousands of like remarks help nobody, and could pass the size of a message.
-fn abridged(mut remarks: Vec<String>) -> Vec<String> {
-    let more = remarks.len().saturating_sub(MAX_REMARKS);
-    remarks.truncate(MAX_REMARKS);
-    remarks.extend((more > 0).then(|| format!("and {more} more")));
-    remarks
 }

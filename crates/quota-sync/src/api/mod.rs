@@ -12,10 +12,9 @@ use purser_proto::quota::v1::{
     self, CheckFitRequest, CheckFitResponse, GetQuotaRequest, GetQuotaResponse, GetStatusRequest,
     GetStatusResponse, ListQuotasRequest, ListQuotasResponse,
 };
-use purser_quota_core::{Fit, ObjectKey, QuotaTracker, SyncState};
+use purser_quota_core::{ObjectKey, QuotaTracker, SyncState};
 use tonic::{Request, Response, Status};
 
-pub(crate) use self::convert::quantity;
 use crate::Mode;
 use crate::cluster_quota::ClusterQuotas;
 use crate::resource_quota::state::ResourceQuotas;
@@ -116,24 +115,9 @@ impl QuotaService for Api {
         &self,
         request: Request<CheckFitRequest>,
     ) -> Result<Response<CheckFitResponse>, Status> {
-        let cluster_only = self.0.mode == Mode::Off && self.1.is_some();
-        if !cluster_only {
-            drop(self.tracker()?);
-        }
-        let (demands, notes) = check::demands(&self.0.context, request.into_inner()).await?;
-        let mut fit =
-            if cluster_only { Fit::unlimited(&demands) } else { self.tracker()?.check(&demands) };
-        if cluster_only {
-            fit.notes.push("ResourceQuotas are left out: --resource-quotas is off".into());
-        }
-        if let Some(cluster_quotas) = &self.1 {
-            cluster_quotas.check(&demands, &mut fit).await?;
-        }
-        if let Some(doubt) = fit.doubt() {
-            return Err(Status::unavailable(format!("cannot tell whether it fits: {doubt}")));
-        }
-        fit.notes.extend(notes);
-        Ok(Response::new(convert::fit(fit)))
+        check::check_fit(&self.0.context, self.1.as_deref(), request.into_inner())
+            .await
+            .map(Response::new)
     }
 }
 

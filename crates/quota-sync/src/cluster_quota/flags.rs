@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use clap::Args;
 use http::Uri;
+use purser_quota_core::cluster_quota::SYSTEM_NAMESPACES;
 use purser_service::flags::duration;
-
-/// Always exempt, with purser's own namespace: the cluster cannot recover without them.
-const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 
 /// ClusterQuotas are enforced once the API server has a way to reach the webhook.
 #[derive(Args, Clone, Debug)]

@@ -18,6 +18,8 @@ pub(super) enum ShareTask {
     Sync(ObjectKey),
     /// Writes a share even if only the quota's totals have changed.
     Refresh(ObjectKey),
+    /// Writes a share even if nothing has changed, to show that it is fresh.
+    Renew(ObjectKey),
     /// Find the shares of a quota whose totals are out of date.
     FindStale(Arc<str>),
 }

@@ -19,7 +19,7 @@ pub use self::audit::{AuditBatch, AuditReader};
 pub use self::events::{EVENT_REASONS, EventSighting, InvolvedObject};
 pub use self::impact::{Evidence, Impact, Verdict};
 pub use self::query::{ViolationFilter, ViolationRow};
-pub use self::refusal::{LIMIT_RANGE, RESOURCE_QUOTA};
+pub use self::refusal::{LIMIT_RANGE, RESOURCE_QUOTA, refusing_policies};
 pub use self::standing::{Report, StandingIndex, StandingViolation};
 pub use self::stored::{Changes, StoredViolation};
 pub use self::tallies::{Tallies, resolve_policies};

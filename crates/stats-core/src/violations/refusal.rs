@@ -34,6 +34,12 @@ pub(super) fn parse<'a>(message: &'a str, place: Place<'_>) -> Refusal<'a> {
     refusal.unwrap_or_default()
 }
 
+/// Each policy that the message of a `FailedCreate` Event names, with what it said.
+pub fn refusing_policies(message: &str, namespace: &str) -> Vec<(PolicyKey, String)> {
+    let error = message.split_once(": ").map_or(message, |(_doing, error)| error);
+    parse(error, Place { cluster: "", namespace }).reasons
+}
+
 /// The part of a message that stays the same while the same thing is refused for the same reason.
 pub(super) fn gist(message: &str) -> String {
     let is_quota = QUOTA_WORDS.iter().any(|it| message.starts_with(it));

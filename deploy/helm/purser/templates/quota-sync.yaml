@@ -48,8 +48,12 @@ clusterRules:
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   {{- include "purser.countRules" $values.count | nindent 2 }}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims], verbs: [list, watch]}
-  # The defaults that `purser quota check` applies to a manifest.
-  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  # What `purser quota check` compares a manifest with.
+  - {apiGroups: [""], resources: [limitranges, namespaces, nodes, pods], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  - {apiGroups: [purser.dev], resources: [clusterquotas, clusterquotashares], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}

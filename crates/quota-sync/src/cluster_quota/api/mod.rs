@@ -2,21 +2,23 @@
 
 mod report;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use prost::Message;
 use purser_proto::quota::v1::cluster_quota_service_server::ClusterQuotaService;
 use purser_proto::quota::v1::{
-    CountState, GetClusterQuotaRequest, GetClusterQuotaResponse, ListClusterQuotasRequest,
-    ListClusterQuotasResponse,
+    CountState, GetClusterQuotaRequest, GetClusterQuotaResponse, ListClusterQuotaWorkloadsRequest,
+    ListClusterQuotaWorkloadsResponse, ListClusterQuotasRequest, ListClusterQuotasResponse,
 };
-use purser_quota_core::{Demands, Detail, Fit, SyncState};
-use purser_service::error_chain;
+use purser_quota_core::SyncState;
+use purser_quota_core::fit::{CountedQuota, QuotaToSurvey};
 use tonic::{Request, Response, Status};
 
+use super::resources::ClusterQuota;
 use super::state::ClusterQuotas;
 use crate::api::PAGE_BYTES;
+use crate::context::unavailable;
 
 const MAX_SHARES: u32 = 100;
 
@@ -32,6 +34,20 @@ impl ClusterQuotaApi {
         let quotas = self.0.as_deref().ok_or_else(off)?;
         quotas.check_synced().map(|()| quotas)
     }
+
+    fn named(&self, name: &str) -> Result<(&ClusterQuotas, Arc<ClusterQuota>), Status> {
+        let quotas = self.known().map_err(|(state, reason)| match state {
+            CountState::Untracked => Status::failed_precondition(reason),
+            _ => Status::unavailable(reason),
+        })?;
+        let missing = || {
+            Status::not_found(format!(
+                "there is no ClusterQuota {:.70}",
+                name.escape_debug().to_string()
+            ))
+        };
+        Ok((quotas, quotas.get(name).ok_or_else(missing)?))
+    }
 }
 
 #[tonic::async_trait]
@@ -42,19 +58,31 @@ impl ClusterQuotaService for ClusterQuotaApi {
     ) -> Result<Response<GetClusterQuotaResponse>, Status> {
         let GetClusterQuotaRequest { name, top_namespaces } = request.into_inner();
         let top = shares_asked(top_namespaces)?;
-        let quotas = self.known().map_err(|(state, reason)| match state {
-            CountState::Untracked => Status::failed_precondition(reason),
-            _ => Status::unavailable(reason),
-        })?;
-        let quota = quotas.get(&name).ok_or_else(|| {
-            Status::not_found(format!(
-                "there is no ClusterQuota {:.70}",
-                name.escape_debug().to_string()
-            ))
-        })?;
+        let (quotas, quota) = self.named(&name)?;
         Ok(Response::new(GetClusterQuotaResponse {
             cluster_quota: Some(quotas.report(&quota, None, top)),
         }))
+    }
+
+    async fn list_cluster_quota_workloads(
+        &self,
+        request: Request<ListClusterQuotaWorkloadsRequest>,
+    ) -> Result<Response<ListClusterQuotaWorkloadsResponse>, Status> {
+        let ListClusterQuotaWorkloadsRequest { name, top } = request.into_inner();
+        let ((quotas, quota), top) =
+            (self.named(&name)?, crate::api::count_within("top", top, MAX_SHARES)?);
+        let (reader, _turn) = quotas.context.reader().await;
+        let ledger = quotas.ledgers.latest(&name).ledger;
+        let limits = quota.limits().cloned().unwrap_or_default();
+        let is_counted = quotas.is_counted(&quota)
+            && limits.measures().keys().all(|it| ledger.used().contains_key(it));
+        let survey = QuotaToSurvey {
+            limits,
+            used: ledger.used().clone(),
+            namespaces: ledger.members().cloned().collect(),
+            problem: (!is_counted).then(|| "its usage has not been counted yet".into()),
+        };
+        reader.workloads(survey, top).await.map(Response::new).map_err(unavailable)
     }
 
     async fn list_cluster_quotas(
@@ -98,28 +126,24 @@ impl ClusterQuotaService for ClusterQuotaApi {
 }
 
 impl ClusterQuotas {
-    /// Adds what each ClusterQuota says about the objects of a manifest.
-    pub(crate) async fn check(&self, demands: &Demands, fit: &mut Fit) -> Result<(), Status> {
+    /// Each ClusterQuota with its usage, for a check of objects in these namespaces.
+    pub(crate) fn counted(&self, namespaces: &BTreeSet<&str>) -> Result<Vec<CountedQuota>, Status> {
         match self.check_synced() {
             Ok(()) | Err((CountState::Untracked, _)) => {}
             Err((_, reason)) => return Err(Status::unavailable(reason)),
         }
-        let ledgers: Vec<_> =
-            self.all().into_iter().map(|it| (self.ledgers.latest(&it.name), it)).collect();
-        // The watches may keep only metadata, so the objects that would be replaced are listed.
-        let needed: BTreeSet<_> =
-            ledgers.iter().flat_map(|(it, _)| demands.drawing_on(&it.ledger)).collect();
-        let mut stored = HashMap::new();
-        for (kind, namespace) in needed {
-            let listed = self.context.list(&kind, Detail::Whole, &namespace).await;
-            let mut listed = listed.map_err(unavailable)?;
-            demands.complete(&kind, &mut listed);
-            stored.insert((kind, namespace), listed);
-        }
-        for (held, quota) in ledgers {
-            fit.add_cluster_quota(&quota.name, &held.ledger, demands, &stored);
-        }
-        Ok(())
+        let counted = |quota: Arc<ClusterQuota>| {
+            let (spec, ledger) =
+                (quota.watched(&self.exempt)?, self.ledgers.latest(&quota.name).ledger);
+            Some(CountedQuota::of_ledger(
+                &quota.name,
+                &spec.limits,
+                spec.selector,
+                &ledger,
+                namespaces,
+            ))
+        };
+        Ok(self.all().into_iter().filter_map(counted).collect())
     }
 
     fn check_synced(&self) -> Result<(), (CountState, String)> {
@@ -142,8 +166,4 @@ impl ClusterQuotas {
 
 fn shares_asked(asked: u32) -> Result<usize, Status> {
     crate::api::count_within("top_namespaces", asked, MAX_SHARES)
-}
-
-fn unavailable(error: kube::Error) -> Status {
-    Status::unavailable(error_chain(&error))
 }

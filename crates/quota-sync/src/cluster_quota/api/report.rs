@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use purser_proto::quota::v1;
+use purser_quota_check::quantity;
 use purser_quota_core::Quantity;
 use purser_quota_core::cluster_quota::{Amounts, Enforcement, Ledger};
 
-use crate::api::quantity;
 use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, READY};
 use crate::cluster_quota::state::ClusterQuotas;
 

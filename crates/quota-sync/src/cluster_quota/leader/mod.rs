@@ -69,6 +69,7 @@ impl Leader {
             never = Box::pin(webhook_config::keep_configured(quotas, queues, settings, &webhook)) => never,
             never = Box::pin(nodes.watch(quotas, queues)) => never,
             never = Box::pin(shares.watch()) => never,
+            never = Box::pin(shares.renew()) => never,
             never = work => never,
         }
     }

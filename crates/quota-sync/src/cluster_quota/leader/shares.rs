@@ -34,14 +34,30 @@ const NEARLY_FULL: f64 = 0.8;
 /// A cap so that one wide quota does not take every turn.
 const REFRESHES_IN_ONE_TURN: usize = 10;
 
+/// A share that has not changed for this long is written again, so that a reader can tell it from one
+/// that nothing keeps up. `purser quota check` trusts a share for five minutes.
+const RENEW_AFTER_SECONDS: i64 = 180;
+/// How often shares are renewed, and how many at most.
+const RENEWAL_RATE: (Duration, usize) = (Duration::from_secs(5), 25);
+
+/// The least change that is worth a write.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum WriteFor {
+    OwnFigures,
+    Totals,
+    Age,
+}
+
 /// Hashes of a share's parts, which take far less memory than the share.
 #[derive(PartialEq)]
 struct Digest {
-    /// A digest of the quota's uid, enforcement and limits.
+    /// A digest of the quota's uid, enforcement, limits and scopes.
     limits: String,
     totals: String,
     own: String,
     is_nearly_full: bool,
+    /// Unix seconds.
+    updated_at: i64,
 }
 
 impl Digest {
@@ -54,7 +70,13 @@ impl Digest {
                 .map(|it| it.get(name).copied().unwrap_or_default().to_f64())
         };
         Self {
-            limits: stable_hash((owner, status.enforcement, values(&status.hard))),
+            limits: stable_hash((
+                owner,
+                status.enforcement,
+                values(&status.hard),
+                json!([status.scopes, status.scope_selector]).to_string(),
+            )),
+            updated_at: status.updated_at.as_ref().map_or(0, |it| it.0.as_second()),
             totals: stable_hash((values(&status.used), &status.summary)),
             own: stable_hash((values(&status.share), &status.share_summary)),
             is_nearly_full: status
@@ -127,15 +149,38 @@ impl<'a> ShareWriter<'a> {
             return Ok(());
         }
         match task {
-            ShareTask::Sync(key) => self.sync(&key, false).await?,
-            ShareTask::Refresh(key) => self.sync(&key, true).await?,
+            ShareTask::Sync(key) => self.sync(&key, WriteFor::OwnFigures).await?,
+            ShareTask::Refresh(key) => self.sync(&key, WriteFor::Totals).await?,
+            ShareTask::Renew(key) => self.sync(&key, WriteFor::Age).await?,
             ShareTask::FindStale(quota) => self.find_stale(quota),
         }
         Ok(())
     }
 
-    /// Writes a share that is out of date. With `totals`, also one in which only the totals differ.
-    async fn sync(&self, key: &ObjectKey, totals: bool) -> kube::Result<()> {
+    /// Renews the oldest shares. Those of a quota that is not being enforced are left to age.
+    pub(super) async fn renew(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(RENEWAL_RATE.0).await;
+            let (due, mut old) =
+                (jiff::Timestamp::now().as_second() - RENEW_AFTER_SECONDS, Vec::new());
+            for quota in self.quotas.all().iter().filter(|it| it.is_ready()) {
+                for namespace in self.quotas.ledgers.latest(&quota.name).ledger.members() {
+                    let share =
+                        self.published(namespace, &quota.name).filter(|it| it.updated_at <= due);
+                    old.extend(
+                        share.map(|it| (it.updated_at, ObjectKey::new(namespace, &quota.name))),
+                    );
+                }
+            }
+            old.sort();
+            old.into_iter()
+                .take(RENEWAL_RATE.1)
+                .for_each(|it| self.queues.shares.add(ShareTask::Renew(it.1)));
+        }
+    }
+
+    /// Writes a share that is out of date.
+    async fn sync(&self, key: &ObjectKey, reason: WriteFor) -> kube::Result<()> {
         let (namespace, name, old) =
             (&*key.namespace, &*key.name, self.published(&key.namespace, &key.name));
         let (is_selected, is_terminating) = self.quotas.replica.read(|replica| {
@@ -154,7 +199,8 @@ impl<'a> ShareWriter<'a> {
         let new = Digest::of(&quota.uid, &status);
         let is_current = |old: &Digest| {
             (&old.limits, &old.own) == (&new.limits, &new.own)
-                && (!totals || old.totals == new.totals)
+                && (reason < WriteFor::Totals || old.totals == new.totals)
+                && reason < WriteFor::Age
         };
         match old {
             Some(old) if is_current(&old) => Ok(()),
@@ -267,6 +313,8 @@ fn totals(ledger: &Ledger) -> Option<ShareStatus> {
     Some(ShareStatus {
         enforcement: limits.enforcement,
         hard: limits.hard.clone(),
+        scopes: limits.scopes.clone(),
+        scope_selector: limits.scope_selector.clone(),
         used,
         reserved,
         summary,

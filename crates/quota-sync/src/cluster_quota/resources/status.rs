@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::api::DynamicObject;
-use purser_quota_core::cluster_quota::{Amounts, Enforcement};
+use purser_quota_core::cluster_quota::{Amounts, Enforcement, ScopeSelector};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,13 @@ pub struct ShareStatus {
     /// The limits on all of the namespaces together.
     #[schemars(with = "BTreeMap<String, String>")]
     pub hard: Amounts,
+    /// Only objects within all of these are counted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
+    /// Further scopes, with operators.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "ScopeSelector")]
+    pub scope_selector: Option<ScopeSelector>,
     /// What all of the namespaces use.
     #[schemars(with = "BTreeMap<String, String>")]
     pub used: Amounts,
@@ -58,7 +65,7 @@ pub struct ShareStatus {
     pub summary: String,
     /// The share on one line.
     pub share_summary: String,
-    /// When these figures were written. The totals are refreshed less often than the share.
+    /// When these figures were true. They are written again every few minutes, even if nothing changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Time")]
     pub updated_at: Option<Time>,

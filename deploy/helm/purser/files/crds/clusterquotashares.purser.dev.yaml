@@ -52,6 +52,57 @@ spec:
                   type: string
                 description: What is held in all of the namespaces for requests that are not counted yet.
                 type: object
+              scopeSelector:
+                description: Further scopes, with operators.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        scopeName:
+                          enum:
+                          - Terminating
+                          - NotTerminating
+                          - BestEffort
+                          - NotBestEffort
+                          - PriorityClass
+                          - CrossNamespacePodAffinity
+                          - VolumeAttributesClass
+                          maxLength: 32
+                          type: string
+                        values:
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                      required:
+                      - scopeName
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                      - message: this scope takes only the operator Exists
+                        rule: >-
+                          self.operator == 'Exists' || self.scopeName in ['PriorityClass',
+                          'VolumeAttributesClass']
+                    maxItems: 16
+                    type: array
+                type: object
+              scopes:
+                description: Only objects within all of these are counted.
+                items:
+                  type: string
+                type: array
               share:
                 additionalProperties:
                   type: string
@@ -70,8 +121,8 @@ spec:
                 type: string
               updatedAt:
                 description: >-
-                  When these figures were written. The totals are refreshed less often than the
-                  share.
+                  When these figures were true. They are written again every few minutes, even if
+                  nothing changes.
                 format: date-time
                 type: string
               used:

@@ -1,0 +1,159 @@
+//! The limits that will hold in some namespaces once a manifest is applied.
+
+mod cluster_quotas;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+pub use self::cluster_quotas::CountedQuota;
+use super::{Applied, Fit, ManifestError, Snapshot};
+use crate::cluster_quota::{Amounts, Enforcement, Limits};
+use crate::{Kind, Measure, ObjectKey, Quantity};
+
+/// One name of one quota.
+#[derive(Clone, Debug)]
+pub(super) struct Limit {
+    /// A ClusterQuota has no namespace.
+    pub(super) quota: ObjectKey,
+    pub(super) name: String,
+    pub(super) measure: Measure,
+    pub(super) hard: Quantity,
+    pub(super) enforcement: Enforcement,
+    /// What the quota has on record, beside the `parts` that say otherwise. `None` if it has nothing.
+    rest: Option<Quantity>,
+    parts: BTreeMap<String, Part>,
+    /// Why the record cannot be trusted.
+    pub(super) doubt: Option<String>,
+}
+
+/// How one namespace's usage is known.
+#[derive(Clone, Copy, Debug)]
+enum Part {
+    /// It is part of the rest.
+    Included,
+    /// Admission goes by this record, which is about to follow the count.
+    Recorded(Quantity),
+    Uncounted,
+}
+
+impl Limit {
+    pub(super) fn applies_in(&self, namespace: &str) -> bool {
+        self.parts.contains_key(namespace)
+    }
+
+    pub(super) fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.parts.keys().map(String::as_str)
+    }
+
+    /// As in `quota shop/compute`.
+    pub(super) fn title(&self) -> String {
+        title(&self.quota)
+    }
+
+    pub(super) fn used(&self, snapshot: &Snapshot) -> Result<Quantity, String> {
+        let of_part = |(namespace, part): (&String, &Part)| match part {
+            Part::Included => Ok(Quantity::ZERO),
+            Part::Recorded(record) => {
+                Ok(snapshot.counted(&self.measure, namespace).map_or(*record, |it| it.max(*record)))
+            }
+            Part::Uncounted => snapshot.counted(&self.measure, namespace),
+        };
+        // Collected first, so that one pass asks for every list.
+        let parts = Vec::from_iter(self.parts.iter().map(of_part));
+        let rest = self.rest.ok_or_else(|| "it has not been counted yet".to_owned());
+        let used: Result<Quantity, String> = parts.into_iter().chain([rest]).sum();
+        used.map(|it| it.spelt_like(self.hard)).map_err(|why| {
+            format!("the usage of {} in {} is not known: {why}", self.name, self.title())
+        })
+    }
+}
+
+pub(super) fn title(quota: &ObjectKey) -> String {
+    format!("{} {quota}", if quota.namespace.is_empty() { "ClusterQuota" } else { "quota" })
+}
+
+pub(super) fn of(
+    applied: Applied<'_>,
+    namespaces: &[&str],
+    fit: &mut Fit,
+) -> Result<Vec<Limit>, ManifestError> {
+    let (mut limits, doubts) = (Vec::new(), fit.doubts.len());
+    for namespace in namespaces {
+        limits.extend(resource_quotas(applied, namespace, fit)?);
+    }
+    limits.extend(cluster_quotas::limits(applied, namespaces, fit)?);
+    limits.retain(|Limit { quota, name, measure, .. }| {
+        let is_known = applied.snapshot.rules.know(measure);
+        let note = || {
+            format!(
+                "{name} of {} limits nothing: this version of Kubernetes does not count it",
+                title(quota)
+            )
+        };
+        fit.notes.extend((!is_known).then(note));
+        is_known
+    });
+    for namespace in namespaces {
+        if applied.is_missing(namespace) {
+            fit.doubt(
+                &format!("Namespace/{namespace}"),
+                "it is neither in the cluster nor in the manifest",
+            );
+        } else if fit.doubts.len() == doubts && !limits.iter().any(|it| it.applies_in(namespace)) {
+            fit.notes.push(format!("namespace {namespace} has no quota"));
+        }
+    }
+    Ok(limits)
+}
+
+impl Applied<'_> {
+    pub(super) fn declares_namespace(&self, name: &str) -> bool {
+        self.manifest.of_kind("", "Namespace").any(|it| it.name == name)
+    }
+
+    fn is_missing(&self, namespace: &str) -> bool {
+        matches!(self.snapshot.namespace(namespace), Ok(None))
+            && !self.declares_namespace(namespace)
+    }
+}
+
+fn resource_quotas(
+    applied: Applied<'_>,
+    namespace: &str,
+    fit: &mut Fit,
+) -> Result<Vec<Limit>, ManifestError> {
+    let merged = applied.merged(("", "ResourceQuota", "resourcequotas"), namespace);
+    let stored = applied.snapshot.whole(&Kind::new("", "resourcequotas"), namespace).ok();
+    merged.unreadable.into_iter().for_each(|why| fit.doubt("", why));
+    let mut limits = Vec::new();
+    for (name, quota) in merged.objects {
+        let read = |quota: &serde_json::Value| match quota.get("spec") {
+            Some(spec) => Limits::deserialize(spec)
+                .map_err(|it| ManifestError::new(&format!("ResourceQuota/{name}"), it)),
+            None => Ok(Limits::default()),
+        };
+        let spec = read(&quota)?;
+        let old = stored.and_then(|it| it.named(&name)).map(|it| it.value());
+        let old = old.filter(|it| read(it).is_ok_and(|it| it.scopes() == spec.scopes()));
+        let recorded =
+            old.and_then(|it| Amounts::deserialize(&it["status"]["used"]).ok()).unwrap_or_default();
+        limits.extend(spec.measures().into_iter().map(|(resource, measure)| {
+            Limit {
+                quota: ObjectKey::new(namespace, &name),
+                measure,
+                hard: spec.hard[&resource],
+                enforcement: Enforcement::Deny,
+                rest: Some(Quantity::ZERO),
+                parts: [(
+                    namespace.into(),
+                    recorded.get(&resource).copied().map_or(Part::Uncounted, Part::Recorded),
+                )]
+                .into(),
+                doubt: None,
+                name: resource,
+            }
+        }));
+    }
+    Ok(limits)
+}
