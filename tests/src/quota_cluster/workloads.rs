@@ -71,6 +71,60 @@ impl QuotaCluster {
         .await;
     }
 
+    pub async fn apply(&self, namespace: &str, manifest: &str) {
+        self.kubectl(&["apply", "--validate=false", "-n", namespace, "-f", "-"], manifest)
+            .await
+            .success();
+    }
+
+    /// Whether every workload has all its pods of its latest template, and no others.
+    pub async fn rolled_out(&self, namespace: &str) -> Result<(), Value> {
+        let list = async |group: &str, kind: &str| {
+            self.items(&format!("/apis/{group}/namespaces/{namespace}/{kind}")).await
+        };
+        let (autoscalers, number) =
+            (list("autoscaling/v2", "horizontalpodautoscalers").await, |it: &Value| {
+                it.as_u64().unwrap_or(0)
+            });
+        for (group, kind, wanted, counts) in [
+            (
+                "apps/v1",
+                "deployments",
+                "/spec/replicas",
+                &["replicas", "updatedReplicas", "availableReplicas"][..],
+            ),
+            ("apps/v1", "replicasets", "/spec/replicas", &["replicas", "readyReplicas"]),
+            (
+                "apps/v1",
+                "statefulsets",
+                "/spec/replicas",
+                &["replicas", "updatedReplicas", "readyReplicas"],
+            ),
+            (
+                "apps/v1",
+                "daemonsets",
+                "/status/desiredNumberScheduled",
+                &["updatedNumberScheduled", "numberReady"],
+            ),
+            ("batch/v1", "jobs", "/spec/parallelism", &["active"]),
+        ] {
+            for object in list(group, kind).await {
+                let (wanted, status) = (number(object.pointer(wanted).unwrap()), &object["status"]);
+                let least = autoscalers
+                    .iter()
+                    .find(|it| it["metadata"]["name"] == object["metadata"]["name"]);
+                let is_seen = kind == "jobs"
+                    || status["observedGeneration"] == object["metadata"]["generation"];
+                let is_scaled = least.is_none_or(|it| wanted >= number(&it["spec"]["minReplicas"]));
+                if !(is_seen && is_scaled && counts.iter().all(|it| number(&status[it]) == wanted))
+                {
+                    return Err(object);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The Events in which controllers say that they could not create a pod.
     pub async fn failed_creates(&self, namespace: &str) -> Vec<Value> {
         self.items(&path(namespace, "events?fieldSelector=reason%3DFailedCreate")).await

@@ -24,7 +24,8 @@ async fn a_fit_check_stops_at_its_limits() {
         (&specs, 4_000_000, "over 4 MB"),
         (&file, 32 * MIB, "larger than 32 MiB"),
     ];
-    let args = ["quota", "check", "-f", "-", "--quota-sync", &service.grpc_url()];
+    let args =
+        ["quota", "check", "--accept-unjudged", "-f", "-", "--quota-sync", &service.grpc_url()];
     let check = async |manifest: String| run(capped("purser", 300), &args, &manifest).await;
     for (manifest, most, cause) in cases {
         check(manifest(most)).await.success();
@@ -37,6 +38,11 @@ async fn a_fit_check_stops_at_its_limits() {
         check(format!("a0: &a0 x\n{}", (1..10).map(level).collect::<String>())).await.failure();
     assert!(error.contains("cannot read standard input"), "{error}");
     assert_peak_under(&service, 250.0);
+    // As a tree of values, this would take gigabytes.
+    let rules = "  - {a: 1}\n".repeat(3 * MIB / 11);
+    check(format!("apiVersion: example.com/v1\nkind: Rules\nspec:\n  rules:\n{rules}"))
+        .await
+        .success();
 }
 
 #[tokio::test]

@@ -140,7 +140,6 @@ shop        q       pods                           6           1         6   ove
 shop        q       requests.storage            20Gi         0Gi      20Gi   fits
 shop        q       services.nodeports             1           0         1   fits
 
-Note: a changed pod template needs one more ReplicaSet, which count/replicasets.apps of quota shop/q may refuse
 It does not fit.
 ";
     assert_eq!((larger.code, larger.stdout.as_str()), (Some(1), expected));
@@ -178,6 +177,7 @@ async fn bad_requests_are_refused_with_the_cause(Fixture { cluster, service, .. 
     let pods = |count| CheckFitRequest {
         objects: (0..count).map(|it| pod(&format!("p{it}"), "1m").to_string()).collect(),
         namespace: "asked".into(),
+        ..Default::default()
     };
     assert!(!client.check_fit(pods(10_000)).await.unwrap().into_inner().fits);
     assert!(
