@@ -60,6 +60,10 @@ list_rpcs! {
         .list_cluster_quotas(ListClusterQuotasRequest) -> ListClusterQuotasResponse;
     stats: stats_service_client::StatsServiceClient
         .list_policy_stats(ListPolicyStatsRequest) -> ListPolicyStatsResponse;
+    stats: record_service_client::RecordServiceClient
+        .list_usage(ListUsageRequest) -> ListUsageResponse;
+    stats: record_service_client::RecordServiceClient
+        .list_certificates(ListCertificatesRequest) -> ListCertificatesResponse;
     stats: violation_service_client::ViolationServiceClient
         .list_violations(ListViolationsRequest) -> ListViolationsResponse;
     stats: violation_service_client::ViolationServiceClient

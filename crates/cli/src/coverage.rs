@@ -37,6 +37,8 @@ fn gap(Gap { source, cluster, since, until }: &Gap) -> String {
     let of = if cluster.is_empty() { String::new() } else { format!(" of {cluster}") };
     let what = if source == "aggregator" {
         "the aggregator was not running".into()
+    } else if source == "usage" {
+        format!("pods{of} were not watched")
     } else {
         format!("the source {source}{of} was not read")
     };

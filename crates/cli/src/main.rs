@@ -12,6 +12,7 @@ mod status;
 mod times;
 mod tls;
 mod up;
+mod usage;
 mod violations;
 
 use std::process::ExitCode;
@@ -49,6 +50,9 @@ enum Command {
 
     /// Say why a workload lacks pods, with only the rights to read its namespace
     Why(quota::why::Args),
+
+    /// Show what quotas, namespaces or workloads held, in hours
+    Usage(usage::Args),
 
     /// List certificate requests, and explain why one waits
     Csr(csr::Args),
@@ -95,6 +99,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Impact(args) => violations::impact::run(args).await,
         Command::Quota(args) => quota::run(args).await,
         Command::Why(args) => quota::why::run(args).await,
+        Command::Usage(args) => usage::run(args).await,
         Command::Csr(args) => csr::run(args).await,
         Command::Crds => crds::run(),
         Command::Tls(args) => tls::run(args).await,

@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
+use futures::future::OptionFuture;
 use prometheus::IntCounter;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
+use purser_proto::stats::v1::IssuedCertificate;
 use purser_service::health::Health;
 use purser_service::metrics::Metrics;
-use purser_service::{Cluster, Peer, Service};
+use purser_service::{Channel, Cluster, Peer, Service};
 use purser_stats_client::{Stat, StatsClient};
 
 use crate::Error;
+use crate::inventory::Inventory;
 use crate::{ElectionFlags, Elector, Events, Queue};
 
 /// An upgrade restarts the aggregator too. With the other steps of a stop, this fits the default
@@ -32,7 +35,7 @@ pub struct ControllerFlags {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     pub workers: usize,
 
-    /// Where to report each decision as a policy stat
+    /// Where to report decisions, usage and issued certificates
     #[arg(long, value_name = "URL")]
     pub stats_aggregator: Option<Peer>,
 }
@@ -42,6 +45,9 @@ pub struct Controller {
     pub elector: Elector,
     pub events: Events,
     pub workers: usize,
+    /// The way to --stats-aggregator.
+    pub aggregator: Option<Channel>,
+    inventory: Option<Inventory>,
     service: &'static str,
     health: Health,
     metrics: Metrics,
@@ -60,7 +66,8 @@ impl Controller {
             .as_ref()
             .map(|peer| service.credentials.channel(peer))
             .transpose();
-        let stats = channel.map_err(purser_service::Error::from)?.map(|channel| {
+        let aggregator = channel.map_err(purser_service::Error::from)?;
+        let stats = aggregator.clone().map(|channel| {
             StatsClient::builder(service.name).capacity(BUFFERED_STATS).start(channel)
         });
         if let Some(client) = stats.clone() {
@@ -71,6 +78,8 @@ impl Controller {
             events: Events::start(cluster.client.clone(), service.name, &host, &service.metrics)?,
             cluster,
             workers: flags.workers,
+            aggregator,
+            inventory: None,
             service: service.name,
             health: service.health.clone(),
             metrics: service.metrics.clone(),
@@ -95,11 +104,26 @@ impl Controller {
         }
     }
 
+    /// Begins to tell the aggregator that this process delivers the certificates that it issues.
+    #[must_use]
+    pub fn with_inventory(self) -> Self {
+        Self {
+            inventory: self.aggregator.clone().map(|it| Inventory::start(self.service, it)),
+            ..self
+        }
+    }
+
+    /// Reports an issued certificate. Never waits.
+    pub fn record_certificate(&self, certificate: IssuedCertificate) {
+        self.inventory.iter().for_each(|it| it.record(certificate.clone()));
+    }
+
     /// Sends the decisions that are still buffered; the last thing that a controller does.
     pub async fn finish(&self) {
-        if let Some(stats) = &self.stats
-            && let Err(error) = stats.shutdown(FLUSH_TIMEOUT).await
-        {
+        let stats = OptionFuture::from(self.stats.as_ref().map(|it| it.shutdown(FLUSH_TIMEOUT)));
+        let inventory =
+            OptionFuture::from(self.inventory.as_ref().map(|it| it.finish(FLUSH_TIMEOUT)));
+        if let (Some(Err(error)), _) = tokio::join!(stats, inventory) {
             tracing::warn!(%error, "some decisions were not reported");
         }
     }

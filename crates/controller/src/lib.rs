@@ -9,6 +9,7 @@ mod election;
 mod error;
 mod events;
 mod informer;
+mod inventory;
 mod queue;
 
 pub use bucket::TokenBucket;

@@ -45,7 +45,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     flags.check().map_err(Error::Flags)?;
     let file_cas = FileCas::open(&flags)?;
     let service = Service::bind("csr-signer", &flags.service, shutdown.clone()).await?;
-    let controller = Controller::start(&service, &flags.controller)?;
+    let controller = Controller::start(&service, &flags.controller)?.with_inventory();
     let context = Arc::new(Context::new(&flags, &controller, &service.metrics)?);
     let controllers = Controllers::new(&context, &controller, &service.metrics)?;
     let synced = service.readiness.check("requests");

@@ -4,8 +4,10 @@ mod cache;
 mod names;
 mod version;
 mod watch;
+mod workloads;
 
 pub use cache::{Cache, Change};
 pub use names::{ObjectKey, is_dns_label, is_dns_name};
 pub use version::KubernetesVersion;
 pub use watch::{SyncState, WatchCause, WatchError, WatchEvent};
+pub use workloads::{top_workload, without_suffix};

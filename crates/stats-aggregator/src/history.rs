@@ -27,7 +27,7 @@ const UNITS: [(&str, u64); 6] = [
 
 #[derive(Args, Debug)]
 pub(crate) struct HistoryFlags {
-    /// How long hourly figures are kept; violations are kept as long, up to 30 days
+    /// How long hourly figures and expired certificates are kept; violations are kept as long, up to 30 days
     #[arg(long, value_name = "DURATION", value_parser = retention, default_value = "90d")]
     retention: Duration,
 
@@ -35,7 +35,7 @@ pub(crate) struct HistoryFlags {
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "1Gi")]
     max_history_size: u64,
 
-    /// Store no user names and no messages with violations
+    /// Store no user names and no messages with violations, and no requesters with certificates
     #[arg(long)]
     omit_personal_data: bool,
 }

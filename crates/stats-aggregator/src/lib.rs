@@ -17,13 +17,14 @@ use clap::Parser;
 use clap::builder::RangedU64ValueParser;
 use futures::FutureExt;
 use purser_proto::stats::v1::backup_service_server::BackupServiceServer;
+use purser_proto::stats::v1::record_service_server::RecordServiceServer;
 use purser_proto::stats::v1::stats_service_server::StatsServiceServer;
 use purser_proto::stats::v1::violation_service_server::ViolationServiceServer;
 use purser_service::{Check, Service, ServiceFlags, Shutdown};
 use purser_stats_core::PolicyRegistry;
 
 pub use self::error::Error;
-use crate::api::{BackupApi, StatsApi, ViolationApi};
+use crate::api::{BackupApi, RecordApi, StatsApi, ViolationApi};
 use crate::audit::AuditSink;
 use crate::history::HistoryFlags;
 use crate::otlp::OtlpApi;
@@ -74,6 +75,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
         StatsApi::new(store.clone(), cluster, standing.clone(), &service.metrics, shutdown)?;
     let client = service.cluster.as_ref().map(|it| it.client.clone());
     let violations = ViolationApi::new(store.clone(), cluster, standing, client);
+    let records = RecordApi::new(store.clone(), cluster);
     let audit = AuditSink::new(sources.audit(), &service.metrics)?;
     let otlp = OtlpApi::new(sources.pushes(), &service.metrics)?;
     let pulse = service.health.pulse("store");
@@ -81,6 +83,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
         .with_grpc(StatsServiceServer::new(stats))
         .with_grpc(BackupServiceServer::new(BackupApi::new(store.clone())))
         .with_grpc(ViolationServiceServer::new(violations))
+        .with_grpc(RecordServiceServer::new(records))
         .with_grpc(otlp)
         .with_report_routes(audit.routes())
         .with_rpc_rules(api::RPC_RULES);

@@ -1,5 +1,6 @@
 //! `purser csr`.
 
+mod issued;
 mod text;
 
 use std::process::ExitCode;
@@ -48,6 +49,8 @@ enum Action {
     Explain { name: String },
     /// Show each signer's CA and its waiting requests
     Signers,
+    /// Search the certificates that were issued, which the aggregator keeps
+    Issued(issued::Args),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -72,10 +75,13 @@ impl From<State> for RequestState {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(Action::Issued(issued)) = &args.action {
+        return issued::run(issued, &args.connect, &args.output).await.map(|()| ExitCode::SUCCESS);
+    }
     let (remote, output) = (args.connect.to(SERVICE, &args.csr_signer).await?, &args.output);
     let mut client = CertsServiceClient::new(remote.channel());
     match &args.action {
-        None => {
+        None | Some(Action::Issued(_)) => {
             let now = jiff::Timestamp::now().as_second();
             let name = "purser.certs.v1.ListRequestsResponse";
             output.print(name, &list(&args, &remote).await?, |all| text::requests(all, now))?;

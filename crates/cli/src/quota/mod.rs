@@ -23,6 +23,7 @@ use purser_service::Peer;
 
 use self::filter::Filter;
 use self::source::Source;
+pub use self::units::is_bytes;
 use crate::output::{self, Format, OutputArgs};
 use crate::remote::{ConnectArgs, Remote};
 

@@ -42,7 +42,7 @@ impl Unit {
     }
 }
 
-fn is_bytes(resource: &str) -> bool {
+pub fn is_bytes(resource: &str) -> bool {
     let name =
         resource.strip_prefix("requests.").or(resource.strip_prefix("limits.")).unwrap_or(resource);
     matches!(name, "memory" | "storage" | "ephemeral-storage")

@@ -1,6 +1,7 @@
 //! `purser.stats.v1.StatsService`.
 
 mod backup;
+mod certificates;
 mod error;
 mod figures;
 mod impact;
@@ -9,10 +10,12 @@ mod list;
 mod periods;
 mod range;
 mod ranking;
+mod records;
 mod render;
 mod rules;
 mod stall;
 mod stat;
+mod usage;
 mod violations;
 mod watch;
 
@@ -39,6 +42,7 @@ use self::error::ApiError;
 use self::ingest::Ingest;
 use self::list::Lists;
 use self::periods::Periods;
+pub(crate) use self::records::RecordApi;
 use self::render::Detail;
 pub(crate) use self::rules::RPC_RULES;
 pub(crate) use self::violations::ViolationApi;

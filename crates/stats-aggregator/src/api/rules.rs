@@ -6,6 +6,8 @@ use tonic::Code;
 pub(crate) const RPC_RULES: RpcRules = RpcRules(&[
     needs(Right::Report, "/purser.stats.v1.StatsService/Report"),
     needs(Right::Report, "/purser.stats.v1.StatsService/ReportStream"),
+    needs(Right::Report, "/purser.stats.v1.RecordService/ReportUsage"),
+    needs(Right::Report, "/purser.stats.v1.RecordService/ReportCertificates"),
     needs(Right::Read, "/purser.stats.v1.BackupService/ExportStore"),
     RpcRule {
         path: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
@@ -44,7 +46,9 @@ mod tests {
             "Remove: RemovePolicyStats",
             "Report: Export",
             "Report: Report",
+            "Report: ReportCertificates",
             "Report: ReportStream",
+            "Report: ReportUsage",
         ];
         assert_eq!(found, expected);
     }

@@ -28,9 +28,19 @@ const MAX_QUERIES: usize = 4;
 /// How many rows one turn of the store reads, and how many turns one answer may take.
 const ROWS_AT_ONCE: usize = 1000;
 const MAX_TURNS: usize = 100;
-const BAD_TOKEN: ApiError = ApiError::Argument("page_token: is not one that this server gave");
+pub(super) const BAD_TOKEN: ApiError =
+    ApiError::Argument("page_token: is not one that this server gave");
 
-type Place = (Micros, i64);
+pub(super) type Place = (Micros, i64);
+
+pub(super) fn place(token: &str) -> Result<Option<Place>, ApiError> {
+    let read = |(time, id): (&str, &str)| Some((time.parse().ok()?, id.parse().ok()?));
+    (!token.is_empty()).then(|| token.split_once('_').and_then(read).ok_or(BAD_TOKEN)).transpose()
+}
+
+pub(super) fn page_token(next: Option<Place>) -> String {
+    next.map(|(time, id)| format!("{time}_{id}")).unwrap_or_default()
+}
 
 pub(crate) struct ViolationApi {
     pub(super) store: Store,
@@ -94,15 +104,7 @@ impl ViolationApi {
     ) -> Result<ListViolationsResponse, ApiError> {
         let (filter, asked) =
             (filter(request.filter)?, range::from_message(request.range.unwrap_or_default())?);
-        let place = |token: &str| {
-            token
-                .split_once('_')
-                .and_then(|(time, id)| Some((time.parse().ok()?, id.parse().ok()?)))
-        };
-        let after = Some(&*request.page_token)
-            .filter(|it| !it.is_empty())
-            .map(|it| place(it).ok_or(BAD_TOKEN))
-            .transpose()?;
+        let after = place(&request.page_token)?;
         let coverage = self.store.cover_violations(asked, filter.namespace.clone()).await?;
         let (mut rows, next) = self
             .rows(&filter, (coverage.range, after), page_size(request.page_size), |_| true)
@@ -120,7 +122,7 @@ impl ViolationApi {
         }
         Ok(ListViolationsResponse {
             violations: rows.into_iter().map(violation).collect(),
-            next_page_token: next.map(|(time, id)| format!("{time}_{id}")).unwrap_or_default(),
+            next_page_token: page_token(next),
             coverage: Some(range::to_message(coverage.range, &gaps, None)),
             damaged: range::damaged(&self.store.damage().await?, RecordKind::Violation, asked),
             unanswerable: unanswerable.unwrap_or_default().into(),

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use purser_stats_core::history::{
-    Coverage, Damage, PeriodFigures, Record, RecordKind, Resolution, Selection, Watched, Watermark,
+    Certificate, Coverage, Damage, Delivery, PeriodFigures, Record, RecordKind, Resolution,
+    Selection, Watched, Watermark,
 };
 use purser_stats_core::violations::Sighting;
 use purser_stats_core::{Cause, Corrupt, Micros, PolicyKey, TimeRange};
 
 use super::database::Access;
-use super::{Selected, Store, StoreError};
+use super::{Selected, Store, StoreError, UsageReport};
 
 const SIGHTINGS_AT_ONCE: usize = 2000;
 
@@ -89,6 +90,34 @@ impl Store {
             state.cover_violations(asked, namespace.as_deref(), now)
         })
         .await
+    }
+
+    /// Returns how far the cluster's usage is stored.
+    pub(crate) async fn add_usage(
+        &self,
+        report: UsageReport,
+    ) -> Result<Option<Micros>, StoreError> {
+        self.run(Access::Write, move |state, _| state.add_usage(report)).await
+    }
+
+    pub(crate) async fn cover_usage(&self, asked: TimeRange) -> Result<Coverage, StoreError> {
+        self.run(Access::Read, move |state, now| state.cover_usage(asked, now)).await
+    }
+
+    pub(crate) async fn add_certificates(
+        &self,
+        delivery: Delivery,
+        certificates: Vec<Certificate>,
+    ) -> Result<(), StoreError> {
+        self.run(Access::Write, move |state, now| {
+            state.add_certificates(delivery, certificates, now)
+        })
+        .await
+    }
+
+    /// Why certificates may be missing.
+    pub(crate) async fn cover_certificates(&self) -> Result<Vec<String>, StoreError> {
+        self.run(Access::Read, |state, now| state.cover_certificates(now)).await
     }
 
     pub(crate) async fn damage(&self) -> Result<Vec<Damage>, StoreError> {

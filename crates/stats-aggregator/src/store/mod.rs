@@ -20,4 +20,4 @@ pub(crate) use self::error::StoreError;
 pub(crate) use self::handle::Store;
 pub(crate) use self::metrics::StoreMetrics;
 pub(crate) use self::reading::{Part, Reading};
-pub(crate) use self::state::{Backup, MAX_BACKUP_BYTES, Selected, StoreOptions};
+pub(crate) use self::state::{Backup, MAX_BACKUP_BYTES, Selected, StoreOptions, UsageReport};

@@ -70,6 +70,10 @@ impl Watched {
         self.add_span(Span { first: time, last: time });
     }
 
+    pub fn add_range(&mut self, range: TimeRange) {
+        self.add_span(Span { first: range.since, last: range.until });
+    }
+
     /// Takes in the spans of an earlier record of the same source.
     pub fn merge(&mut self, earlier: &Self) {
         earlier.spans.iter().for_each(|span| self.add_span(*span));

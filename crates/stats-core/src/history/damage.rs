@@ -75,6 +75,8 @@ impl Damage {
                         "a period of some policy's figures"
                     }
                     Some(RecordKind::Violation) => "a stored violation",
+                    Some(RecordKind::Usage) => "a day of some namespace's or quota's usage",
+                    Some(RecordKind::Certificate) => "the record of an issued certificate",
                     Some(RecordKind::Watermark) => {
                         "a count of what was read, so a violation may count twice"
                     }
@@ -83,7 +85,11 @@ impl Damage {
                 let kinds = match &kind {
                     Some(RecordKind::Watermark) => &[RecordKind::Violation],
                     Some(
-                        kind @ (RecordKind::FiveMinutes | RecordKind::Hour | RecordKind::Violation),
+                        kind @ (RecordKind::FiveMinutes
+                        | RecordKind::Hour
+                        | RecordKind::Violation
+                        | RecordKind::Usage
+                        | RecordKind::Certificate),
                     ) => std::slice::from_ref(kind),
                     _ => &RecordKind::ALL[..],
                 };

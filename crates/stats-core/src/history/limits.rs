@@ -6,6 +6,8 @@ use super::{Record, RecordKind, Resolution, Watermark, tag};
 use crate::{Corrupt, DAY, HOUR, Micros};
 
 const VIOLATIONS_KEPT: Micros = 30 * DAY;
+/// Thirteen months, whichever they are.
+const USAGE_KEPT: Micros = 397 * DAY;
 
 #[derive(Clone, Copy, Debug)]
 pub struct HistoryLimits {
@@ -42,18 +44,20 @@ impl HistoryLimits {
             RecordKind::Watermark => Watermark::KEPT,
             // Its last time says how long it matters.
             RecordKind::Damage => 0,
-            RecordKind::Hour | RecordKind::Watched | RecordKind::Dropped => self.retention,
+            RecordKind::Usage => USAGE_KEPT,
+            RecordKind::Watched | RecordKind::Dropped => self.retention.max(USAGE_KEPT),
+            RecordKind::Hour | RecordKind::Certificate | RecordKind::Delivery => self.retention,
         }
     }
 
     /// The bytes that a kind may take. `None` for the few that say what the others lack.
     pub fn share(self, kind: RecordKind) -> Option<i64> {
         let percent = match kind {
-            RecordKind::Violation => 60,
-            RecordKind::Hour => 20,
-            RecordKind::FiveMinutes => 12,
-            RecordKind::Watermark => 6,
-            RecordKind::Dropped | RecordKind::SetAside => 1,
+            RecordKind::Violation => 48,
+            RecordKind::Hour | RecordKind::Usage => 14,
+            RecordKind::FiveMinutes => 9,
+            RecordKind::Watermark | RecordKind::Certificate => 6,
+            RecordKind::Dropped | RecordKind::SetAside | RecordKind::Delivery => 1,
             RecordKind::Watched | RecordKind::Damage => return None,
         };
         Some((self.bytes / 100 * percent) as i64)

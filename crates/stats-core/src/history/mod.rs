@@ -4,18 +4,22 @@
 //! A record's value is a protobuf message, so it can gain fields with no new store format. To add a
 //! kind, give it a number in [`RecordKind`], and a message that makes a [`Record`].
 
+mod certificates;
 mod coverage;
 mod damage;
 mod limits;
 mod periods;
+mod usage;
 mod watermark;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::certificates::{Certificate, CertificateFilter, Delivery};
 pub use self::coverage::{AGGREGATOR, CLIENTS, Coverage, Gap, Watched};
 pub use self::damage::{Damage, Damaged};
 pub use self::limits::{Dropped, HistoryLimits, excess};
 pub use self::periods::{PeriodFigures, Resolution};
+pub use self::usage::{Grouping, Held, USAGE, UsageDay, UsageKey, UsageSums};
 pub use self::watermark::Watermark;
 use crate::sources::id_of;
 use crate::{Micros, PolicyKey, TimeRange};
@@ -35,6 +39,10 @@ pub enum RecordKind {
     Damage = 7,
     /// The bytes of a damaged row.
     SetAside = 8,
+    Usage = 9,
+    Certificate = 10,
+    /// What one sender of certificates has delivered.
+    Delivery = 11,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,7 +79,7 @@ pub enum Lookup {
 }
 
 impl RecordKind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::FiveMinutes,
         Self::Hour,
         Self::Violation,
@@ -80,6 +88,9 @@ impl RecordKind {
         Self::Dropped,
         Self::Damage,
         Self::SetAside,
+        Self::Usage,
+        Self::Certificate,
+        Self::Delivery,
     ];
 
     pub fn name(self) -> &'static str {
@@ -92,6 +103,9 @@ impl RecordKind {
             Self::Dropped => "dropped",
             Self::Damage => "damage",
             Self::SetAside => "set-aside",
+            Self::Usage => "usage",
+            Self::Certificate => "certificate",
+            Self::Delivery => "delivery",
         }
     }
 }

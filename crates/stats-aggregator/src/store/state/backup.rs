@@ -89,7 +89,10 @@ impl StoreState {
         let mut has = |kind| {
             Ok::<_, DbError>(self.select(Selection::all(kind, 1), |_| Ok(()))?.next.is_some())
         };
-        let has_history = has(RecordKind::Violation)? || has(RecordKind::Hour)?;
+        let has_history = has(RecordKind::Violation)?
+            || has(RecordKind::Hour)?
+            || has(RecordKind::Usage)?
+            || has(RecordKind::Certificate)?;
         if !replace && (has_history || self.registry.count() > 0) {
             return Err(StoreError::NotEmpty(self.registry.count()).into());
         }

@@ -5,11 +5,13 @@
 //! those are added up only by a replica that is asked for figures, or whose turn it is to fold.
 
 mod backup;
+mod certificates;
 mod damage;
 mod periods;
 mod records;
 mod slots;
 mod sources;
+mod usage;
 mod violations;
 
 use std::collections::HashMap;
@@ -24,6 +26,7 @@ use purser_stats_core::{
 pub(crate) use self::backup::{Backup, MAX_BACKUP_BYTES};
 use self::damage::DamageLog;
 pub(crate) use self::records::Selected;
+pub(crate) use self::usage::UsageReport;
 use super::StoreMetrics;
 use super::database::{Access, Database, DbError, Deletion, Keys, Rows, Table};
 

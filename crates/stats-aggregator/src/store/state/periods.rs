@@ -131,7 +131,7 @@ impl StoreState {
             .map_or(Micros::MIN, |until| until.saturating_add(1)))
     }
 
-    fn watched(&mut self) -> Result<Vec<Watched>, DbError> {
+    pub(super) fn watched(&mut self) -> Result<Vec<Watched>, DbError> {
         Ok(self
             .select(Selection::all(RecordKind::Watched, MAX_SOURCES), Watched::from_record)?
             .values()
@@ -139,7 +139,11 @@ impl StoreState {
     }
 
     /// The time up to which records were dropped for lack of space.
-    fn dropped(&mut self, kind: RecordKind, namespace: &str) -> Result<Option<Micros>, DbError> {
+    pub(super) fn dropped(
+        &mut self,
+        kind: RecordKind,
+        namespace: &str,
+    ) -> Result<Option<Micros>, DbError> {
         let found = self.records(
             RecordKind::Dropped,
             &[Dropped::id(kind, namespace)],

@@ -1,0 +1,284 @@
+//! What pods held, by the hour. One record has a day of one namespace or one quota, and like hours in a
+//! row are stored once, so that a steady workload takes about a hundred bytes a day.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use prost::Message;
+
+use super::{Record, RecordKind, tag, timed_id};
+use crate::{Corrupt, DAY, HOUR, Micros, TimeRange};
+
+/// The source whose [`Watched`](super::Watched) record says how far usage is stored.
+pub const USAGE: &str = "usage";
+/// Further workloads of a namespace's day add up under one name.
+const MAX_WORKLOADS: usize = 1000;
+const OTHER_WORKLOADS: &str = "(others)";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Grouping {
+    Quota,
+    Namespace,
+    Workload,
+}
+
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub struct UsageKey {
+    pub cluster: String,
+    pub namespace: String,
+    pub quota: String,
+    pub workload: String,
+    pub resource: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Held {
+    #[prost(double, tag = "1")]
+    pub hours: f64,
+    #[prost(double, tag = "2")]
+    pub peak: f64,
+    #[prost(double, optional, tag = "3")]
+    pub limit: Option<f64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct UsageDay {
+    #[prost(string, tag = "1")]
+    cluster: String,
+    #[prost(string, tag = "2")]
+    namespace: String,
+    #[prost(string, tag = "3")]
+    quota: String,
+    /// Days since 1970.
+    #[prost(int64, tag = "4")]
+    day: i64,
+    /// What comes for an earlier time has been counted.
+    #[prost(int64, tag = "5")]
+    counted_until: Micros,
+    #[prost(message, repeated, tag = "6")]
+    series: Vec<Series>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Series {
+    /// Empty for the namespace or the quota as a whole.
+    #[prost(string, tag = "1")]
+    workload: String,
+    #[prost(string, tag = "2")]
+    resource: String,
+    #[prost(message, repeated, tag = "3")]
+    runs: Vec<Run>,
+}
+
+/// Hours of the day in a row, in each of which the same was held.
+#[derive(Clone, Copy, PartialEq, Message)]
+struct Run {
+    #[prost(int64, tag = "1")]
+    first: i64,
+    #[prost(int64, tag = "2")]
+    last: i64,
+    #[prost(message, required, tag = "3")]
+    held: Held,
+}
+
+impl Held {
+    fn add(&mut self, later: Self) {
+        *self = Self {
+            hours: self.hours + later.hours,
+            peak: self.peak.max(later.peak),
+            limit: later.limit,
+        };
+    }
+
+    /// Sums of the same amounts differ in their last digits.
+    fn is_like(self, other: Self) -> bool {
+        (self.hours - other.hours).abs() <= 1e-12 * self.hours
+            && (self.peak, self.limit) == (other.peak, other.limit)
+    }
+}
+
+impl Series {
+    /// Only a finished hour joins the run before it, so the last run is always one hour.
+    fn add(&mut self, hour: i64, held: Held) {
+        match &mut self.runs[..] {
+            [.., last] if last.first == hour => return last.held.add(held),
+            [.., run, last] if run.last + 1 == last.first && run.held.is_like(last.held) => {
+                run.last = last.last;
+                self.runs.pop();
+            }
+            _ => {}
+        }
+        self.runs.push(Run { first: hour, last: hour, held });
+    }
+}
+
+impl UsageDay {
+    /// The empty day that a key's usage at `time` belongs in.
+    pub fn of(key: &UsageKey, time: Micros) -> Self {
+        let UsageKey { cluster, namespace, quota, .. } = key.clone();
+        Self { cluster, namespace, quota, day: time.div_euclid(DAY), ..Self::default() }
+    }
+
+    pub fn id(&self) -> i64 {
+        timed_id(self.day, tag(&[&self.cluster, &self.namespace, &self.quota]))
+    }
+
+    /// Adds all of a range's usage, unless that has been counted. The range lies within one hour.
+    pub fn add(&mut self, range: TimeRange, usage: Vec<(UsageKey, Held)>) {
+        if range.since < self.counted_until {
+            return;
+        }
+        self.counted_until = range.until;
+        let mut workloads = BTreeSet::from_iter(self.series.iter().map(|it| it.workload.clone()));
+        let mut all = BTreeMap::from_iter(
+            self.series.drain(..).map(|it| ((it.workload.clone(), it.resource.clone()), it)),
+        );
+        for (UsageKey { mut workload, resource, .. }, held) in usage {
+            if workloads.len() > MAX_WORKLOADS
+                && !workloads.contains(&workload)
+                && !workload.is_empty()
+            {
+                workload = OTHER_WORKLOADS.into();
+            }
+            workloads.insert(workload.clone());
+            let new =
+                Series { workload: workload.clone(), resource: resource.clone(), runs: Vec::new() };
+            all.entry((workload, resource))
+                .or_insert(new)
+                .add(range.since.rem_euclid(DAY) / HOUR, held);
+        }
+        self.series = all.into_values().collect();
+    }
+
+    pub fn from_record(record: &Record) -> Result<Self, Corrupt> {
+        Ok(Self::decode(&*record.value)?)
+    }
+
+    /// All have one owner, so that the oldest days go first and no sum loses only some namespaces.
+    pub fn to_record(&self) -> Record {
+        let by = if self.quota.is_empty() { Grouping::Namespace } else { Grouping::Quota };
+        let record = Record::new(
+            RecordKind::Usage,
+            self.id(),
+            (self.day + 1) * DAY - 1,
+            self.encode_to_vec(),
+        );
+        Record { first: self.day * DAY, tags: [by.tag(), tag(&[&self.namespace]), 0, 0], ..record }
+    }
+}
+
+impl Grouping {
+    /// The first tag of the records that it is added up from. The second is the namespace.
+    pub fn tag(self) -> i64 {
+        if self == Self::Quota { 1 } else { 2 }
+    }
+}
+
+/// One page of sums. Only the keys of that page are held, however many there are.
+pub struct UsageSums {
+    pub by: Grouping,
+    /// Whole hours.
+    pub range: TimeRange,
+    pub namespace: Option<String>,
+    pub resource: Option<String>,
+    pub after: Option<UsageKey>,
+    pub most: usize,
+    pub sums: BTreeMap<UsageKey, Held>,
+}
+
+impl UsageSums {
+    /// Takes the days latest first, so that the limit is the latest.
+    pub fn add(&mut self, day: UsageDay) {
+        let is_wanted = day.quota.is_empty() != (self.by == Grouping::Quota)
+            && self.namespace.as_ref().is_none_or(|it| *it == day.namespace);
+        let [first, last] =
+            [self.range.since, self.range.until - 1].map(|it| it.div_euclid(HOUR) - 24 * day.day);
+        for Series { workload, resource, runs } in day.series.into_iter().filter(|_| is_wanted) {
+            if workload.is_empty() == (self.by == Grouping::Workload)
+                || self.resource.as_ref().is_some_and(|it| *it != resource)
+            {
+                continue;
+            }
+            let key = UsageKey {
+                cluster: day.cluster.clone(),
+                namespace: day.namespace.clone(),
+                quota: day.quota.clone(),
+                workload,
+                resource,
+            };
+            for run in runs.iter().rev().filter(|_| Some(&key) > self.after.as_ref()) {
+                let hours = run.last.min(last) - run.first.max(first) + 1;
+                if hours > 0 {
+                    let sum = self
+                        .sums
+                        .entry(key.clone())
+                        .or_insert(Held { limit: run.held.limit, ..Held::default() });
+                    sum.add(Held {
+                        hours: run.held.hours * hours as f64,
+                        limit: sum.limit,
+                        ..run.held
+                    });
+                }
+            }
+            if self.sums.len() > self.most {
+                self.sums.pop_last();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const STEP: Micros = HOUR / 4;
+
+    fn key(workload: &str) -> UsageKey {
+        UsageKey {
+            namespace: "shop".into(),
+            workload: workload.into(),
+            resource: "pods".into(),
+            ..UsageKey::default()
+        }
+    }
+
+    /// Each quarter of an hour is reported twice.
+    fn day_of(levels: &[u8]) -> UsageDay {
+        let mut day = UsageDay::of(&key(""), DAY);
+        for (step, level) in (0..).zip(levels).flat_map(|it| [it, it]) {
+            let held =
+                Held { hours: f64::from(*level) / 4.0, peak: f64::from(*level), limit: None };
+            day.add(
+                TimeRange { since: DAY + step * STEP, until: DAY + (step + 1) * STEP },
+                vec![(key(""), held), (key("a"), held)],
+            );
+        }
+        UsageDay::from_record(&day.to_record()).unwrap()
+    }
+
+    #[test]
+    fn a_steady_day_is_stored_as_two_runs() {
+        assert!(day_of(&[3; 96]).series.iter().all(|it| it.runs.len() == 2));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_range_sums_to_what_was_reported_once(
+            levels in prop::collection::vec(prop_oneof![9 => Just(2_u8), 1 => 0..9_u8], 96),
+            (first, hours) in (0..24_usize, 1..30_usize),
+        ) {
+            let range = TimeRange { since: DAY + first as i64 * HOUR, until: DAY + (first + hours) as i64 * HOUR };
+            let mut sums = UsageSums { by: Grouping::Workload, range, namespace: None, resource: None, after: None, most: 9, sums: BTreeMap::new() };
+            sums.add(day_of(&levels));
+            let within = || levels.iter().skip(4 * first).take(4 * hours).map(|it| f64::from(*it));
+            let expected = Held { hours: within().sum::<f64>() / 4.0, peak: within().fold(0.0, f64::max), limit: None };
+            prop_assert_eq!(sums.sums, BTreeMap::from([(key("a"), expected)]));
+        }
+    }
+}
