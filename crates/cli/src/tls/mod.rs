@@ -4,6 +4,7 @@
 //! carries the version that was read, so of two runs at once only one can make the CA.
 
 mod pki;
+mod rotate;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ use purser_service::{Cluster, flags};
 use tokio::time::{Instant, sleep};
 
 use self::pki::{Authority, Identity, IssueSettings, Pair};
+use self::rotate::{Rotate, trusted};
 use crate::output;
 
 const CERTIFICATE: &str = "tls.crt";
@@ -48,6 +50,8 @@ pub struct Args {
 enum Action {
     /// Issue the certificates that are missing, wrong or in the last third of their life
     Issue(Issue),
+    /// Replace the CA in three steps, with no failed call between the services
+    Rotate(Rotate),
     /// Publish the CA of certificates that cert-manager issues
     Publish(Publish),
 }
@@ -90,20 +94,24 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = Cluster::discover(args.kubeconfig.as_deref(), args.namespace.as_deref()).await?;
     let cluster = cluster.context("no cluster to use: give --kubeconfig")?;
     match args.action {
-        Action::Issue(issue) => issue.run(&cluster).await?,
+        Action::Issue(issue) => drop(issue.run(&cluster).await?),
+        Action::Rotate(rotate) => rotate.run(&cluster).await?,
         Action::Publish(publish) => publish.run(&cluster).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Issue {
-    async fn run(&self, cluster: &Cluster) -> anyhow::Result<()> {
+    /// Says whether anything was written. It keeps a rotation where it is.
+    async fn run(&self, cluster: &Cluster) -> anyhow::Result<bool> {
         let secret = read(cluster, &self.ca_secret).await?;
         let authority = Authority::renewed(&pair(&secret), Timestamp::now())
             .with_context(|| format!("cannot use the Secret {}", self.ca_secret))?;
-        let ca = &authority.pair.certificate;
-        fill(cluster, secret, &[(CERTIFICATE, ca), (KEY, &authority.pair.key)]).await?;
-        publish(cluster, &self.ca_configmap, ca).await?;
+        let Pair { certificate, key } = &authority.pair;
+        let ca = &trusted(certificate, &secret);
+        let mut has_written =
+            fill(cluster, secret, &[(CERTIFICATE, certificate), (KEY, key)]).await?;
+        has_written |= publish(cluster, &self.ca_configmap, ca).await?;
 
         let settings = IssueSettings {
             namespace: &cluster.namespace,
@@ -116,9 +124,9 @@ impl Issue {
                 .renew(pair(&secret), service, &settings, Timestamp::now())
                 .with_context(|| format!("cannot issue a certificate to {}", service.name))?;
             let entries = [(CERTIFICATE, &*certificate), (KEY, &key), (CA_CERTIFICATE, ca)];
-            fill(cluster, secret, &entries).await?;
+            has_written |= fill(cluster, secret, &entries).await?;
         }
-        Ok(())
+        Ok(has_written)
     }
 }
 
@@ -136,7 +144,7 @@ impl Publish {
         let ca = entry(&secret, CA_CERTIFICATE);
         Certificate::from_pem(&ca)
             .with_context(|| format!("cannot use {CA_CERTIFICATE} of the Secret {name}"))?;
-        publish(cluster, &self.ca_configmap, &ca).await
+        publish(cluster, &self.ca_configmap, &ca).await.map(drop)
     }
 }
 
@@ -158,32 +166,35 @@ fn pair(secret: &Secret) -> Pair {
     Pair { certificate: entry(secret, CERTIFICATE), key: entry(secret, KEY) }
 }
 
+/// An empty value removes its entry. Says whether anything was written.
 async fn fill(
     cluster: &Cluster,
     mut secret: Secret,
     entries: &[(&str, &str)],
-) -> anyhow::Result<()> {
+) -> anyhow::Result<bool> {
     let name = secret.name_any();
     if entries.iter().all(|(key, value)| entry(&secret, key) == *value) {
-        return output::print(format_args!("secret/{name} unchanged"));
+        return output::print(format_args!("secret/{name} unchanged")).map(|()| false);
     }
     let entries = entries.iter().map(|&(key, value)| (key.into(), ByteString(value.into())));
-    secret.data.get_or_insert_default().extend(entries);
+    let data = secret.data.get_or_insert_default();
+    data.extend(entries);
+    data.retain(|_, value| !value.0.is_empty());
     let written = secrets(cluster).replace(&name, &write_params(), &secret).await;
     written.with_context(|| format!("cannot write the Secret {name}"))?;
-    output::print(format_args!("secret/{name} written"))
+    output::print(format_args!("secret/{name} written")).map(|()| true)
 }
 
-async fn publish(cluster: &Cluster, name: &str, ca: &str) -> anyhow::Result<()> {
+async fn publish(cluster: &Cluster, name: &str, ca: &str) -> anyhow::Result<bool> {
     let maps = Api::<ConfigMap>::namespaced(cluster.client.clone(), &cluster.namespace);
     let failure = || format!("cannot write the ConfigMap {}/{name}", cluster.namespace);
     let mut map = maps.get(name).await.with_context(failure)?;
     let data = map.data.get_or_insert_default();
     if data.insert(CA_CERTIFICATE.into(), ca.into()).as_deref() == Some(ca) {
-        return output::print(format_args!("configmap/{name} unchanged"));
+        return output::print(format_args!("configmap/{name} unchanged")).map(|()| false);
     }
     maps.replace(name, &write_params(), &map).await.with_context(failure)?;
-    output::print(format_args!("configmap/{name} written"))
+    output::print(format_args!("configmap/{name} written")).map(|()| true)
 }
 
 fn write_params() -> PostParams {
