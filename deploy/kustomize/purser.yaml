@@ -899,17 +899,21 @@ spec:
     - jsonPath: .status.caNotAfter
       name: CA expires
       type: string
+    - jsonPath: .status.rotation.phase
+      name: Rotation
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Signs CertificateSigningRequests for one signer name.
+        description: Signs CertificateSigningRequests and PodCertificateRequests for
+          one signer name.
         properties:
           spec:
             description: |-
-              A signer of CertificateSigningRequests, with its own CA and its own rules. Names may hold
+              A signer of certificate requests, with its own CA and its own rules. Names may hold
               {namespace} and {serviceAccount}, which are the requester's, and {any}, which is one DNS label.
             properties:
               autoApprove:
@@ -933,10 +937,14 @@ spec:
                       type: string
                     type: array
                 type: object
+              caKeyName:
+                description: One of csr-signer's --signer-keys, in place of the Secret's
+                  tls.key.
+                type: string
               caSecretName:
                 description: |-
                   A Secret in purser's namespace that holds tls.crt and tls.key, and carries the label
-                  purser.dev/signer-ca=true.
+                  purser.dev/signer-ca=true. Give this or managedCA.
                 type: string
               keyTypes:
                 default: []
@@ -946,9 +954,20 @@ spec:
                 items:
                   type: string
                 type: array
+              managedCA:
+                description: Has csr-signer make the CA, and rotate it.
+                nullable: true
+                properties:
+                  lifetime:
+                    description: |-
+                      How long each CA is valid; it is replaced halfway. By default 8760h, or the least that
+                      maxDuration allows if that is longer.
+                    nullable: true
+                    type: string
+                type: object
               maxDuration:
                 description: The longest lifetime of a certificate, such as 720h.
-                  At least 10m.
+                  At least 10m, or with podCertificates 1h.
                 type: string
               names:
                 default:
@@ -985,6 +1004,64 @@ spec:
                       type: string
                     type: array
                 type: object
+              podCertificates:
+                description: |-
+                  Answers PodCertificateRequests with spiffe://TRUST_DOMAIN/ns/NAMESPACE/sa/ACCOUNT, and each
+                  of names.dns that has no {any}.
+                nullable: true
+                properties:
+                  namespaceSelector:
+                    description: The namespaces whose pods are served. An empty selector
+                      matches all.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector
+                            that contains values, a key, and an operator that relates
+                            the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship
+                                to a set of values. Valid operators are In, NotIn,
+                                Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: values is an array of string values. If
+                                the operator is In or NotIn, the values array must
+                                be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced
+                                during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A
+                          single {key,value} in the matchLabels map is equivalent
+                          to an element of matchExpressions, whose key field is "key",
+                          the operator is "In", and the values array contains only
+                          "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                  trustDomain:
+                    description: The SPIFFE trust domain, such as example.com.
+                    type: string
+                required:
+                - namespaceSelector
+                - trustDomain
+                type: object
               signerName:
                 description: |-
                   What requests put in spec.signerName, such as example.com/webhooks. Its domain must be one
@@ -1020,17 +1097,73 @@ spec:
                       type: string
                     type: array
                 type: object
+              trustBundle:
+                description: How the CAs reach those who must trust them.
+                nullable: true
+                properties:
+                  namespaceSelector:
+                    description: |-
+                      The namespaces whose ConfigMap purser-trust-bundle gets the CAs. By default those of
+                      podCertificates, or else none.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector
+                            that contains values, a key, and an operator that relates
+                            the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship
+                                to a set of values. Valid operators are In, NotIn,
+                                Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: values is an array of string values. If
+                                the operator is In or NotIn, the values array must
+                                be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced
+                                during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A
+                          single {key,value} in the matchLabels map is equivalent
+                          to an element of matchExpressions, whose key field is "key",
+                          the operator is "In", and the values array contains only
+                          "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                  propagationDelay:
+                    description: How long a new CA is published before it signs. By
+                      default 1h.
+                    nullable: true
+                    type: string
+                type: object
               usages:
-                description: The usages that a request may ask for, with at least
-                  one purpose such as "server auth".
+                description: |-
+                  The usages that a CertificateSigningRequest may ask for, with at least one purpose such as
+                  "server auth". A Signer that serves only pods needs none.
                 items:
                   type: string
                 type: array
             required:
-            - caSecretName
             - maxDuration
             - signerName
-            - usages
             type: object
           status:
             nullable: true
@@ -1042,7 +1175,9 @@ spec:
                 type: string
               conditions:
                 default: []
-                description: Ready is True while requests are being signed.
+                description: |-
+                  Ready is True while requests are being signed, TrustPublished while every bundle is up to
+                  date, and PodCertificates while pods' requests are watched.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1091,6 +1226,35 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              rotation:
+                description: Where the Signer is in replacing its CA.
+                nullable: true
+                properties:
+                  nextCA:
+                    description: The id of the CA that is trusted and will sign next.
+                    nullable: true
+                    type: string
+                  nextStepTime:
+                    description: When the next step is due.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  phase:
+                    default: ""
+                    description: Steady, Publishing or Retiring.
+                    type: string
+                  retiredCAs:
+                    default: []
+                    description: The ids of the CAs that are trusted until their last
+                      certificates have expired.
+                    items:
+                      type: string
+                    type: array
+                  signingCA:
+                    description: The id of the CA that signs.
+                    nullable: true
+                    type: string
+                type: object
             type: object
         required:
         - spec

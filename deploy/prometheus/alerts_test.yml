@@ -62,6 +62,8 @@ tests:
       - {series: 'purser_csr_ca_ready{signer="s"}', values: 0x120}
       - {series: 'purser_csr_ca_stale{signer="t"}', values: 1x120}
       - {series: 'purser_csr_ca_expiration_timestamp_seconds{signer="t"}', values: 864000x120}
+      - {series: 'purser_csr_trust_published{signer="t"}', values: 0x120}
+      - {series: 'purser_csr_ca_next_step_timestamp_seconds{signer="u"}', values: 60x120}
     promql_expr_test:
       - {expr: *firing, eval_time: 9m, exp_samples: []}
       - expr: *firing
@@ -100,6 +102,7 @@ tests:
           - {labels: '{alertname="PurserCannotSign"}', value: 1}
           - {labels: '{alertname="PurserCAReplacementBad"}', value: 1}
           - {labels: '{alertname="PurserCAExpiring"}', value: 1}
+          - {labels: '{alertname="PurserCARotationStuck"}', value: 2}
     alert_rule_test:
       - alertname: PurserQuotaAlmostFull
         eval_time: 65m
@@ -136,6 +139,10 @@ tests:
       - {series: 'purser_cluster_quota_hard{quota="ban",resource="pods"}', values: 0x120}
       - {series: 'purser_csr_oldest_pending_age_seconds{signer="s"}', values: 0x120}
       - {series: 'purser_csr_ca_expiration_timestamp_seconds{signer="s"}', values: 8640000x120}
+      - {series: 'purser_csr_ca_expiration_timestamp_seconds{signer="m"}', values: 86400x120}
+      - {series: 'purser_csr_ca_managed{signer="m"}', values: 1x120}
+      - {series: 'purser_csr_trust_published{signer="m"}', values: 1x120}
+      - {series: 'purser_csr_ca_next_step_timestamp_seconds{signer="m"}', values: 43200x120}
     promql_expr_test:
       - {expr: &ever 'count(count_over_time(ALERTS{alertstate="firing"}[2h]))', eval_time: 2h, exp_samples: []}
 

@@ -13,6 +13,7 @@ mod ca;
 mod encoding;
 mod plan;
 mod request;
+pub mod rotation;
 mod rules;
 mod signer;
 #[cfg(test)]
@@ -20,8 +21,9 @@ mod testing;
 
 pub use ca::authority::{Authority, AuthorityError, Unusable};
 pub use ca::certificate::{Certificate, CertificateError};
-pub use ca::issue::{CertificateTemplate, Issued, TbsCertificate};
-pub use ca::key::{KeyError, SignError, SigningKey};
+pub use ca::issue::{CertificateTemplate, Issued, TbsCertificate, Validity};
+pub use ca::key::{KeyError, KeyState, SignError, SigningKey, ecdsa_signature};
+pub use plan::pod::{PodPlan, PodSpec, PodStep, Selection};
 pub use plan::{Approvers, Plan, RequestSpec, Step, signer_check};
 pub use request::names::AltNames;
 pub use request::public_key::{KeyType, PublicKey};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::custom::Policy;
-use crate::{Authority, BuiltinSigner, Check, Unusable};
+use crate::{Authority, BuiltinSigner, Check, KeyState, Unusable};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SignerConfig {
@@ -68,7 +68,15 @@ impl SignerConfig {
         };
         let ca_not_after = Some(ca.0.not_after());
         let signing = match ca.0.usable(now) {
-            Ok(()) => Signing::Ready { ca, longest },
+            Ok(()) => match ca.0.key().state() {
+                KeyState::Available => Signing::Ready { ca, longest },
+                KeyState::Unknown => Signing::Starting,
+                KeyState::Unavailable(error) => Signing::Stalled(Problem {
+                    reason: "KeyUnavailable",
+                    message: error.to_string(),
+                    remedy: "restore the key, and waiting requests will be signed",
+                }),
+            },
             Err(cause @ Unusable::Expired(_)) => {
                 stalled("CAExpired", cause, "replace the CA, and waiting requests will be signed")
             }
@@ -99,7 +107,7 @@ impl Signing {
                 "csr-signer has no CA for this signer",
                 "unless another controller signs, pass --cluster-signing-cert-file and its key",
             ),
-            Self::Starting => Check::fail("ca", "the Signer's CA is being read", "wait a moment"),
+            Self::Starting => Check::fail("ca", "the signer's CA is being read", "wait a moment"),
             Self::Stalled(problem) => Check::fail("ca", &problem.message, problem.remedy),
             Self::Ready { ca, .. } => {
                 Check::pass("ca", format!("the CA is valid until {}", ca.0.not_after()))

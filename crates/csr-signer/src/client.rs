@@ -8,7 +8,7 @@ use kube::Client;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use prometheus::IntCounter;
 use purser_certs_core::node_client::Permission;
-use purser_controller::decode_object;
+use purser_controller::{ObjectKey, ServedKind, decode_object};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -19,6 +19,8 @@ use crate::csr::{Contents, Csr, Object, Spec, Status};
 
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+/// A request's name may hold nearly anything, such as a space or a question mark.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// kube panics if a path passes 64 KiB once the kubeconfig's own is put before it.
 const MAX_PATH_BYTES: usize = 60_000;
 /// After these, the work queue's backoff takes over.
@@ -77,6 +79,19 @@ impl CsrClient {
         };
         let path = path(name, subresource) + "?fieldManager=csr-signer";
         written(self.call(Method::PUT, &path, encode(&update)?).await)
+    }
+
+    /// Updates the status of a PodCertificateRequest.
+    pub(crate) async fn update_pod_request(
+        &self,
+        kind: &ServedKind,
+        key: &ObjectKey,
+        update: &Value,
+    ) -> kube::Result<Written> {
+        let (all, name) =
+            (kind.path(Some(&key.namespace)), utf8_percent_encode(&key.name, ESCAPED));
+        let path = format!("{all}/{name}/status?fieldManager=csr-signer");
+        written(self.call(Method::PUT, &path, encode(update)?).await)
     }
 
     /// Deletes only the very object, in the very state, whose deadline has passed.
@@ -155,9 +170,7 @@ fn retry_after(headers: &HeaderMap) -> Duration {
     Duration::from_secs(seconds.unwrap_or(1).clamp(1, LONGEST_PAUSE_SECONDS))
 }
 
-/// A request's name may hold nearly anything, such as a space or a question mark.
 fn path(name: &str, subresource: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     format!("{REQUESTS}/{}{subresource}", utf8_percent_encode(name, ESCAPED))
 }
 

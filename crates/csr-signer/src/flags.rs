@@ -8,8 +8,11 @@ use ipnet::IpNet;
 use purser_certs_core::serving::{Grant, Host, NameTemplate, Policy};
 use purser_certs_core::{BuiltinSigner, custom};
 use purser_controller::ControllerFlags;
+use purser_kubernetes_core::is_dns_name;
 use purser_service::flags::trimmed;
 use purser_service::{ServiceFlags, flags};
+
+use crate::remote_keys::RemoteKeyFlags;
 
 /// Approves, signs and cleans CertificateSigningRequests
 #[derive(Parser, Clone, Debug)]
@@ -39,8 +42,15 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", value_delimiter = ',', value_parser = trimmed::<PathBuf>)]
     pub(crate) protected_ca_files: Vec<PathBuf>,
 
+    /// The Secret in purser's namespace in which the Signers' CAs and their rotations are stored
+    #[arg(long, value_name = "NAME", default_value = "purser-signer-cas", value_parser = object_name)]
+    pub(crate) signer_ca_store: String,
+
     #[command(flatten)]
     pub(crate) signing: SigningFlags,
+
+    #[command(flatten)]
+    pub(crate) remote_keys: RemoteKeyFlags,
 
     #[command(flatten)]
     pub(crate) serving: ServingFlags,
@@ -52,7 +62,7 @@ pub(crate) struct SigningFlags {
     /// The CA for all four built-in signers: one certificate, a chain or a bundle
     #[arg(long, value_name = "FILE")]
     cluster_signing_cert_file: Option<PathBuf>,
-    /// Its private key
+    /// Its private key. This and each flag like it also takes a vault: or pkcs11: key
     #[arg(long, value_name = "FILE")]
     cluster_signing_key_file: Option<PathBuf>,
 
@@ -211,4 +221,8 @@ impl ServingFlags {
 
 fn domain(text: &str) -> Result<String, &'static str> {
     custom::check_domain(text.trim()).map(|()| text.trim().to_owned())
+}
+
+fn object_name(text: &str) -> Result<String, &'static str> {
+    is_dns_name(text).then(|| text.to_owned()).ok_or("expected a lower-case name")
 }

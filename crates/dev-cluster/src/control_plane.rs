@@ -27,6 +27,29 @@ pub struct Options {
     pub etcd_args: Vec<String>,
 }
 
+impl Options {
+    /// Turns on as much of PodCertificateRequests and ClusterTrustBundles as the API server has.
+    pub fn with_pod_certificates() -> Result<Self, Error> {
+        let mut asking = Command::new(KUBERNETES.program("kube-apiserver")?);
+        let output = asking.arg("--version").output().map_err(cannot("run kube-apiserver"))?;
+        let version = String::from_utf8_lossy(&output.stdout);
+        const BUNDLES: &str = "ClusterTrustBundle=true,ClusterTrustBundleProjection=true";
+        // An API server does not start with a gate or a version that it does not know.
+        let (pods, versions): (_, &[_]) = match version.split('.').nth(1) {
+            Some("33") => ("", &["v1beta1"]),
+            Some("34") => (",PodCertificateRequest=true", &["v1alpha1", "v1beta1"]),
+            Some("35" | "36") => (",PodCertificateRequest=true", &["v1beta1"]),
+            _ => return Ok(Self::default()),
+        };
+        let versions = versions.iter().map(|it| format!("certificates.k8s.io/{it}=true"));
+        let apiserver_args = vec![
+            format!("--feature-gates={BUNDLES}{pods}"),
+            format!("--runtime-config={}", Vec::from_iter(versions).join(",")),
+        ];
+        Ok(Self { apiserver_args, ..Self::default() })
+    }
+}
+
 /// A cluster with no node and no controller manager. Dropping it ends its processes and removes
 /// its files.
 pub struct ControlPlane {

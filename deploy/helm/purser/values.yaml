@@ -170,6 +170,9 @@ csrSigner:
     kubeletServing: ""
     kubeApiserverClient: ""
     legacyUnknown: ""
+  # For a signer in caSecrets, a key in Vault or a PKCS#11 token in place of the Secret's tls.key.
+  # Such as {kubeletServing: "vault:transit/kubelets"}.
+  caKeys: {}
   signingDuration: 8760h
   approveNodeClients: false
   kubeletServing:
@@ -186,6 +189,26 @@ csrSigner:
     serviceCidrs: []
   # Serve Signer objects in these domains. It may then read every Secret in this namespace.
   signerDomains: []
+  # The keys that a Signer may name in caKeyName, such as {mesh: "pkcs11:token=purser;object=mesh"}.
+  signerKeys: {}
+  vault:
+    # Such as https://vault.example.com:8200. Needs one of tokenSecret and role.
+    address: ""
+    # A ConfigMap whose ca.crt vouches for Vault. By default the public CAs do.
+    caConfigMap: ""
+    # A Secret whose key token holds a Vault token.
+    tokenSecret: ""
+    # A role of Vault's Kubernetes auth method, where that is mounted, and the audience that it expects.
+    role: ""
+    authMount: kubernetes
+    audience: vault
+  pkcs11:
+    # The module's path within the volume. The libraries that it needs go beside it.
+    module: ""
+    # A pod's volume without its name, such as {image: {reference: registry.example.com/hsm:1}}.
+    volume: {}
+    # A Secret whose key pin holds the user PIN.
+    pinSecret: ""
   cleanRequests: false
   resources:
     requests: {cpu: 10m, memory: 32Mi}

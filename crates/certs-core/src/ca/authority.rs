@@ -5,11 +5,10 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::key::SoftwareKey;
-use crate::encoding::pem;
 use crate::{Certificate, CertificateError, KeyError, SigningKey};
 
 /// Allows for clocks that run behind ours.
-pub(super) const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
+pub(crate) const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
 /// Building chains costs a signature check for each pair of certificates, at worst.
 const MAX_CERTIFICATES: usize = 32;
 
@@ -130,20 +129,12 @@ impl fmt::Debug for Authority {
 
 impl Issuer {
     fn new(own: &Certificate, file: &[Certificate]) -> Self {
-        let mut chain: Vec<&Certificate> = Vec::new();
-        let mut next = Some(own);
+        let mut chain = own.chain(file);
         // A root is left out: whoever trusts it has it already.
-        while let Some(link) = next.filter(|link| !link.is_issued_by(link)) {
-            chain.push(link);
-            next = (file.iter())
-                .filter(|parent| {
-                    parent.is_ca && !chain.contains(parent) && link.is_issued_by(parent)
-                })
-                .max_by_key(|parent| parent.not_after);
-        }
+        chain.pop_if(|top| top.is_issued_by(top));
         Self {
             certificate: own.clone(),
-            chain_pem: chain.iter().map(|link| pem::encode("CERTIFICATE", &link.der)).collect(),
+            chain_pem: chain.iter().map(|link| link.to_pem()).collect(),
             not_after: chain.iter().map(|link| link.not_after).fold(own.not_after, Ord::min),
         }
     }

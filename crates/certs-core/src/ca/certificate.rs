@@ -1,5 +1,6 @@
 //! The few fields of an X.509 certificate that purser needs.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 
 use crate::encoding::der::{self, Malformed, Reader, Signed};
@@ -120,6 +121,34 @@ impl Certificate {
         self.public_key.as_ref().map(PublicKey::encode)
     }
 
+    pub fn public_key(&self) -> Option<&PublicKey> {
+        self.public_key.as_ref()
+    }
+
+    /// Names a CA by its key: the first 16 hex digits of the SHA-256 of its SubjectPublicKeyInfo.
+    pub fn id(&self) -> String {
+        short_digest(&self.public_key_info().unwrap_or_default())
+    }
+
+    pub fn to_pem(&self) -> String {
+        pem::encode("CERTIFICATE", &self.der)
+    }
+
+    /// This certificate and its issuers, as far up as `others` has them.
+    pub(crate) fn chain<'a>(&'a self, others: &'a [Self]) -> Vec<&'a Self> {
+        let (mut chain, mut next) = (Vec::new(), Some(self));
+        while let Some(link) = next {
+            chain.push(link);
+            if link.is_issued_by(link) {
+                break;
+            }
+            next = (others.iter())
+                .filter(|it| it.is_ca && !chain.contains(it) && link.is_issued_by(it))
+                .max_by_key(|it| it.not_after);
+        }
+        chain
+    }
+
     pub fn is_valid_at(&self, now: Timestamp) -> bool {
         (self.not_before..=self.not_after).contains(&now)
     }
@@ -139,4 +168,8 @@ impl Certificate {
         let signed = || parent.public_key.as_ref()?.signed(&Signed::read(&self.der).ok()?);
         self.raw_issuer == parent.raw_subject && signed().unwrap_or(true)
     }
+}
+
+pub(crate) fn short_digest(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -13,6 +13,17 @@ use crate::{AltNames, Authority, KeyType, PublicKey, Request, Subject, Unusable,
 /// Under this, backdating would eat too much of a lifetime, and comes on top of it.
 const SHORT: Duration = Duration::from_hours(8);
 const SHORTEST_REQUEST: Duration = Duration::from_mins(10);
+/// The API server refuses a pod's certificate that starts five minutes from its own clock.
+const POD_BACKDATE: Duration = Duration::from_mins(1);
+
+/// Which API's rules give a certificate its start and its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Validity {
+    #[default]
+    SigningRequest,
+    /// The lifetime includes the backdating.
+    Pod,
+}
 
 /// What to issue, whichever API asked for it. The caller has checked it against its signer's rules.
 #[derive(Clone, Debug)]
@@ -23,6 +34,7 @@ pub struct CertificateTemplate {
     pub usages: Vec<Usage>,
     pub requested_lifetime: Option<Duration>,
     pub longest_lifetime: Duration,
+    pub validity: Validity,
 }
 
 /// A certificate that is yet to be signed.
@@ -40,7 +52,22 @@ pub struct Issued {
     /// The certificate, then any intermediates.
     pub pem: String,
     pub serial: u128,
+    pub not_before: Timestamp,
     pub not_after: Timestamp,
+    /// The [`Certificate::id`](crate::Certificate::id) of its CA.
+    pub ca: String,
+}
+
+impl Issued {
+    /// When its holder should ask for the next: from half to two thirds through its life. The serial
+    /// picks the moment, so that pods which started together do not renew together.
+    pub fn refresh_at(&self) -> Timestamp {
+        let life = self.not_after.duration_since(self.not_before).as_secs().unsigned_abs();
+        let spread = (self.serial % u128::from(life / 6 + 1)) as u64;
+        self.not_before
+            .checked_add(Duration::from_secs(life / 2 + spread))
+            .unwrap_or(self.not_after)
+    }
 }
 
 impl Authority {
@@ -57,7 +84,7 @@ impl Authority {
         let algorithm = signature_algorithm(self.key.public_key().key_type());
         let der = der::sequence::<&[u8]>(&[
             &der::encode(der::CONTEXT_0, &[[der::INTEGER, 1, 2]]),
-            &positive_integer(serial),
+            &der::unsigned(&serial.to_be_bytes()),
             &algorithm,
             &issuer.certificate.raw_subject,
             &der::sequence(&[time::encode(not_before), time::encode(not_after)]),
@@ -65,7 +92,8 @@ impl Authority {
             &template.public_key.encode(),
             &der::encode(der::CONTEXT_3, &[extensions(template, issuer, &subject)]),
         ]);
-        let issued = Issued { pem: issuer.chain_pem.clone(), serial, not_after };
+        let (pem, ca) = (issuer.chain_pem.clone(), issuer.certificate.id());
+        let issued = Issued { pem, serial, not_before, not_after, ca };
         Ok(TbsCertificate { der, algorithm, issued })
     }
 }
@@ -92,6 +120,7 @@ impl CertificateTemplate {
             usages: usages.to_vec(),
             requested_lifetime: None,
             longest_lifetime,
+            validity: Validity::SigningRequest,
         }
     }
 
@@ -101,8 +130,10 @@ impl CertificateTemplate {
             _ => self.longest_lifetime,
         };
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        let not_before = now.checked_sub(BACKDATE).unwrap_or(now);
-        let start = if lifetime < SHORT { now } else { not_before };
+        let is_for_pod = self.validity == Validity::Pod;
+        let backdate = if is_for_pod { POD_BACKDATE } else { BACKDATE.unsigned_abs() };
+        let not_before = now.checked_sub(backdate).unwrap_or(now);
+        let start = if lifetime < SHORT && !is_for_pod { now } else { not_before };
         let not_after =
             start.checked_add(Duration::from_secs(lifetime.as_secs())).unwrap_or(Timestamp::MAX);
         (not_before, not_after.min(ca_not_after))
@@ -121,14 +152,13 @@ fn extensions(template: &CertificateTemplate, issuer: &Issuer, subject: &[u8]) -
         (oid::AUTHORITY_KEY_ID, false, key_id),
         (oid::SUBJECT_ALT_NAME, template.subject.is_empty(), template.names.encode()),
     ];
-    let encoded = list.into_iter().filter_map(|(id, critical, value)| {
-        let flag: &[u8] = if critical { &[der::BOOLEAN, 1, 0xff] } else { &[] };
-        Some(der::sequence(&[&der::oid(id), flag, &der::encode(der::OCTET_STRING, &[value?])]))
-    });
+    let encoded = list
+        .into_iter()
+        .filter_map(|(id, critical, value)| Some(der::extension(id, critical, &value?)));
     der::sequence(&encoded.collect::<Vec<_>>())
 }
 
-fn signature_algorithm(key: KeyType) -> Vec<u8> {
+pub(super) fn signature_algorithm(key: KeyType) -> Vec<u8> {
     let (id, parameters): (_, &[u8]) = match key {
         KeyType::Rsa { .. } => (oid::RSA_SHA256, &[der::NULL, 0]),
         KeyType::P224 | KeyType::P256 => (oid::ECDSA_SHA256, &[]),
@@ -137,12 +167,6 @@ fn signature_algorithm(key: KeyType) -> Vec<u8> {
         KeyType::Ed25519 => (oid::ED25519, &[]),
     };
     der::sequence(&[&der::oid(id), parameters])
-}
-
-fn positive_integer(number: u128) -> Vec<u8> {
-    let zeros = number.leading_zeros() as usize;
-    let sign: &[u8] = if zeros.is_multiple_of(8) { &[0] } else { &[] };
-    der::encode(der::INTEGER, &[sign, &number.to_be_bytes()[zeros / 8..]])
 }
 
 #[cfg(test)]

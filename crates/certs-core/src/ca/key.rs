@@ -4,7 +4,7 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self as lc, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
 
-use crate::encoding::pem;
+use crate::encoding::{der, pem};
 use crate::{KeyType, PublicKey};
 
 /// A private key that need not be in this process.
@@ -20,6 +20,25 @@ pub trait SigningKey: Send + Sync {
     fn is_quick(&self) -> bool {
         false
     }
+
+    /// Never blocks.
+    fn state(&self) -> KeyState {
+        KeyState::Available
+    }
+}
+
+/// Whether a key answered when it was last asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeyState {
+    Unknown,
+    Available,
+    Unavailable(SignError),
+}
+
+/// Encodes an ECDSA signature that is two numbers of one width, as PKCS#11 gives it.
+pub fn ecdsa_signature(raw: &[u8]) -> Vec<u8> {
+    let (r, s) = raw.split_at(raw.len() / 2);
+    der::sequence(&[der::unsigned(r), der::unsigned(s)])
 }
 
 /// The key did not sign. The text must hold nothing secret.

@@ -4,3 +4,4 @@ pub(crate) mod authority;
 pub(crate) mod certificate;
 pub(crate) mod issue;
 pub(crate) mod key;
+pub(crate) mod root;

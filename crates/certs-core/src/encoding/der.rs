@@ -162,6 +162,18 @@ pub(crate) fn oid(id: &[u8]) -> Vec<u8> {
     encode(OID, &[id])
 }
 
+/// An INTEGER, from a big-endian number that is not negative.
+pub(crate) fn unsigned(number: &[u8]) -> Vec<u8> {
+    let digits = &number[number.iter().take_while(|&&byte| byte == 0).count()..];
+    let sign: &[u8] = if digits.first().is_none_or(|&top| top >= 0x80) { &[0] } else { &[] };
+    encode(INTEGER, &[sign, digits])
+}
+
+pub(crate) fn extension(id: &[u8], is_critical: bool, value: &[u8]) -> Vec<u8> {
+    let flag: &[u8] = if is_critical { &[BOOLEAN, 1, 0xff] } else { &[] };
+    sequence(&[&oid(id), flag, &encode(OCTET_STRING, &[value])])
+}
+
 pub(crate) fn bit_string(bytes: &[u8]) -> Vec<u8> {
     encode(BIT_STRING, &[&[0], bytes])
 }
@@ -177,6 +189,13 @@ mod tests {
             let element = Reader(&encoded).take(OCTET_STRING).unwrap();
             assert_eq!((element.body.len(), element.raw), (length, &encoded[..]));
         }
+    }
+
+    #[test]
+    fn a_number_loses_its_leading_zeros_and_stays_positive() {
+        assert_eq!(unsigned(&[0, 0, 0x7f, 0]), [INTEGER, 2, 0x7f, 0]);
+        assert_eq!(unsigned(&[0, 0, 0x80]), [INTEGER, 2, 0, 0x80]);
+        assert_eq!(unsigned(&[0, 0]), [INTEGER, 1, 0]);
     }
 
     #[test]

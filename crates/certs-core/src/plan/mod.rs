@@ -2,6 +2,7 @@
 //!
 //! One plan serves both acting on a request and explaining it, so the two cannot disagree.
 
+pub(crate) mod pod;
 #[cfg(test)]
 mod tests;
 
@@ -115,6 +116,15 @@ impl Plan {
         if let Some(permission) = held {
             self.step = Step::Approve(permission.message());
         }
+    }
+
+    /// What is allowed, and yet will not work as the requester expects.
+    pub fn warning(&self) -> Option<&'static str> {
+        let is_nameless = self.request.as_ref().is_some_and(|request| request.names.len() == 0);
+        (is_nameless && self.usages.contains(&Usage::SERVER_AUTH)).then_some(
+            "The certificate is for server auth but has no alternative name, so no client will \
+             accept it. Ask again with the server's name as a DNS name.",
+        )
     }
 
     fn read(&mut self, spec: RequestSpec<'_>) {

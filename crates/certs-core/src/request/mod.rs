@@ -42,7 +42,7 @@ impl Request {
         Self::from_der(strict_pem::first_request(pem).map_err(RequestError::Unreadable)?)
     }
 
-    pub(crate) fn from_der(der: Vec<u8>) -> Result<Self, RequestError> {
+    pub fn from_der(der: Vec<u8>) -> Result<Self, RequestError> {
         let mut fields = Signed::read(&der)?.content.children();
         fields.take(der::INTEGER)?;
         Ok(Self {

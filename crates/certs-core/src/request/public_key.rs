@@ -5,7 +5,7 @@ use std::fmt;
 use aws_lc_rs::signature::{self as lc, ParsedPublicKey, VerificationAlgorithm};
 
 use crate::encoding::der::{self, Malformed, Reader, Signed};
-use crate::encoding::oid;
+use crate::encoding::{oid, pem};
 
 /// The kinds of key that the API server accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +51,25 @@ impl PublicKey {
     /// Reads a DER `SubjectPublicKeyInfo`, the form in which key stores export public keys.
     pub fn from_der(info: &[u8]) -> Option<Self> {
         Reader(info).sequence().and_then(Self::decode).ok()
+    }
+
+    /// Reads the same from PEM.
+    pub fn from_pem(text: &str) -> Option<Self> {
+        Self::from_der(pem::blocks(text).ok()?.first()?.contents())
+    }
+
+    /// Whether this is what [`SigningKey::sign`](crate::SigningKey::sign) of this key would give.
+    pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        let algorithm = match self.key_type {
+            KeyType::Rsa { .. } => oid::RSA_SHA256,
+            KeyType::P224 | KeyType::P256 => oid::ECDSA_SHA256,
+            KeyType::P384 => oid::ECDSA_SHA384,
+            KeyType::P521 => oid::ECDSA_SHA512,
+            KeyType::Ed25519 => oid::ED25519,
+        };
+        let key =
+            self.verifier(algorithm).and_then(|it| ParsedPublicKey::new(it, &self.bytes).ok());
+        key.is_some_and(|key| key.verify_sig(message, signature).is_ok())
     }
 
     pub(crate) fn decode(mut info: Reader<'_>) -> der::Result<Self> {

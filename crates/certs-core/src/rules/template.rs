@@ -62,7 +62,7 @@ impl Template {
         self.0.iter().filter(|&part| *part == Part::Variable(variable)).count()
     }
 
-    fn fill<'v>(&self, value: &impl Fn(&str) -> Option<&'v str>) -> Option<String> {
+    pub(super) fn fill<'v>(&self, value: &impl Fn(&str) -> Option<&'v str>) -> Option<String> {
         fill(&self.0, value)
     }
 

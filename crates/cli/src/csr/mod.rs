@@ -1,6 +1,7 @@
 //! `purser csr`.
 
 mod issued;
+mod rotate;
 mod text;
 
 use std::process::ExitCode;
@@ -46,11 +47,18 @@ pub struct Args {
 #[derive(Subcommand)]
 enum Action {
     /// Say which rules a request passes, and what would fix the others; exits with 1 if one fails
-    Explain { name: String },
+    Explain {
+        /// A CertificateSigningRequest, or NAMESPACE/NAME of a pod or of its PodCertificateRequest
+        name: String,
+    },
     /// Show each signer's CA and its waiting requests
     Signers,
     /// Search the certificates that were issued, which the aggregator keeps
     Issued(issued::Args),
+    /// Begin to replace a Signer's managed CA now, with the usual overlap
+    Rotate(rotate::Rotate),
+    /// Drop a compromised CA at once; the certificates that it issued stop being trusted
+    Distrust(rotate::Distrust),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -75,22 +83,28 @@ impl From<State> for RequestState {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if let Some(Action::Issued(issued)) = &args.action {
-        return issued::run(issued, &args.connect, &args.output).await.map(|()| ExitCode::SUCCESS);
-    }
-    let (remote, output) = (args.connect.to(SERVICE, &args.csr_signer).await?, &args.output);
-    let mut client = CertsServiceClient::new(remote.channel());
+    let (connect, output) =
+        (async || args.connect.to(SERVICE, &args.csr_signer).await, &args.output);
     match &args.action {
-        None | Some(Action::Issued(_)) => {
+        None => {
             let now = jiff::Timestamp::now().as_second();
             let name = "purser.certs.v1.ListRequestsResponse";
-            output.print(name, &list(&args, &remote).await?, |all| text::requests(all, now))?;
+            output.print(name, &list(&args, &connect().await?).await?, |all| {
+                text::requests(all, now)
+            })?;
         }
+        Some(Action::Issued(issued)) => issued::run(issued, &args.connect, output).await?,
+        Some(Action::Rotate(rotate)) => rotate.run(args.connect.kube()).await?,
+        Some(Action::Distrust(distrust)) => distrust.run(args.connect.kube()).await?,
         Some(Action::Signers) => {
+            let remote = connect().await?;
+            let mut client = CertsServiceClient::new(remote.channel());
             let summary = remote.call(client.get_summary(GetSummaryRequest {})).await?;
             output.print("purser.certs.v1.GetSummaryResponse", &summary, text::signers)?;
         }
         Some(Action::Explain { name }) => {
+            let remote = connect().await?;
+            let mut client = CertsServiceClient::new(remote.channel());
             let call = client.explain_request(ExplainRequestRequest { name: name.clone() });
             let explained = remote.call(call).await?;
             output.print(
@@ -117,6 +131,9 @@ async fn list(args: &Args, remote: &Remote) -> anyhow::Result<ListRequestsRespon
     let mut pages = Pages::new(remote.channel(), query);
     while let Some(page) = remote.next_page(&mut pages).await? {
         all.requests.extend(page.requests);
+        if !page.pod_requests_problem.is_empty() {
+            all.pod_requests_problem = page.pod_requests_problem;
+        }
     }
     Ok(all)
 }

@@ -2,12 +2,20 @@
 
 use purser_proto::certs::v1::{
     CertificateRequest, ExplainRequestResponse, GetSummaryResponse, ListRequestsResponse,
-    RequestState, SignerSummary,
+    RequestState, RotationPhase, SignerSummary,
 };
 
 use crate::output;
 
 pub fn requests(listed: &ListRequestsResponse, now: i64) -> String {
+    let table = request_table(listed, now);
+    match output::printable(&listed.pod_requests_problem).as_str() {
+        "" => table,
+        problem => format!("{table}\n\nPods' requests may be missing: {problem}"),
+    }
+}
+
+fn request_table(listed: &ListRequestsResponse, now: i64) -> String {
     if listed.requests.is_empty() {
         return "No certificate requests.".into();
     }
@@ -41,18 +49,35 @@ pub fn signers(summary: &GetSummaryResponse) -> String {
             (true, true) => "yes",
             (true, false) => "stalled",
         };
+        let phase = match signer.rotation.map(|it| it.phase()) {
+            Some(RotationPhase::Steady) => "Steady",
+            Some(RotationPhase::Publishing) => "Publishing",
+            Some(RotationPhase::Retiring) => "Retiring",
+            Some(RotationPhase::Unspecified) | None => "-",
+        };
+        let problems =
+            [&signer.problem].into_iter().filter(|it| !it.is_empty()).chain(&signer.warnings);
         [
             signer.signer_name.clone(),
             if signer.approves { "yes" } else { "no" }.into(),
             signs.into(),
             output::time(signer.ca_expire_time),
+            phase.into(),
             count(RequestState::Pending),
             count(RequestState::Approved),
-            signer.problem.clone(),
+            Vec::from_iter(problems.map(String::as_str)).join("; "),
         ]
     };
-    let headings =
-        ["SIGNER", "APPROVES", "SIGNS", "CA EXPIRES", ">PENDING", ">UNSIGNED", "PROBLEM"];
+    let headings = [
+        "SIGNER",
+        "APPROVES",
+        "SIGNS",
+        "CA EXPIRES",
+        "ROTATION",
+        ">PENDING",
+        ">UNSIGNED",
+        "PROBLEM",
+    ];
     output::table(headings, summary.signers.iter().map(row))
 }
 
@@ -64,12 +89,14 @@ pub fn explanation(explained: &ExplainRequestResponse) -> String {
         ("State", state(&request).into()),
         ("Signer", request.signer_name.clone()),
         ("Requester", request.requester.clone()),
+        ("Pod", request.pod.clone()),
         ("Subject", explained.subject.clone()),
         ("Names", explained.names.join(", ")),
         ("Usages", explained.usages.join(", ")),
         ("Key", explained.key_type.clone()),
         ("Expires", time(request.expire_time)),
         ("Deleted at", time(request.delete_time)),
+        ("Warning", explained.warnings.join(" ")),
     ];
     let facts = output::facts(&facts);
     let rows = explained.checks.iter().flat_map(|check| {
@@ -138,6 +165,7 @@ mod tests {
             names: vec!["DNS:a".into(), "IP:10.0.0.2".into()],
             usages: vec!["server auth".into()],
             key_type: "ECDSA-P256".into(),
+            warnings: Vec::new(),
             checks: vec![
                 check("node-exists", "the Node exists", ""),
                 check("node-address", "10.0.0.2 belongs to the node b", "take it off the node"),

@@ -39,7 +39,7 @@ impl Target {
         Ok(match self {
             Self::Throwaway => {
                 note("Starting a throwaway etcd and kube-apiserver...");
-                let plane = ControlPlane::start(&Options::default()).await?;
+                let plane = ControlPlane::start(&Options::with_pod_certificates()?).await?;
                 crate::crds::install(plane.client()).await?;
                 Cluster::Throwaway(Box::new(plane.into()))
             }

@@ -164,6 +164,7 @@ fn powers(cluster: &Cluster, webhook: &Port) -> (Vec<String>, Vec<String>) {
         format!("--cluster-signing-key-file={}", plane.ca_key_file().display()),
         "--approve-node-clients".into(),
         "--clean-requests".into(),
+        "--signer-domains=example.com".into(),
     ];
     let managing = vec![
         "--resource-quotas=manage".into(),

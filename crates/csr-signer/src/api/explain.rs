@@ -1,11 +1,14 @@
 //! One request's plan, rule by rule.
 
 use purser_certs_core::{Check, Checks, Step, quote};
+use purser_controller::ObjectKey;
+use purser_kubernetes_core::is_dns_label;
 use purser_proto::certs::v1::{self as proto, RequestState};
 use purser_service::error_chain;
 use tonic::Status;
 
 use super::list::describe;
+use super::pod_requests;
 use crate::context::Context;
 use crate::controllers::permission_held;
 use crate::csr::Csr;
@@ -14,6 +17,9 @@ pub(super) async fn request(
     context: &Context,
     name: &str,
 ) -> Result<proto::ExplainRequestResponse, Status> {
+    if let Some((namespace, name)) = name.split_once('/').filter(|(it, _)| is_dns_label(it)) {
+        return pod_requests::explain(context, &ObjectKey::new(namespace, name));
+    }
     if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
         return Err(Status::invalid_argument(format!(
             "{} is not the name of a request",
@@ -42,12 +48,13 @@ pub(super) async fn request(
             .map(|request| request.public_key.key_type().to_string())
             .unwrap_or_default(),
         usages: spec.usages,
-        checks: explained(&csr, &plan.checks),
+        checks: explained(csr.state, &csr.verdict, &plan.checks),
+        warnings: Vec::from_iter(plan.warning().map(String::from)),
     })
 }
 
-fn explained(csr: &Csr, checks: &Checks) -> Vec<proto::Check> {
-    let settled = match csr.state {
+pub(super) fn explained(state: RequestState, verdict: &str, checks: &Checks) -> Vec<proto::Check> {
+    let settled = match state {
         RequestState::Denied => Some("denied"),
         RequestState::Failed => Some("marked Failed"),
         _ => None,
@@ -55,7 +62,7 @@ fn explained(csr: &Csr, checks: &Checks) -> Vec<proto::Check> {
     let settled = settled.map(|how| {
         Check::fail(
             "state",
-            format!("it was {how}: {}", csr.verdict),
+            format!("it was {how}: {verdict}"),
             "that is final, so make a new request",
         )
     });
@@ -66,7 +73,8 @@ fn explained(csr: &Csr, checks: &Checks) -> Vec<proto::Check> {
         remedy: check.remedy.clone().unwrap_or_default(),
     };
     // Today's CA has no bearing on a request that is settled.
-    let applies = |check: &&Check| csr.open.is_some() || check.rule != "ca";
+    let is_open = matches!(state, RequestState::Pending | RequestState::Approved);
+    let applies = |check: &&Check| is_open || !matches!(check.rule, "ca" | "lifetime");
     checks.iter().filter(applies).chain(&settled).map(convert).collect()
 }
 

@@ -7,7 +7,7 @@ use purser_controller::ObjectKey;
 use purser_proto::certs::v1 as proto;
 use tonic::Status;
 
-use super::time;
+use super::{pod_requests, time};
 use crate::context::Context;
 use crate::csr::Csr;
 
@@ -25,34 +25,51 @@ pub(super) fn page(
         Ok(size) => size.min(MAX_PAGE_SIZE),
         Err(_) => return Err(Status::invalid_argument("page_size must not be negative")),
     };
-    let after = (Bound::Excluded(ObjectKey::new("", &query.page_token)), Bound::Unbounded);
-    let found: Vec<_> = context.requests.read(|all| {
-        let wanted = all.range(after).map(|(_, csr)| csr).filter(|csr| is_wanted(query, csr));
-        wanted.take(size + 1).cloned().collect()
+    // A CertificateSigningRequest has no namespace, so it sorts before every pod's request.
+    let (namespace, name) = query.page_token.split_once('/').unwrap_or(("", &query.page_token));
+    let after = (Bound::Excluded(ObjectKey::new(namespace, name)), Bound::Unbounded);
+    let csrs: Vec<_> = context.requests.read(|all| {
+        let all = all.range(after.clone()).map(|(_, csr)| csr);
+        all.filter(|it| is_wanted(query, &it.signer_name, it.state))
+            .take(size + 1)
+            .cloned()
+            .collect()
     });
-    let mut page = proto::ListRequestsResponse::default();
+    let of_pods: Vec<_> = context.pod_requests(|all| {
+        let wanted = all.range(after).filter(|(_, it)| is_wanted(query, &it.signer_name, it.state));
+        wanted.take(size + 1 - csrs.len()).map(|(key, it)| (key.clone(), it.clone())).collect()
+    });
+    let found = (csrs.iter().map(|csr| describe(context, csr, plan(context, csr).as_ref())))
+        .chain(of_pods.iter().map(|(key, request)| pod_requests::describe(context, key, request)));
+
+    let pod_requests_problem = pod_requests::problem(context).unwrap_or_default();
+    let mut page = proto::ListRequestsResponse { pod_requests_problem, ..Default::default() };
     let mut bytes = 0;
-    for csr in &found {
+    for listed in found {
         let is_full = page.requests.len() == size || bytes > PAGE_BYTES;
         if let Some(last) = page.requests.last().filter(|_| is_full) {
             page.next_page_token = last.name.clone();
             break;
         }
-        let plan = csr.open.as_ref().and_then(|open| open.contents.as_ref()).map(|contents| {
-            let mut plan = context.plan(&contents.spec, csr.state);
-            plan.checks.append(csr.last_stall());
-            plan
-        });
-        let listed = describe(context, csr, plan.as_ref());
         bytes += listed.name.len() + listed.requester.len() + listed.reason.len();
         page.requests.push(listed);
     }
     Ok(page)
 }
 
-fn is_wanted(query: &proto::ListRequestsRequest, csr: &Csr) -> bool {
-    (query.signer_name.is_empty() || query.signer_name == csr.signer_name)
-        && (query.states.is_empty() || query.states.contains(&csr.state.into()))
+fn plan(context: &Context, csr: &Csr) -> Option<Plan> {
+    let mut plan = context.plan(&csr.open.as_ref()?.contents.as_ref()?.spec, csr.state);
+    plan.checks.append(csr.last_stall());
+    Some(plan)
+}
+
+fn is_wanted(
+    query: &proto::ListRequestsRequest,
+    signer_name: &str,
+    state: proto::RequestState,
+) -> bool {
+    (query.signer_name.is_empty() || query.signer_name == signer_name)
+        && (query.states.is_empty() || query.states.contains(&state.into()))
 }
 
 /// Describes a request. It has no plan if it is settled, or if its contents are not cached.
@@ -85,5 +102,6 @@ pub(super) fn describe(
         reason,
         expire_time: csr.history.expires.map(time),
         delete_time: deadline.map(|deadline| time(deadline.at)),
+        pod: String::new(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod explain;
 mod list;
+mod pod_requests;
 mod summary;
 
 use std::sync::Arc;

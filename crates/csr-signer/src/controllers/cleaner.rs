@@ -7,7 +7,7 @@ use purser_controller::Failure;
 use purser_proto::certs::v1::Outcome;
 
 use super::Controllers;
-use crate::audit::Decision;
+use crate::audit::{About, Decision};
 use crate::client::Written;
 use crate::csr::Csr;
 
@@ -30,7 +30,7 @@ impl Controllers<'_> {
         if !wait.is_zero() {
             self.cleaning.add_after(name, wait);
         } else if !csr.deleting && self.context.client.delete(&csr).await? == Written::Yes {
-            self.record(&Decision::new(&csr, Outcome::Deleted, deadline.reason));
+            self.record(&Decision::new(About::csr(&csr), Outcome::Deleted, deadline.reason));
         }
         Ok(())
     }

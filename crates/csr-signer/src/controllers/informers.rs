@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use purser_certs_core::{BuiltinSigner, Signing};
-use purser_controller::{Change, Collection};
+use purser_controller::{Change, Collection, ObjectKey};
 use purser_proto::certs::v1::RequestState;
 use purser_service::Check;
 use tokio::time::{sleep, timeout};
@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::Controllers;
 use crate::csr::Csr;
 use crate::kubelet_serving::Affected;
+use crate::pod_request::PodRequest;
 use crate::signers::{FileCas, SignerRegistry};
 
 /// How often the CAs are compared with their files and with the clock.
@@ -45,7 +46,11 @@ impl Controllers<'_> {
         };
         let custom = async {
             let Some(custom) = &context.custom else { return pending().await };
-            custom.watch(&self.signers_changed).await
+            tokio::select! {
+                never = custom.watch(&self.signers_changed) => never,
+                never = custom.pods.watch(|it| self.pod_request_changed(it)) => never,
+                never = custom.trust.watch(|place, is_namespace| self.place_changed(place, is_namespace)) => never,
+            }
         };
         let serving = async {
             let Some(serving) = &context.serving else { return pending().await };
@@ -86,6 +91,36 @@ impl Controllers<'_> {
                 self.enqueue(csr);
             }
             None => self.cleaning.cancel_timer(&change.key.name.to_string()),
+        }
+    }
+
+    fn pod_request_changed(&self, Change { key, new, .. }: Change<PodRequest>) {
+        if self.is_leading() && new.is_some_and(|request| request.is_pending()) {
+            self.pods.add(key);
+        }
+    }
+
+    /// Queues the pending requests of one namespace, or of all.
+    pub(super) fn enqueue_pods(
+        &self,
+        namespace: Option<&str>,
+        is_affected: impl Fn(&PodRequest) -> bool,
+    ) {
+        self.context.pod_requests(|all| {
+            (all.range(ObjectKey::new(namespace.unwrap_or_default(), "")..))
+                .take_while(|(key, _)| namespace.is_none_or(|it| it == &*key.namespace))
+                .filter(|(_, request)| request.is_pending() && is_affected(request))
+                .for_each(|(key, _)| self.pods.add(key.clone()));
+        });
+    }
+
+    /// A namespace has changed, or a trust bundle has.
+    fn place_changed(&self, place: &str, is_namespace: bool) {
+        if self.is_leading() {
+            self.bundles.add(place.to_owned());
+            if is_namespace {
+                self.enqueue_pods(Some(place), |_| true);
+            }
         }
     }
 
@@ -135,6 +170,15 @@ impl Controllers<'_> {
             let changed =
                 new.wanted.iter().filter(|&(name, wanted)| old.wanted.get(name) != Some(wanted));
             changed.for_each(|(name, _)| self.statuses.add(name.clone()));
+            self.served_changed(&old, &new);
+            let is_changed = |name: &String| {
+                old.configs.get(name) != new.configs.get(name)
+                    || old.pod_namespaces(name) != new.pod_namespaces(name)
+            };
+            let is_all = old.watches.namespaces != new.watches.namespaces;
+            if is_all || new.served.keys().any(is_changed) {
+                self.enqueue_pods(None, |request| is_all || is_changed(&request.signer_name));
+            }
         }
         if old.configs != new.configs {
             self.report(&old, &new);

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
-use purser_certs_core::{Ca, Issued, PublicKey, SignError, TbsCertificate};
+use purser_certs_core::{Ca, CertificateTemplate, Issued, PublicKey, SignError, TbsCertificate};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -38,9 +39,20 @@ impl Keys {
         semaphore.acquire_owned().await.ok().map(Arc::new)
     }
 
+    pub(super) async fn issue(
+        &self,
+        ca: &Ca,
+        template: &CertificateTemplate,
+        permit: Option<KeyPermit>,
+    ) -> Result<Issued, String> {
+        let unsigned =
+            ca.0.build(template, Timestamp::now(), rand::random()).map_err(|it| it.to_string())?;
+        self.sign(ca, unsigned, permit).await.map_err(|error| error.to_string())
+    }
+
     /// With a permit, signs on a thread of its own. A call that passes the deadline keeps its permit
     /// until it returns, so a key that hangs takes no more threads than it has permits.
-    pub(super) async fn sign(
+    async fn sign(
         &self,
         ca: &Ca,
         unsigned: TbsCertificate,
@@ -61,7 +73,7 @@ mod tests {
     use std::sync::mpsc::{Receiver, channel};
 
     use futures::FutureExt;
-    use purser_certs_core::{Authority, Certificate, CertificateTemplate, SigningKey};
+    use purser_certs_core::{Authority, Certificate, SigningKey};
 
     use super::*;
 
@@ -88,7 +100,8 @@ mod tests {
             PublicKey::from_der(&rcgen::PublicKeyData::subject_public_key_info(&pair)).unwrap();
         let key = Box::new(Remote(public_key.clone(), answers.into()));
         let authority = Authority::new(vec![certificate], key).unwrap();
-        let (subject, names, usages, requested_lifetime, longest_lifetime) = Default::default();
+        let (subject, names, usages, requested_lifetime, longest_lifetime, validity) =
+            Default::default();
         let template = CertificateTemplate {
             subject,
             names,
@@ -96,6 +109,7 @@ mod tests {
             usages,
             requested_lifetime,
             longest_lifetime,
+            validity,
         };
         let unsigned = authority.build(&template, jiff::Timestamp::now(), 1).unwrap();
         (Ca(authority.into()), unsigned)

@@ -1,20 +1,17 @@
 //! Approves, signs or fails one request, as its plan says.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use jiff::Timestamp;
 use purser_certs_core::node_client::Permission;
-use purser_certs_core::{Ca, CertificateTemplate, Check, Issued, Plan, Signing, Step};
+use purser_certs_core::{Ca, CertificateTemplate, Check, Plan, Signing, Step};
 use purser_controller::Failure;
 use purser_proto::certs::v1::{Outcome, RequestState};
 use purser_service::{Shutdown, error_chain};
-use tokio::time::timeout;
 
 use super::keys::KeyPermit;
-use super::{Controllers, Lane};
-use crate::audit::{Decision, Unconfirmed};
+use super::{Controllers, Lane, REFUSED_CALL_REMEDY, Turn};
+use crate::audit::{About, Decision, Unconfirmed};
 use crate::client::{Written, is_refusal, may_have_arrived};
 use crate::csr::{Contents, Csr, Open, Status};
 
@@ -22,8 +19,6 @@ use crate::csr::{Contents, Csr, Open, Status};
 const AUTO_APPROVED: &str = "AutoApproved";
 const VALIDATION_FAILURE: &str = "SignerValidationFailure";
 const NOT_APPROVED: &str = "NotApproved";
-/// Well within the time that a queue gives a run.
-const KEY_WAIT: Duration = Duration::from_secs(60);
 
 struct Job<'a> {
     controllers: &'a Controllers<'a>,
@@ -75,21 +70,16 @@ impl Controllers<'_> {
         name: String,
         shutdown: &Shutdown,
     ) -> Result<(), Failure> {
-        let signing = |csr: Arc<Csr>| {
-            Some(self.context.signers().configs.get(&csr.signer_name)?.signing.clone())
-        };
-        // A change of the signer queues its requests again.
-        let Some(Signing::Ready { ca, .. }) = self.context.request(&name).and_then(signing) else {
+        let Some(signer_name) = self.context.request(&name).map(|it| it.signer_name.clone()) else {
             return Ok(());
         };
-        let Some(Ok(Some(permit))) =
-            shutdown.run_until_cancelled(timeout(KEY_WAIT, self.keys.permit(&ca))).await
-        else {
-            self.signing.add(name);
-            return Ok(());
-        };
-        // Boxed, since a whole backlog waits here at once.
-        Box::pin(self.decide(name, Lane::Signing(permit))).await
+        match self.await_key(&signer_name, shutdown).await {
+            // Boxed, since a whole backlog waits here at once.
+            Turn::Now(permit) => return Box::pin(self.decide(name, Lane::Signing(permit))).await,
+            Turn::Later => self.signing.add(name),
+            Turn::NotReady => self.requests.add(name),
+        }
+        Ok(())
     }
 
     fn is_ours(&self, csr: &Csr) -> bool {
@@ -177,24 +167,19 @@ impl Job<'_> {
 
     async fn sign(&self, ca: &Ca, template: &CertificateTemplate) -> Result<(), Failure> {
         let began = Instant::now();
-        let issued = self.issue(ca, template).await.map_err(|error| {
+        let issued = self.controllers.keys.issue(ca, template, self.permit.clone()).await;
+        let issued = issued.map_err(|error| {
             self.stall("SigningFailed", &Check::fail("ca", &error, "check the CA"));
             Failure::new(error)
         })?;
         let decision = Decision {
             issued: Some(&issued),
+            warning: self.plan.warning(),
             signing_time: began.elapsed(),
             ..self.decision(Outcome::Issued, "Approved")
         };
         let status = self.contents.status.with_certificate(&issued.pem);
         self.write("/status", &status, decision).await
-    }
-
-    async fn issue(&self, ca: &Ca, template: &CertificateTemplate) -> Result<Issued, String> {
-        let unsigned =
-            ca.0.build(template, Timestamp::now(), rand::random()).map_err(|it| it.to_string())?;
-        let permit = self.permit.clone();
-        self.controllers.keys.sign(ca, unsigned, permit).await.map_err(|error| error.to_string())
     }
 
     async fn write(
@@ -218,9 +203,10 @@ impl Job<'_> {
     /// An outage ends by itself, but a refusal needs a person, and waits for one among the refused.
     fn call_failed(&self, error: &kube::Error) -> Result<(), Failure> {
         if is_refusal(error) {
-            let remedy =
-                "check csr-signer's roles, the cluster's admission policies and the request's size";
-            self.stall("CallRefused", &Check::fail("api-server", error_chain(error), remedy));
+            self.stall(
+                "CallRefused",
+                &Check::fail("api-server", error_chain(error), REFUSED_CALL_REMEDY),
+            );
             if !matches!(self.lane, Lane::Refused) {
                 self.controllers.refused.add(self.csr.name.clone());
                 return Ok(());
@@ -237,11 +223,12 @@ impl Job<'_> {
 
     fn decision(&self, outcome: Outcome, reason: &'static str) -> Decision<'_> {
         Decision {
-            request: self.plan.request.as_ref(),
+            subject: self.plan.request.as_ref().map(|request| &request.subject),
+            names: self.plan.request.as_ref().map(|request| &request.names),
             failed: self.plan.checks.first_failure(),
             rules_applied: self.plan.checks.iter().len(),
             validation_time: self.planning_time,
-            ..Decision::new(self.csr, outcome, reason)
+            ..Decision::new(About::csr(self.csr), outcome, reason)
         }
     }
 

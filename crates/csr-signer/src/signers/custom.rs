@@ -1,16 +1,21 @@
-//! Decides which Signer holds which name, and whether it may use its CA.
+//! Decides which Signer holds which name, and puts together all that is known of it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use purser_certs_core::custom::{check_signer_name, is_related};
-use purser_certs_core::{Certificate, Problem, Rules, SignerConfig, Signing, quote};
-use purser_controller::{Informer, ObjectKey, SyncState};
+use purser_certs_core::custom::check_signer_name;
+use purser_certs_core::rotation::{Goal, Source};
+use purser_certs_core::{Certificate, Problem, Rules, SignerConfig, Signing};
+use purser_controller::SyncState;
 
-use super::informers::{Bundle, CLIENT_CAS, CustomSigners, OPT_IN, SecretEntry, SignerEntry};
-use super::registry::SignerRegistry;
+use super::cas::{CaChoice, require_current, stalled};
+use super::entry::{PROPAGATION_DELAY, SignerEntry};
+use super::informers::CustomSigners;
+use super::registry::{ServedSigner, SignerRegistry};
 use super::status::WantedStatus;
+use super::store::CaStore;
+use crate::trust::{Bundle, Namespaces};
 
 const NAME_TAKEN: &str = "NameTaken";
 
@@ -26,6 +31,12 @@ impl CustomSigners {
         if !self.signers.was_current_within(Duration::MAX) {
             return;
         }
+        // Before the caches are read, so that they are at least this new.
+        registry.is_current =
+            [self.signers.state(), self.store.state()] == [SyncState::Synced, SyncState::Synced];
+        registry.watches = self.trust.watches();
+        registry.store_version = self.store.snapshot().resource_version.clone();
+        self.loaded.sweep();
         let mut entries: Vec<_> = self.signers.read(|all| {
             all.range(..).map(|(key, entry)| (key.name.to_string(), Arc::clone(entry))).collect()
         });
@@ -37,9 +48,10 @@ impl CustomSigners {
             let wanted = match self.check_name(&entry, registry) {
                 Err(problem) => Some(WantedStatus::unready(&problem)),
                 Ok(()) => {
-                    let mut config = self.config(&entry, own, now);
+                    let (mut config, served) = self.serve(&entry, own, now);
                     config.has_stale_rules = !self.signers.state().is_current();
-                    let wanted = WantedStatus::of(&config);
+                    let wanted = WantedStatus::of(&config, &served);
+                    registry.served.insert(entry.signer_name.clone(), served);
                     registry.configs.insert(entry.signer_name.clone(), config);
                     wanted
                 }
@@ -49,10 +61,11 @@ impl CustomSigners {
     }
 
     fn check_name(&self, entry: &SignerEntry, registry: &SignerRegistry) -> Result<(), Problem> {
-        let domain = check_signer_name(&entry.signer_name).map_err(|error| match &entry.rules {
-            Err(unreadable) if entry.signer_name.is_empty() => invalid(unreadable.clone()),
-            _ => invalid(error.to_string()),
-        })?;
+        let domain =
+            check_signer_name(&entry.signer_name).map_err(|error| match &entry.settings {
+                Err(unreadable) if entry.signer_name.is_empty() => invalid(unreadable.clone()),
+                _ => invalid(error.to_string()),
+            })?;
         if !self.domains.iter().any(|served| served == domain) {
             return Err(Problem {
                 reason: "DomainNotServed",
@@ -70,100 +83,58 @@ impl CustomSigners {
         Ok(())
     }
 
-    fn config(&self, entry: &SignerEntry, own: &[&Certificate], now: Timestamp) -> SignerConfig {
-        let (rules, longest) = match &entry.rules {
-            Ok((policy, longest)) => (Rules::Custom(policy.clone()), *longest),
+    fn serve(
+        &self,
+        entry: &SignerEntry,
+        own: &[&Certificate],
+        now: Timestamp,
+    ) -> (SignerConfig, ServedSigner) {
+        let (settings, key) = (entry.settings.as_ref(), CaStore::key(&entry.signer_name));
+        let mut goal = Goal {
+            source: Source::Unavailable,
+            longest: settings.map_or(Duration::ZERO, |it| it.longest),
+            delay: settings.map_or(PROPAGATION_DELAY, |it| it.delay),
+            rotate: entry.rotate.clone(),
+            distrusted: entry.distrusted.clone(),
+        };
+        let is_watched =
+            require_current(self.signers.state()).and(require_current(self.store.state()));
+        let read = self.store.snapshot().entries.get(&key).cloned().transpose();
+        let stored = read.clone().ok().flatten();
+        let config = match settings {
+            Ok(settings) => {
+                let remedy = "restore it, or remove it to start again with no overlap";
+                let choice = CaChoice { signers: self, settings, own, now };
+                is_watched
+                    .and(read.map_err(|why| stalled("CAInvalid", why, remedy)))
+                    .and_then(|it| {
+                        choice.config(&mut goal, it.as_deref(), self.store.failure(&key))
+                    })
+                    .unwrap_or_else(|signing| {
+                        SignerConfig::without_ca(Rules::Custom(settings.policy.clone()), signing)
+                    })
+            }
             Err(mistake) => {
-                return SignerConfig::without_ca(
-                    Rules::Invalid,
-                    Signing::Stalled(invalid(mistake.clone())),
-                );
+                SignerConfig::without_ca(Rules::Invalid, Signing::Stalled(invalid(mistake.clone())))
             }
         };
-        let secret =
-            require_current(self.signers.state()).and_then(|()| self.secret(&entry.secret_name));
-        let ca = secret.and_then(|secret| {
-            let ca = secret.last_good.clone().ok_or_else(|| {
-                let remedy = "put a CA's certificate and key in the Secret";
-                stalled("CAInvalid", secret.problem.clone().unwrap_or_default(), remedy)
-            })?;
-            self.check_unrelated(&[ca.0.certificates(), &secret.roots], own)?;
-            Ok((ca, secret.problem.clone()))
+        let namespaces = settings.map_or(Namespaces::AsTheyAre, |settings| {
+            settings.trust_namespaces.clone().map_or(Namespaces::None, Namespaces::Selected)
         });
-        match ca {
-            Ok((ca, warning)) => {
-                SignerConfig { warning, ..SignerConfig::with_ca(rules, ca, longest, now) }
-            }
-            Err(signing) => SignerConfig::without_ca(rules, signing),
-        }
+        let bundle =
+            stored.as_ref().map(|it| Bundle::new(&entry.signer_name, it.bundle(&goal), namespaces));
+        let published = match &bundle {
+            Some(bundle) => self.trust.check(bundle),
+            None => Err(Problem {
+                reason: "CANotStored",
+                message: self.store.failure(&key).unwrap_or_else(|| "no CA is stored yet".into()),
+                remedy: "check the condition Ready, and csr-signer's roles",
+            }),
+        };
+        let pod_namespaces = settings.ok().and_then(|it| it.pod_namespaces.clone());
+        let pods = pod_namespaces.map(|selector| (selector, self.pods.check()));
+        (config, ServedSigner { goal, stored, bundle, published, pods })
     }
-
-    fn secret(&self, name: &str) -> Result<Arc<SecretEntry>, Signing> {
-        require_current(self.secrets.state())?;
-        let namespace = &self.cluster.namespace;
-        self.secrets.get(&ObjectKey::new(namespace, name)).ok_or_else(|| {
-            let message =
-                format!("{namespace} has no Secret {} with the label {OPT_IN}", quote(name));
-            stalled("SecretNotFound", message, "create the Secret, or label it")
-        })
-    }
-
-    /// Fails closed: a CA is used only once it is known not to be the cluster's.
-    fn check_unrelated(
-        &self,
-        files: &[&[Certificate]],
-        own: &[&Certificate],
-    ) -> Result<(), Signing> {
-        let client_cas = bundle(&self.client_cas)?.ok_or_else(|| {
-            let message = format!("the ConfigMap kube-system/{CLIENT_CAS} does not exist");
-            stalled("ClusterCAUnknown", message, "give the API server a --client-ca-file")
-        })?;
-        let root_cas = bundle(&self.root_cas)?;
-        let published = [Some(&client_cas), root_cas.as_ref()].into_iter().flatten();
-        let of_cluster =
-            published.flat_map(|bundle| bundle.iter().flatten()).chain(&self.server_cas);
-        let mut protected = (of_cluster.map(|ca| ("the cluster's", ca)))
-            .chain(own.iter().map(|ca| ("purser's own", *ca)));
-        match protected.find(|(_, ca)| files.iter().any(|file| is_related(file, ca))) {
-            None => Ok(()),
-            Some((whose, ca)) => Err(stalled(
-                "CAProtected",
-                format!("the CA is, or chains with, {whose} CA {}", ca.subject()),
-                "give the Signer a CA of its own",
-            )),
-        }
-    }
-}
-
-fn bundle(cache: &Informer<Bundle>) -> Result<Option<Arc<Bundle>>, Signing> {
-    require_current(cache.state())?;
-    let found =
-        cache.read(|all| all.range(..).next().map(|(key, bundle)| (key.clone(), bundle.clone())));
-    if let Some((key, bundle)) = &found
-        && let Err(error) = &**bundle
-    {
-        return Err(stalled(
-            "ClusterCAUnknown",
-            format!("the ConfigMap {key}: {error}"),
-            "repair it",
-        ));
-    }
-    Ok(found.map(|(_, bundle)| bundle))
-}
-
-/// A cache that is not being updated may hold a rule, a label or a CA that has been withdrawn.
-fn require_current(state: SyncState) -> Result<(), Signing> {
-    match state {
-        SyncState::Synced => Ok(()),
-        SyncState::Stale(error) => {
-            Err(stalled("CannotWatch", error.message, "check csr-signer's roles"))
-        }
-        SyncState::Loading | SyncState::NotInstalled => Err(Signing::Starting),
-    }
-}
-
-fn stalled(reason: &'static str, message: String, remedy: &'static str) -> Signing {
-    Signing::Stalled(Problem { reason, message, remedy })
 }
 
 fn invalid(message: String) -> Problem {

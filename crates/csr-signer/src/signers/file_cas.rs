@@ -1,5 +1,6 @@
 //! The CAs that flags name.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use purser_certs_core::{
 use purser_transport::files::{FileError, Reloading, TextFile};
 
 use super::{CustomSigners, SignerRegistry};
+use crate::remote_keys::{KeyLocation, RemoteKeys};
 use crate::{Error, Flags};
 
 pub(crate) struct FileCas {
@@ -19,10 +21,10 @@ pub(crate) struct FileCas {
 }
 
 impl FileCas {
-    pub(crate) fn open(flags: &Flags) -> Result<Self, Error> {
+    pub(crate) fn open(flags: &Flags, remote_keys: &Arc<RemoteKeys>) -> Result<Self, Error> {
         let mut pairs = Vec::new();
         for pair in flags.signing.pairs().map_err(Error::Flags)? {
-            pairs.push((pair.signers, Reloading::open(pair.files.into(), authority)?));
+            pairs.push((pair.signers, open_pair(pair.files, remote_keys)?));
         }
         let own = flags.service.ca_files().filter(|_| !flags.signer_domains.is_empty());
         let protected = flags.protected_ca_files.iter().chain(own).cloned().collect();
@@ -58,6 +60,24 @@ impl FileCas {
             },
         }
     }
+}
+
+fn open_pair(
+    [certificate, key]: [PathBuf; 2],
+    remote_keys: &Arc<RemoteKeys>,
+) -> Result<Reloading<Arc<Authority>>, Error> {
+    let Some(location) = key.to_str().and_then(KeyLocation::parse) else {
+        return Ok(Reloading::open(vec![certificate, key], authority)?);
+    };
+    let location = location
+        .and_then(|it| remote_keys.check(&it).and(remote_keys.check_not_offered(&it)).map(|()| it))
+        .map_err(|why| Error::Flags(format!("the key of {}: {why}", certificate.display())))?;
+    let remote_keys = remote_keys.clone();
+    let read = move |files: &[TextFile]| {
+        let authority = remote_keys.authority(certificates(files)?.to_vec(), &location);
+        authority.map(Arc::new).map_err(|error| files[0].error(error))
+    };
+    Ok(Reloading::open(vec![certificate], read)?)
 }
 
 /// Reads a CA from a certificate file and a key file.

@@ -37,6 +37,10 @@ impl RawSigner {
 }
 
 impl Secret {
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.data.iter().flat_map(BTreeMap::keys).map(String::as_str)
+    }
+
     /// Empty if there is no such key.
     pub(super) fn file(&self, key: &str) -> &[u8] {
         match self.data.as_ref().and_then(|data| data.get(key)) {

@@ -69,7 +69,7 @@ fn authorities(signers: &[SignerSummary], now: i64) -> Markup {
             table {
                 thead { tr { th { "Signer" } th.number { "CA" } } }
                 tbody { @for signer in signers.iter().take(ROWS) { tr {
-                    td { (signer.signer_name) div.detail { (signer.problem) } }
+                    td { (signer.signer_name) div.detail { (signer.problem) } @for it in &signer.warnings { div.detail { (it) } } }
                     td.number { (expiry(signer, now)) }
                 } } }
             }
@@ -83,7 +83,8 @@ fn expiry(signer: &SignerSummary, now: i64) -> Markup {
     else {
         return badge(Tone::Bad, "cannot sign");
     };
-    let is_fine = left > EXPIRES_SOON_SECONDS && signer.problem.is_empty();
+    let will_last = left > EXPIRES_SOON_SECONDS || signer.rotation.is_some_and(|it| it.managed);
+    let is_fine = will_last && signer.problem.is_empty() && signer.warnings.is_empty();
     badge(
         if is_fine { Tone::Good } else { Tone::Warning },
         &format!("expires in {}", span_text(left)),

@@ -1,7 +1,7 @@
 //! The `purser_csr_*` families.
 
 use purser_proto::certs::v1::certs_service_client::CertsServiceClient;
-use purser_proto::certs::v1::{GetSummaryRequest, GetSummaryResponse};
+use purser_proto::certs::v1::{GetSummaryRequest, GetSummaryResponse, RotationPhase};
 use purser_service::Channel;
 use tonic::Status;
 
@@ -61,7 +61,40 @@ fn families(summary: &GetSummaryResponse, now: i64) -> Vec<Family> {
             expiry.sample(&labels, time.seconds);
         }
     }
-    vec![requests, oldest, decisions, ready, stale, expiry]
+    let mut families = vec![requests, oldest, decisions, ready, stale, expiry];
+    families.extend(rotations(summary));
+    families
+}
+
+fn rotations(summary: &GetSummaryResponse) -> [Family; 4] {
+    let mut phases = Family::gauge(
+        "purser_csr_ca_rotation_phase",
+        "1 for the phase that the Signer's CAs are in.",
+    );
+    let mut next_step = Family::gauge(
+        "purser_csr_ca_next_step_timestamp_seconds",
+        "When the next step of the Signer's rotation is due.",
+    );
+    let mut managed =
+        Family::gauge("purser_csr_ca_managed", "Whether csr-signer makes the Signer's CAs.");
+    let mut published = Family::gauge(
+        "purser_csr_trust_published",
+        "Whether every trust bundle of the Signer is up to date.",
+    );
+    for signer in &summary.signers {
+        let Some(rotation) = &signer.rotation else { continue };
+        let labels = Labels::new([("signer", &signer.signer_name)]);
+        for phase in [RotationPhase::Steady, RotationPhase::Publishing, RotationPhase::Retiring] {
+            let labels = labels.clone().with("phase", &label(phase.as_str_name()));
+            phases.sample(&labels, u8::from(rotation.phase() == phase));
+        }
+        if let Some(time) = rotation.next_step_time {
+            next_step.sample(&labels, time.seconds);
+        }
+        managed.sample(&labels, u8::from(rotation.managed));
+        published.sample(&labels, u8::from(rotation.published));
+    }
+    [phases, next_step, managed, published]
 }
 
 /// `REQUEST_STATE_PENDING` becomes `pending`.

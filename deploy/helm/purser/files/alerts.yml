@@ -315,10 +315,23 @@ groups:
           remedy: Repair the new certificate or key; the status page says what is wrong.
           runbook_url: docs/runbooks.md#pursercareplacementbad
       - alert: PurserCAExpiring
-        expr: max by (job, signer) (purser_csr_ca_expiration_timestamp_seconds) - time() < 30 * 86400
+        expr: >-
+          max by (job, signer) (purser_csr_ca_expiration_timestamp_seconds) - time() < 30 * 86400
+          unless on (job, signer) purser_csr_ca_managed == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "The CA of {{ $labels.signer }} expires within 30 days."
           remedy: Issue a new CA and have clients trust it first; csr-signer loads it without a restart.
           runbook_url: docs/runbooks.md#pursercaexpiring
+
+      - alert: PurserCARotationStuck
+        expr: >-
+          min by (job, signer) (purser_csr_trust_published) == 0
+          or max by (job, signer) (purser_csr_ca_next_step_timestamp_seconds) < time()
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The CAs of {{ $labels.signer }} are not published everywhere, or a step of their rotation is overdue."
+          remedy: Read the conditions in `kubectl describe signer`, and repair what they name.
+          runbook_url: docs/runbooks.md#pursercarotationstuck

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use rcgen::{IsCa, KeyUsagePurpose, date_time_ymd};
 
 use super::*;
+use crate::encoding::pem;
 use crate::testing::{self, Ca, at, mutations, seeded};
 
 fn load(certificates: &[&Ca], key: &Ca) -> Result<Authority, AuthorityError> {

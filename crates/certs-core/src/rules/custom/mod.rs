@@ -2,6 +2,7 @@
 
 mod guard;
 mod spec;
+mod svid;
 #[cfg(test)]
 mod tests;
 
@@ -34,6 +35,8 @@ pub struct Policy {
     ip_ranges: Vec<IpNet>,
     approved_users: Vec<String>,
     approved_groups: Vec<String>,
+    /// Set if pods get certificates.
+    trust_domain: Option<String>,
 }
 
 impl Policy {
@@ -95,6 +98,10 @@ impl Policy {
     fn check_usages(&self, usages: &[Usage]) -> Check {
         // A certificate with no extended key usage is good for every purpose.
         let purposes = crate::request::usage::extended_key_usage;
+        if self.usages.is_empty() {
+            let remedy = "mount a podCertificate volume instead, or list usages in the Signer";
+            return Check::fail("usages", "the Signer serves only pods", remedy);
+        }
         let detail = match usages.iter().find(|usage| !self.usages.contains(usage)) {
             Some(usage) => format!("the usage {usage} is not allowed"),
             None if purposes(usages).is_none() => "it names no purpose, such as server auth".into(),
@@ -103,7 +110,7 @@ impl Policy {
         Check::fail("usages", detail, format!("choose from: {}", list(&self.usages)))
     }
 
-    fn check_key(&self, key: KeyType) -> Check {
+    pub(crate) fn check_key(&self, key: KeyType) -> Check {
         let allows = |allowed: &KeyType| match (*allowed, key) {
             (KeyType::Rsa { bits: least }, KeyType::Rsa { bits }) => bits >= least,
             (allowed, key) => allowed == key,

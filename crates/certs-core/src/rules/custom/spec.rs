@@ -1,5 +1,7 @@
 //! Turns what a person wrote in a `Signer` into a [`Policy`].
 
+use purser_kubernetes_core::is_dns_name;
+
 use super::{NAMESPACE, Policy, SERVICE_ACCOUNT, is_reserved};
 use crate::request::usage::extended_key_usage;
 use crate::rules::template::{ANY, Template};
@@ -33,6 +35,8 @@ pub struct Spec<'a> {
     pub ip_ranges: &'a [String],
     pub approved_users: &'a [String],
     pub approved_groups: &'a [String],
+    /// Set if pods get certificates.
+    pub trust_domain: Option<&'a str>,
 }
 
 /// A mistake in a `Signer`, and where it is.
@@ -54,7 +58,8 @@ impl Policy {
         let text = |text: &str| Template::parse(text, VARIABLES);
         let host = |text: &str| Template::parse_host(text, VARIABLES);
         let usages = each("usages", spec.usages, usage)?;
-        if extended_key_usage(&usages).is_none() {
+        let serves_only_pods = usages.is_empty() && spec.trust_domain.is_some();
+        if extended_key_usage(&usages).is_none() && !serves_only_pods {
             return Err(SpecError::new(
                 "usages",
                 "list a purpose, such as server auth or client auth",
@@ -79,6 +84,7 @@ impl Policy {
             })?,
             approved_users: spec.approved_users.to_vec(),
             approved_groups: spec.approved_groups.to_vec(),
+            trust_domain: spec.trust_domain.map(trust_domain).transpose()?,
         })
     }
 }
@@ -117,4 +123,13 @@ fn identity(text: &str) -> Result<Template, String> {
         return Err("names that begin with system: or kubeadm: are reserved".into());
     }
     Template::parse(text, VARIABLES)
+}
+
+/// SPIFFE allows an underscore wherever DNS allows a letter.
+fn trust_domain(text: &str) -> Result<String, SpecError> {
+    if is_dns_name(&text.replace('_', "a")) {
+        return Ok(text.to_owned());
+    }
+    let why = "write a lower-case name such as example.com, with no spiffe://, port or path";
+    Err(SpecError::new("podCertificates.trustDomain", format!("{}: {why}", quote(text))))
 }

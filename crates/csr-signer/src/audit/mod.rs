@@ -1,18 +1,21 @@
-//! Tells people of each decision: an audit line, a policy stat, a count, and at times an Event.
+//! Tells people of each decision: an audit line, a policy stat, a count, and at times an Event or a
+//! record for the inventory.
+
+mod about;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
-use purser_certs_core::{Check, Issued, Request};
+use purser_certs_core::{AltNames, Check, Issued, Subject};
 use purser_controller::{Controller, EventKind};
-use purser_proto::certs::v1::{Outcome, RequestState};
+use purser_proto::certs::v1::Outcome;
+use purser_proto::stats::v1::IssuedCertificate;
 use purser_stats_client::{Outcome as StatOutcome, Stat};
 
-use crate::csr::Csr;
+pub(crate) use self::about::About;
 use crate::signers::SignerRegistry;
 
 /// What this process has decided, by signer.
@@ -30,12 +33,15 @@ impl Totals {
 }
 
 pub(crate) struct Decision<'a> {
-    pub(crate) csr: &'a Csr,
+    pub(crate) about: About<'a>,
     pub(crate) outcome: Outcome,
     /// The reason, in UpperCamelCase.
     pub(crate) reason: &'static str,
     pub(crate) message: &'a str,
-    pub(crate) request: Option<&'a Request>,
+    pub(crate) subject: Option<&'a Subject>,
+    pub(crate) names: Option<&'a AltNames>,
+    /// What is wrong with a certificate that was issued all the same.
+    pub(crate) warning: Option<&'a str>,
     pub(crate) failed: Option<&'a Check>,
     pub(crate) issued: Option<&'a Issued>,
     pub(crate) rules_applied: usize,
@@ -44,13 +50,15 @@ pub(crate) struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    pub(crate) fn new(csr: &'a Csr, outcome: Outcome, reason: &'static str) -> Self {
+    pub(crate) fn new(about: About<'a>, outcome: Outcome, reason: &'static str) -> Self {
         Self {
-            csr,
+            about,
             outcome,
             reason,
             message: "",
-            request: None,
+            subject: None,
+            names: None,
+            warning: None,
             failed: None,
             issued: None,
             rules_applied: 1,
@@ -70,13 +78,23 @@ impl<'a> Decision<'a> {
             return;
         }
 
-        let signer = signers.label(&self.csr.signer_name);
+        let signer = signers.label(self.about.signer_name);
         *totals.0.lock().entry((signer.to_owned(), self.outcome)).or_default() += 1;
         self.audit();
+        self.issued.inspect(|issued| controller.record_certificate(self.inventory_record(issued)));
         controller.record(self.stat(signer));
         if let Some(Check { detail, remedy: Some(remedy), .. }) = self.failed {
             let note = format!("{detail}. To fix: {remedy}.");
-            controller.events.publish(reference(self.csr), EventKind::Warning, self.reason, &note);
+            self.warn(controller, self.reason, &note);
+        }
+        if let Some(warning) = self.warning {
+            self.warn(controller, "NoAlternativeName", warning);
+        }
+    }
+
+    fn warn(&self, controller: &Controller, reason: &'static str, note: &str) {
+        for object in self.about.references() {
+            controller.events.publish(object, EventKind::Warning, reason, note);
         }
     }
 
@@ -84,10 +102,7 @@ impl<'a> Decision<'a> {
         let mut hasher = DefaultHasher::new();
         (self.reason, self.message()).hash(&mut hasher);
         let hash = hasher.finish();
-        self.csr
-            .open
-            .as_ref()
-            .is_some_and(|open| open.reported.swap(hash, Ordering::Relaxed) == hash)
+        self.about.reported.is_some_and(|reported| reported.swap(hash, Ordering::Relaxed) == hash)
     }
 
     fn message(&self) -> &str {
@@ -96,19 +111,22 @@ impl<'a> Decision<'a> {
 
     /// Every field is a string, which both log formats quote and escape.
     fn audit(&self) {
-        let names = |request: &Request| {
-            let escaped = request.names.labelled().map(|name| name.replace(' ', "%20"));
+        let names = |names: &AltNames| {
+            let escaped = names.labelled().map(|name| name.replace(' ', "%20"));
             escaped.collect::<Vec<_>>().join(" ")
         };
         tracing::info!(
             target: "audit",
             decision = self.outcome.as_str_name().trim_start_matches("OUTCOME_").to_lowercase(),
-            request = self.csr.name,
-            uid = self.csr.uid,
-            requester = self.csr.requester,
-            signer = self.csr.signer_name,
-            subject = self.request.map(|request| request.subject.to_string()),
-            names = self.request.map(names),
+            request = self.about.full_name(),
+            uid = self.about.uid,
+            pod = self.about.pod.map(|(name, _)| name),
+            requester = &*self.about.requester,
+            signer = self.about.signer_name,
+            subject = self.subject.map(Subject::to_string),
+            names = self.names.map(names),
+            ca = self.issued.map(|issued| issued.ca.as_str()),
+            warning = self.warning,
             serial = self.issued.map(serial),
             expiry = self.issued.map(|issued| issued.not_after.to_string()),
             reason = self.reason,
@@ -117,15 +135,29 @@ impl<'a> Decision<'a> {
         );
     }
 
+    fn inventory_record(&self, issued: &Issued) -> IssuedCertificate {
+        IssuedCertificate {
+            serial: serial(issued),
+            subject: self.subject.map(Subject::to_string).unwrap_or_default(),
+            names: self.names.into_iter().flat_map(AltNames::labelled).collect(),
+            requester: self.about.requester.to_string(),
+            signer: self.about.signer_name.into(),
+            ca: issued.ca.clone(),
+            issue_time: Some(SystemTime::now().into()),
+            expire_time: Some(SystemTime::from(issued.not_after).into()),
+            request: format!("{}/{}", self.about.kind(), self.about.name),
+            namespace: self.about.namespace.unwrap_or_default().into(),
+            cluster: String::new(),
+        }
+    }
+
     fn stat(&self, signer: &str) -> Stat {
         let (policy, outcome) = match self.outcome {
             Outcome::Approved => ("approve", StatOutcome::Pass),
             Outcome::Refused => ("approve", StatOutcome::Fail),
             Outcome::Issued => ("sign", StatOutcome::Pass),
             Outcome::Failed => ("sign", StatOutcome::Fail),
-            Outcome::Stalled if self.csr.state == RequestState::Pending => {
-                ("approve", StatOutcome::Error)
-            }
+            Outcome::Stalled if self.about.awaits_approval => ("approve", StatOutcome::Error),
             Outcome::Stalled => ("sign", StatOutcome::Error),
             Outcome::Deleted | Outcome::Unspecified => ("clean", StatOutcome::Pass),
         };
@@ -139,8 +171,13 @@ impl<'a> Decision<'a> {
         if outcome != StatOutcome::Fail {
             return stat;
         }
-        let request = format!("CertificateSigningRequest/{}", self.csr.name);
-        stat.user(&self.csr.requester).workload(&request).message(self.message())
+        let stat = stat.user(&self.about.requester).message(self.message());
+        match self.about.namespace.zip(self.about.pod) {
+            Some((namespace, (pod, _))) => {
+                stat.namespace(namespace).workload(&format!("Pod/{pod}"))
+            }
+            None => stat.workload(&format!("CertificateSigningRequest/{}", self.about.name)),
+        }
     }
 }
 
@@ -148,16 +185,6 @@ impl<'a> Decision<'a> {
 fn serial(issued: &Issued) -> String {
     let digits = 2 * (16 - issued.serial.leading_zeros() as usize / 8);
     format!("{:0digits$X}", issued.serial)
-}
-
-fn reference(csr: &Csr) -> ObjectReference {
-    ObjectReference {
-        api_version: Some("certificates.k8s.io/v1".into()),
-        kind: Some("CertificateSigningRequest".into()),
-        name: Some(csr.name.clone()),
-        uid: Some(csr.uid.clone()),
-        ..ObjectReference::default()
-    }
 }
 
 /// Logs, when dropped, a certificate whose write may have arrived. A term that ends drops the
