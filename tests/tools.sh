@@ -30,3 +30,4 @@ unpack_debian() {
 unpack_debian promtool promtool prometheus
 unpack_debian tinyproxy tinyproxy-bin
 unpack_debian microsocks microsocks
+unpack_debian softhsm2-util libsofthsm2 softhsm2

@@ -27,7 +27,8 @@ pub use pki::{Pki, new_ca, openssl, v1_certificate};
 pub use posing::Posing;
 pub use postgres::Postgres;
 pub use programs::{
-    Output, binary, binary_after, checkout, control_plane, controller_manager, kubectl, run, tool,
+    Output, binary, binary_after, checkout, control_plane, control_plane_for_pods,
+    controller_manager, kubectl, run, tool,
 };
 pub use purser_dev_cluster::{ControlPlane, Options, Port, Process};
 pub use rights::with_documented_rights;

@@ -16,6 +16,7 @@ const NODE_TOOLS: Toolbox = Toolbox {
     name: "node-tools-1",
     packages: &["kubernetes-node=1.34.3", "coredns=1.8.4", "docker-compose=5.5.1"],
 };
+const VAULT: Toolbox = Toolbox { name: "vault-2.0.1", packages: &["vault=2.0.1"] };
 
 const POSTGRESQL: Toolbox = Toolbox { name: "postgresql-17.6", packages: &["postgresql=17.6"] };
 /// PostgreSQL refuses to run as root, and root's cache is closed to other users. An absolute name
@@ -60,6 +61,7 @@ pub fn tool(name: &str) -> Command {
             POSTGRESQL_FOR_ROOT.program(name)
         }
         "postgres" | "initdb" | "psql" | "pg_dump" => POSTGRESQL.program(name),
+        "vault" => VAULT.program(name),
         "helm" => DEPLOY_TOOLS.program(name),
         "kubelet" | "kube-proxy" | "coredns" | "docker-compose" => NODE_TOOLS.program(name),
         // The one that came with the server, since a machine's own may be years apart from it.
@@ -90,6 +92,12 @@ pub async fn control_plane() -> ControlPlane {
     ControlPlane::start(&Options::default())
         .await
         .unwrap_or_else(|error| panic!("{}", error_chain(&error)))
+}
+
+/// The same, with PodCertificateRequests and ClusterTrustBundles if its version has them.
+pub async fn control_plane_for_pods() -> ControlPlane {
+    let started = async { ControlPlane::start(&Options::with_pod_certificates()?).await };
+    started.await.unwrap_or_else(|error| panic!("{}", error_chain(&error)))
 }
 
 /// The stock controller manager with its client-side throttle lifted, running only `controllers`.

@@ -107,6 +107,13 @@ async fn the_demo_fills_every_service_and_ctrl_c_leaves_nothing() {
         .ok_or(listed)
     })
     .await;
+    let signer = checkout("docs/examples/workload-signer.yaml");
+    run(kubectl(&kubeconfig), &["create", "-f", signer.to_str().unwrap()], "").await.success();
+    for condition in ["Ready", "PodCertificates", "TrustPublished"] {
+        let wait =
+            ["wait", "signer/workloads", "--timeout=90s", &format!("--for=condition={condition}")];
+        run(kubectl(&kubeconfig), &wait, "").await.success();
+    }
     let metrics = up.metrics().await;
     for source in ["stats-aggregator", "quota-sync", "csr-signer"] {
         assert_eq!(

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use x509_cert::der::Decode;
+use x509_cert::spki::SubjectPublicKeyInfoRef;
 
 use super::x509::Certificate;
 
@@ -74,6 +76,23 @@ impl Ca {
         Self { certificate: ca.pem(), key: ca.key().serialize_pem(), params }
     }
 
+    /// Certifies a key that is held elsewhere as an intermediate CA, and returns that certificate.
+    pub fn certify(&self, name: &str, public_key_pem: &str) -> String {
+        let info = pem::parse(public_key_pem).unwrap().into_contents();
+        let key = SubjectPublicKeyInfoRef::from_der(&info).unwrap().subject_public_key.raw_bytes();
+        let algorithm = match key.len() {
+            65 => &rcgen::PKCS_ECDSA_P256_SHA256,
+            97 => &rcgen::PKCS_ECDSA_P384_SHA384,
+            133 => &rcgen::PKCS_ECDSA_P521_SHA512,
+            _ => &rcgen::PKCS_RSA_SHA256,
+        };
+        let issuer =
+            rcgen::Issuer::from_params(&self.params, KeyPair::from_pem(&self.key).unwrap());
+        let mut params = Self::new(name).params;
+        params.use_authority_key_identifier_extension = true;
+        params.signed_by(&PublicKey(key, algorithm), &issuer).unwrap().pem()
+    }
+
     pub fn write(&self, folder: &Path, name: &str) -> Pair {
         let pair = Pair::at(folder, name);
         fs::write(&pair.certificate, &self.certificate).unwrap();
@@ -87,5 +106,17 @@ impl Ca {
 
     pub fn signed(&self, pem: &[u8]) -> bool {
         Certificate::first(pem).is_issued_by(&self.parsed())
+    }
+}
+
+struct PublicKey<'a>(&'a [u8], &'static rcgen::SignatureAlgorithm);
+
+impl rcgen::PublicKeyData for PublicKey<'_> {
+    fn der_bytes(&self) -> &[u8] {
+        self.0
+    }
+
+    fn algorithm(&self) -> &'static rcgen::SignatureAlgorithm {
+        self.1
     }
 }

@@ -71,10 +71,15 @@ async fn rights_follow_the_features_that_are_turned_on() {
         (signer, "delete certificatesigningrequests"),
         (signer, "list secrets -n purser"),
         (signer, "list nodes"),
+        (signer, "patch secrets/purser-signer-cas -n purser"),
+        (signer, "patch configmaps/purser-trust-bundle -A"),
     ];
     let never = [
         (quota, "delete pods -A"),
         (signer, "list secrets -n kube-system"),
+        (signer, "create secrets -n purser"),
+        (signer, "patch secrets/purser-ca -n purser"),
+        (signer, "create configmaps -n kube-system"),
         ("purser:purser-stats-aggregator", "list secrets -n purser"),
         ("purser:purser-metrics-gateway", "list secrets -n purser"),
         ("purser:purser-tls", "create secrets -n purser"),

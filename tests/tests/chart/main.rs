@@ -32,6 +32,10 @@ fn everything() -> Value {
                 "serviceCidrs": ["10.96.0.0/16"],
             },
             "signerDomains": ["example.com"],
+            "signerKeys": {"mesh": "pkcs11:token=a;object=b"},
+            "caKeys": {"kubeletServing": "vault:transit/kubelets"},
+            "vault": {"address": "https://127.0.0.1:8200", "role": "purser", "caConfigMap": "vault-ca"},
+            "pkcs11": {"module": "lib/hsm.so", "pinSecret": "pin", "volume": {"persistentVolumeClaim": {"claimName": "hsm"}}},
             "cleanRequests": true,
         },
         "metricsGateway": {

@@ -176,7 +176,7 @@ impl Cluster {
 
     /// Waits for an Event about the object, with this reason and these words.
     pub async fn event(&self, name: &str, reason: &str, words: &str) {
-        let events = Api::<Event>::namespaced(self.plane.client(), "default");
+        let events = Api::<Event>::all(self.plane.client());
         let about = ListParams::default().fields(&format!("regarding.name={name}"));
         eventually(&format!("an Event {reason} on {name} that says {words:?}"), async || {
             let all = events.list(&about).await.unwrap().into_iter();

@@ -227,6 +227,8 @@ async fn bad_signers_say_why_and_stop_no_other(
 }
 
 async fn the_ca_is_replaced_and_withdrawn(cluster: &Cluster, old: &Ca) {
+    let no_delay = r#"{"spec": {"trustBundle": {"propagationDelay": "0s"}}}"#;
+    cluster.kubectl(&["patch", "signer/webhooks", "--type=merge", "-p", no_delay], "").await;
     let new = Ca::new("new");
     let mut half = old.clone();
     half.certificate = new.certificate.clone();
@@ -237,6 +239,7 @@ async fn the_ca_is_replaced_and_withdrawn(cluster: &Cluster, old: &Ca) {
             .kubectl(&["replace", "-f-"], &secret("webhook-ca", contents, true).to_string())
             .await;
         status(cluster, "webhooks", reason, "").await;
+        cluster.await_phase("webhooks", if name == "half" { "Steady" } else { "Retiring" }).await;
         cluster.ask_as(HOOK, &[], name, &serving("hook.shop.svc")).await;
         assert!(signs.signed(&cluster.issued(name).await), "{name}");
     }

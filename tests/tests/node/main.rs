@@ -20,6 +20,7 @@ mod compose;
 mod harness;
 mod install;
 mod laptop;
+mod pod_certificates;
 mod quota;
 mod statistics;
 mod tls;

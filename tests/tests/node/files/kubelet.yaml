@@ -18,3 +18,4 @@ oomScoreAdj: 0
 # So that a changed Secret reaches a pod within seconds.
 syncFrequency: 5s
 nodeStatusUpdateFrequency: 2s
+featureGates: {PodCertificateRequest: true, ClusterTrustBundle: true, ClusterTrustBundleProjection: true}

@@ -23,6 +23,8 @@ const APISERVER: &str = "
     --kubelet-certificate-authority=ca.crt --kubelet-preferred-address-types=InternalIP
     --service-account-issuer=https://kubernetes.default.svc
     --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
+    --feature-gates=PodCertificateRequest=true,ClusterTrustBundle=true,ClusterTrustBundleProjection=true
+    --runtime-config=certificates.k8s.io/v1alpha1=true,certificates.k8s.io/v1beta1=true
     --audit-policy-file=audit.yaml --audit-log-path=/var/log/audit.log";
 const CONTROLLER_MANAGER: &str = "
     --kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false

@@ -1,7 +1,9 @@
 //! Signs a backlog of approved requests with kube-controller-manager and with csr-signer.
 //!
 //! `tests/bench csr [p256|rsa] [REQUESTS [ROUNDS]]`. Each run gets a fresh control plane, and the two signers
-//! take turns to go first.
+//! take turns to go first. `tests/bench csr pods` and `tests/bench csr keys` are in [`pods`].
+
+mod pods;
 
 use std::time::{Duration, Instant};
 
@@ -45,6 +47,12 @@ type Figures = [f64; FIGURES.len()];
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let numbers: Vec<usize> = std::env::args().filter_map(|arg| arg.parse().ok()).collect();
+    if std::env::args().any(|arg| arg == "pods") {
+        return pods::beside_a_plain_client(&numbers).await;
+    }
+    if std::env::args().any(|arg| arg == "keys") {
+        return pods::with_each_key(numbers.first().copied().unwrap_or(1000)).await;
+    }
     let ca = if std::env::args().any(|arg| arg == "rsa") { RSA_2048 } else { P256 };
     match numbers[..] {
         [] => {
