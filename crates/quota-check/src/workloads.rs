@@ -23,10 +23,8 @@ impl Reader {
         top: usize,
     ) -> Result<ListClusterQuotaWorkloadsResponse, Error> {
         let QuotaToSurvey { limits, used, namespaces, problem } = quota;
-        let over = limits.hard.iter().filter_map(|(name, hard)| {
-            Some((name.clone(), (*used.get(name)? - *hard).spelt_like(*hard)))
-        });
-        let over: Amounts = over.filter(|it| it.1.is_positive()).collect();
+        let over = excesses(&used, &limits.hard);
+        let (mut with_defaults, mut growing) = (used, Vec::new());
         let mut answer = ListClusterQuotaWorkloadsResponse {
             unseen: Vec::from_iter(problem),
             ..Default::default()
@@ -45,7 +43,14 @@ impl Reader {
                 let workloads = workloads
                     .map_err(|why| answer.unseen.push(format!("namespace {namespace}: {why}")));
                 for workload in workloads.into_iter().flatten() {
-                    add_if_blocked(&workload, &over, &mut answer);
+                    for (name, added) in &workload.added_by_defaults {
+                        *with_defaults.entry(name.clone()).or_default() += *added;
+                    }
+                    if workload.added_by_defaults.is_empty() {
+                        add_if_blocked(&workload, &over, &mut answer);
+                    } else {
+                        growing.push(workload.clone());
+                    }
                     for (name, amount) in workload.used {
                         let ranked = largest.entry(name).or_default();
                         let entry = (
@@ -60,6 +65,8 @@ impl Reader {
                 }
             }
         }
+        let over_with_defaults = excesses(&with_defaults, &limits.hard);
+        growing.iter().for_each(|it| add_if_blocked(it, &over_with_defaults, &mut answer));
         for (resource, ranked) in largest {
             answer.largest.extend(ranked.into_iter().map(
                 |(Reverse(amount), namespace, workload, pods)| v1::WorkloadShare {
@@ -80,14 +87,23 @@ impl Reader {
     }
 }
 
+fn excesses(used: &Amounts, hard: &Amounts) -> Amounts {
+    let over = hard.iter().filter_map(|(name, hard)| {
+        Some((name.clone(), (*used.get(name)? - *hard).spelt_like(*hard)))
+    });
+    over.filter(|it| it.1.is_positive()).collect()
+}
+
 /// Over a limit, a pod's own usage is not enough to let it back in once it is gone.
 fn add_if_blocked(
     workload: &WorkloadUsage,
     over: &Amounts,
     answer: &mut ListClusterQuotaWorkloadsResponse,
 ) {
-    let exceeded =
-        Vec::from_iter(workload.used.keys().filter(|it| over.contains_key(*it)).cloned());
+    let needs = |it: &&String| {
+        workload.used.contains_key(*it) || workload.added_by_defaults.contains_key(*it)
+    };
+    let exceeded = Vec::from_iter(over.keys().filter(needs).cloned());
     if exceeded.is_empty() && workload.omitted.is_empty() {
         return;
     }

@@ -15,6 +15,10 @@ async fn a_fit_check_stops_at_its_limits() {
         let spec = json!({"containers": [{"name": "c", "args": [note]}]});
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string()
     };
+    let namespace =
+        |n| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": format!("n{n}")}});
+    let all = String::from_iter((0..100).map(|n| namespace(n).to_string()));
+    run(kubectl(cluster.kubeconfig()), &["create", "-f=-"], &all).await.success();
     let least = pod(0, "");
     let namespaces = |count: usize| (0..count).map(|number| pod(number, "")).collect();
     let specs = |bytes: usize| pod(0, &"x".repeat(bytes - least.len()));

@@ -141,6 +141,12 @@ mod tests {
     }
 
     #[test]
+    fn aliases_are_bounded_over_all_documents() {
+        let document = format!("---\na: &a {}\nb: [{}]\n", "x".repeat(1 << 16), "*a,".repeat(400));
+        assert!(error(&document.repeat(3)).contains("larger than 64 MiB"));
+    }
+
+    #[test]
     fn secrets_are_neither_sent_nor_quoted() {
         let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a, annotations: {copy: hunter2}}\nstringData: {key: hunter2}\n";
         let database =

@@ -140,6 +140,9 @@ fn text(explanation: &Explanation) -> String {
         (true, _) => {
             "It lacks pods, but no quota or LimitRange refuses them, and no recent Event names a policy."
         }
+        (false, Some(Outcome::Fail)) if *wanted_pods == 0 => {
+            "It wants no pods now, but see what fails above."
+        }
         (false, Some(Outcome::Fail)) => "It has all its pods, but see what fails above.",
         (false, _) => "It has all its pods.",
     };

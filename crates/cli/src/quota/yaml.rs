@@ -6,8 +6,9 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde::{Deserialize, Serialize};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-/// What aliases may expand a document to.
-const MAX_DOCUMENT_BYTES: usize = 64 << 20;
+/// What aliases may expand a file to.
+const MAX_JSON_BYTES: usize = 64 << 20;
+const TOO_LARGE: &str = "it is larger than 64 MiB with its aliases spelt out";
 const MAX_ALIASED_VALUES: usize = 4_000_000;
 const MAX_DEPTH: usize = 120;
 
@@ -17,7 +18,7 @@ pub fn to_json(yaml: &str) -> anyhow::Result<String> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_documents: all, max_nodes: all, max_events: all, max_aliases: all, max_merge_keys: all,
-            max_depth: MAX_DEPTH, max_total_scalar_bytes: MAX_DOCUMENT_BYTES, enforce_alias_anchor_ratio: false,
+            max_depth: MAX_DEPTH, max_total_scalar_bytes: MAX_JSON_BYTES, enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_VALUES },
         // Whoever reads the JSON takes the last of them, as kubectl does.
@@ -27,8 +28,12 @@ pub fn to_json(yaml: &str) -> anyhow::Result<String> {
         // The lines around a mistake may be a Secret's, and CI logs are widely read.
         with_snippet: false,
     };
-    let documents: Vec<Document> = serde_saphyr::from_multiple_with_options(yaml, options)?;
-    Ok(String::from_utf8(documents.into_iter().flat_map(|it| it.0).collect())?)
+    let mut json = Vec::new();
+    for document in serde_saphyr::read_with_options::<_, Document>(&mut yaml.as_bytes(), options) {
+        json.extend(document?.0);
+        anyhow::ensure!(json.len() <= MAX_JSON_BYTES, TOO_LARGE);
+    }
+    Ok(String::from_utf8(json)?)
 }
 
 struct Document(Vec<u8>);
@@ -47,8 +52,8 @@ struct Json<'a>(&'a mut Vec<u8>);
 
 impl Json<'_> {
     fn scalar<E: Error>(self, value: impl Serialize) -> Result<(), E> {
-        if self.0.len() > MAX_DOCUMENT_BYTES {
-            return Err(E::custom("a document is larger than 64 MiB with its aliases spelt out"));
+        if self.0.len() > MAX_JSON_BYTES {
+            return Err(E::custom(TOO_LARGE));
         }
         serde_json::to_writer(self.0, &value).map_err(E::custom)
     }

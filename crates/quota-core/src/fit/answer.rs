@@ -5,6 +5,9 @@ use std::hash::Hash;
 
 use crate::{ObjectKey, Quantity};
 
+/// Of refusals and of doubts about objects. Each object can raise hundreds, and few are shown.
+const MAX_REMARKS: usize = 20_000;
+
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Fit {
@@ -61,11 +64,15 @@ impl Fit {
         message: String,
         remedy: impl Into<String>,
     ) {
-        self.refusals.push(Refusal { rule: rule.into(), message, remedy: remedy.into() });
+        if self.refusals.len() < MAX_REMARKS {
+            self.refusals.push(Refusal { rule: rule.into(), message, remedy: remedy.into() });
+        }
     }
 
     pub(super) fn doubt(&mut self, object: &str, reason: impl Into<String>) {
-        self.doubts.push(Doubt { object: object.into(), reason: reason.into() });
+        if object.is_empty() || self.doubts.len() < MAX_REMARKS {
+            self.doubts.push(Doubt { object: object.into(), reason: reason.into() });
+        }
     }
 
     /// Several limits often find the same thing.

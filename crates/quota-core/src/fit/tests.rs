@@ -108,9 +108,13 @@ impl Cluster {
         let document = serde_json::value::to_raw_value(objects).unwrap();
         let manifest =
             Manifest::parse(essentials(&document, false)?.iter().map(String::as_str), NAMESPACE)?;
+        self.ask(|snapshot| super::check(&manifest, snapshot))
+    }
+
+    fn ask<T>(&self, question: impl Fn(&Snapshot) -> T) -> T {
         let mut snapshot = Snapshot::new(kinds(), self.rules, NOW);
         loop {
-            let (fit, missing) = (super::check(&manifest, &snapshot), snapshot.take_missing());
+            let (fit, missing) = (question(&snapshot), snapshot.take_missing());
             if missing.is_empty() {
                 return fit;
             }
@@ -464,6 +468,110 @@ fn helm_stores_its_release_and_runs_only_some_hooks() {
     }
     let chart = [with(web, "metadata labels app.kubernetes.io/managed-by", json!("Helm"))];
     Cluster::new(json!({"secrets": 0})).expect(&chart, 1, "secrets +1 over 1");
+}
+
+#[test]
+fn a_hook_of_both_phases_fits_in_both_and_the_release_is_stored_beside_the_workloads() {
+    let hook = |when| {
+        with(with_pod("Job", pod_spec("1")), "metadata annotations helm.sh/hook", json!(when))
+    };
+    let api = |replicas| workload("Deployment", "api", replicas, "1");
+    let full = cpu("2").runs(api(2));
+    full.expect(&[api(1), hook("post-upgrade")], 0, "");
+    full.expect(&[api(1), hook("pre-upgrade,post-upgrade")], 1, "Job/web is created before");
+
+    let of_chart = |it, namespace: &str| {
+        let it = with(it, "metadata labels app.kubernetes.io/managed-by", json!("Helm"));
+        with(it, "metadata namespace", json!(namespace)).to_string()
+    };
+    let chart =
+        [of_chart(object("Thing", "role", json!({})), "kube-system"), of_chart(api(1), "shop")];
+    let manifest = Manifest::parse(chart.iter().map(String::as_str), "default").unwrap();
+    assert_eq!(manifest.of_kind("", "Secret").next().unwrap().namespace, "shop");
+}
+
+#[test]
+fn a_quota_of_the_manifest_is_raised_in_its_turn_and_keeps_the_names_that_it_leaves_out() {
+    let quota = |hard| object("ResourceQuota", "q", json!({"hard": hard}));
+    let (raised, pod) = (quota(json!({"cpu": 5})), object("Pod", "p", pod_spec("2")));
+    let hook = with(
+        with_pod("Job", pod_spec("2")),
+        "metadata annotations helm.sh/hook",
+        json!("pre-upgrade"),
+    );
+    cpu("1").expect(&[raised.clone(), pod.clone()], 0, "");
+    cpu("1").expect(&[workload("Deployment", "web", 2, "1"), raised.clone()], 0, "");
+    cpu("1").expect(&[pod.clone(), raised.clone()], 1, "before the limit is raised");
+    cpu("1").expect(&[raised, hook], 1, "before the limit is raised");
+    cpu("1").expect(&[quota(json!({"pods": 9})), pod], 1, "keep its limit on cpu");
+}
+
+#[test]
+fn a_paused_deployment_frees_nothing() {
+    let web =
+        |n| with(workload("Deployment", "web", n, "1"), "spec strategy type", json!("Recreate"));
+    let (paused, api) =
+        (|n| with(web(n), "spec paused", json!(true)), workload("Deployment", "api", 1, "1"));
+    let running = |hard| cpu(hard).runs(workload("Deployment", "web", 2, "2"));
+    running("4").expect(&[web(2), api.clone()], 0, "");
+    running("4").expect(&[paused(2), api], 1, "is paused");
+    running("5").expect(&[paused(3)], 2, "grows by pods of an old template");
+}
+
+#[test]
+fn a_template_is_unchanged_after_a_restart_or_in_its_older_spelling() {
+    let web = workload("Deployment", "web", 2, "1");
+    let set = |name, revision: &str| {
+        let set = owned(
+            object("ReplicaSet", name, with(web["spec"].clone(), "replicas", json!(0))),
+            &web,
+        );
+        with(set, "metadata annotations deployment.kubernetes.io/revision", json!(revision))
+    };
+    let mut restarted =
+        cpu("2").has([set("web-0", "9")]).runs(web.clone()).has([set("web-2", "8")]);
+    let in_use = restarted
+        .objects
+        .iter_mut()
+        .find(|it| it["kind"] == "ReplicaSet" && it["spec"]["replicas"] == 2);
+    in_use.unwrap()["metadata"]["annotations"] = json!({"deployment.kubernetes.io/revision": "10"});
+    restarted.expect(std::slice::from_ref(&web), 0, "cpu +0");
+
+    let given = with(web, "spec template spec serviceAccount", json!("app"));
+    let stored = with(given.clone(), "spec template spec serviceAccountName", json!("app"));
+    cpu("2").runs(stored).expect(&[given], 0, "cpu +0");
+}
+
+#[test]
+fn a_custom_workload_that_keeps_its_pods_indirectly_is_not_refused_for_them() {
+    let thing = workload("Thing", "x", 2, "1");
+    let running = cpu("2").runs(owned(workload("StatefulSet", "s", 2, "1"), &thing));
+    running.has([thing.clone()]).expect(&[thing], 2, "through other objects");
+}
+
+#[test]
+fn why_tells_an_idle_cron_job_from_a_failed_job_and_a_paused_deployment() {
+    let job = with_pod("Job", pod_spec("1"));
+    let failed = json!([{"type": "Failed", "status": "True", "message": "backoff limit"}]);
+    let cluster = cpu("9").has([
+        object("CronJob", "web", json!({"jobTemplate": {"spec": job["spec"]}})),
+        with(job, "status conditions", failed),
+        with(workload("Deployment", "web", 1, "1"), "spec paused", json!(true)),
+    ]);
+    let why = |workload| cluster.ask(|it| super::why(workload, NAMESPACE, it)).unwrap();
+    assert!(!why("cronjob/web").lacks_pods());
+    assert!(why("job/web").findings[0].detail.ends_with("no more pods: backoff limit"));
+    assert_eq!(why("deployment/web").findings[0].detail, "it is paused");
+}
+
+#[test]
+fn a_survey_charges_running_pods_with_the_defaults_of_today() {
+    let default = limit_range("r", "Container", json!({"default": {"memory": "1Gi"}}));
+    let cluster = cpu("9").runs(workload("Deployment", "web", 2, "1")).has([default]);
+    let limits =
+        serde_json::from_value(json!({"hard": {"cpu": "9", "limits.memory": "1Gi"}})).unwrap();
+    let workloads = cluster.ask(|it| super::workloads_in(NAMESPACE, &limits, it)).unwrap();
+    assert_eq!(json!(workloads[0].added_by_defaults), json!({"limits.memory": "2Gi"}));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! How many replicas a workload will have, when an autoscaler has a say.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -38,16 +38,15 @@ impl Autoscalers {
         }
         let kind = "HorizontalPodAutoscaler";
         let merged = applied.merged(("autoscaling", kind, "horizontalpodautoscalers"), namespace);
+        let given =
+            applied.manifest.of_kind("autoscaling", kind).filter(|it| it.namespace == namespace);
+        let given = BTreeSet::from_iter(given.map(|it| &it.name));
         for (name, it) in &merged.objects {
-            let is_new = applied
-                .manifest
-                .of_kind("autoscaling", kind)
-                .any(|it| it.name == *name && it.namespace == namespace);
             all.add(
                 format!("{kind}/{name}"),
                 &it["spec"],
                 [("minReplicas", 1), ("maxReplicas", 1)],
-                is_new,
+                given.contains(name),
             )?;
         }
         // KEDA's stored objects each have a HorizontalPodAutoscaler.

@@ -11,8 +11,8 @@ use crate::fit::manifest::{Item, Problem};
 use crate::{Detail, Kind};
 
 /// What an operator's object owns if it runs pods.
-const OWNED_KINDS: [(&str, &str); 3] =
-    [("", "pods"), ("apps", "deployments"), ("apps", "statefulsets")];
+const OWNED_KINDS: [(&str, &str); 4] =
+    [("", "pods"), ("apps", "replicasets"), ("apps", "deployments"), ("apps", "statefulsets")];
 
 /// Whether an object has a pod template and replicas, where a Deployment has them.
 pub(super) fn is_standard(kind: &ApiKind, spec: &Value) -> bool {
@@ -59,6 +59,9 @@ impl<'a> Expansion<'a, '_> {
             // How it updates is not known, so it needs room for one more pod throughout.
             let (mut demand, pods) = self.with_own_pods(subject)?;
             autoscalers.scale(subject, &mut demand)?;
+            if pods.is_empty() && self.owns_pods(subject.item) {
+                demand.unread = Some("it keeps its pods through other objects".into());
+            }
             let is_kept = subject.keeps_its_template();
             demand.add_pods(pods, |_| is_kept);
             demand.way = Way::Rolling { max_unavailable: 0, max_surge: 1, old_unit: None };

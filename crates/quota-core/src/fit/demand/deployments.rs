@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::autoscalers::Autoscalers;
 use super::template::is_same;
-use super::{Demand, Expansion, Subject, Unit, Way, whole};
+use super::{Demand, Expansion, Subject, Unit, Unknown, Way, whole};
 use crate::fit::manifest::Problem;
-use crate::fit::{Fit, Stored};
+use crate::fit::{Fit, Stored, text};
 use crate::{Detail, Kind};
 
 impl<'a> Expansion<'a, '_> {
@@ -16,7 +16,20 @@ impl<'a> Expansion<'a, '_> {
         autoscalers: &mut Autoscalers,
     ) -> Result<(), Problem> {
         let (mut demand, old_template) = self.through_replica_sets(subject, autoscalers)?;
-        if subject.spec["strategy"]["type"] != "Recreate" {
+        let paused =
+            subject.spec.get("paused").unwrap_or(&subject.stored_value()["spec"]["paused"]);
+        if paused == true && !demand.old.is_empty() {
+            self.fit
+                .notes
+                .push(format!("{} is paused, so its old pods keep their quota", demand.source));
+            if demand.count > (demand.current.len() + demand.old.len()) as u64 {
+                demand.unit.unknowns.push((
+                    Unknown::Size,
+                    "it is paused, so it grows by pods of an old template".into(),
+                ));
+            }
+            demand.way = Way::OnDelete;
+        } else if subject.spec["strategy"]["type"] != "Recreate" {
             let fields = [
                 "spec.strategy.rollingUpdate.maxUnavailable",
                 "spec.strategy.rollingUpdate.maxSurge",
@@ -44,7 +57,14 @@ impl<'a> Expansion<'a, '_> {
         let sets = sets.map(|it| subject.owned(it)).unwrap_or_default();
         let template_of = |set: &'a Stored| &set.value()["spec"]["template"];
         let pods_of = |set| pods.as_ref().map(|it| it.children_of(set)).unwrap_or_default();
-        let current = sets.iter().copied().find(|it| is_same(template, template_of(it)));
+        // After `kubectl rollout restart` several match, and the latest is in use.
+        let revision = |set: &&Stored| {
+            let annotations = &set.value()["metadata"]["annotations"];
+            let keys = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"];
+            keys.map(|key| text(&annotations[key]).parse::<u64>().ok())
+        };
+        let matching = sets.iter().copied().filter(|it| is_same(template, template_of(it)));
+        let current = matching.max_by_key(revision);
         let own_set = self.push(label, Unit::counted(kind), 1, Way::Scale);
         (own_set.current, own_set.unread) = (Vec::from_iter(current), unread.clone());
 

@@ -33,21 +33,17 @@ impl<'a> Expansion<'a, '_> {
         let (label, kind, is_suspended) =
             (&subject.item.label, Kind::new("batch", "jobs"), subject.spec["suspend"] == true);
         // A run that is under way is already in the usage, and stands for the next.
-        let mut running =
-            self.list(&kind, Detail::Whole).map(|it| subject.owned(it)).unwrap_or_default();
-        running.retain(|it| !is_finished(it.value()) && !is_suspended);
-        running.truncate(1);
+        let jobs = self.list(&kind, Detail::Whole).map(|it| subject.owned(it)).unwrap_or_default();
+        let running = jobs.iter().copied().find(|it| !is_finished(it.value()) && !is_suspended);
         let listed = self.stored_pods();
-        let pods = listed
-            .as_ref()
-            .ok()
-            .zip(running.first())
-            .map(|(pods, job)| pods.children_of(job))
-            .unwrap_or_default();
-        let sample =
-            pods.first().copied().zip(running.first().map(|it| &it.value()["spec"]["template"]));
+        let pods_of = |job| listed.as_ref().map(|it| it.children_of(job)).unwrap_or_default();
+        let pods = running.map(pods_of).unwrap_or_default();
+        let sample = running
+            .into_iter()
+            .chain(jobs)
+            .find_map(|job| Some((*pods_of(job).first()?, &job.value()["spec"]["template"])));
         self.push(label, Unit::counted(kind), u64::from(!is_suspended), Way::Scale).current =
-            running;
+            Vec::from_iter(running);
         let unit = self.pod(label, run.template()?, sample)?;
         let mut demand = self.demand(label, unit, 0, Way::Scale);
         demand.add_pods(pods, |_| false);

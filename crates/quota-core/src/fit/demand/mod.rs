@@ -19,7 +19,7 @@ pub(super) use self::limit_ranges::LimitRanges;
 pub(super) use self::pods::unspecified;
 use super::cluster::{Listed, Parent};
 use super::limits::Limit;
-use super::manifest::{Item, Problem, is_built_in};
+use super::manifest::{Hook, Item, Problem, is_built_in};
 use super::{ApiKind, Applied, Fit, ManifestError, Stored};
 use crate::evaluators::PODS;
 use crate::object::ObjectUsage;
@@ -30,6 +30,8 @@ use crate::{Detail, Kind};
 pub(super) struct Demand<'a> {
     /// The object of the manifest that they come from.
     pub(super) source: String,
+    /// That object's position in the manifest.
+    pub(super) position: usize,
     pub(super) namespace: String,
     pub(super) unit: Unit,
     pub(super) count: u64,
@@ -132,6 +134,10 @@ pub(super) struct Expansion<'a, 'b> {
     namespace: &'b str,
     limits: &'b [&'b Limit],
     limit_ranges: LimitRanges,
+    /// The Namespace as the manifest has it, and as it is stored.
+    namespace_objects: [Value; 2],
+    /// That of the item which is being expanded.
+    position: usize,
     demands: Vec<Demand<'a>>,
     fit: &'b mut Fit,
 }
@@ -187,7 +193,21 @@ impl<'a, 'b> Expansion<'a, 'b> {
         fit: &'b mut Fit,
     ) -> Result<Self, ManifestError> {
         let limit_ranges = LimitRanges::of(applied, namespace, fit)?;
-        Ok(Self { applied, classes, namespace, limits, limit_ranges, demands: Vec::new(), fit })
+        let given = applied.manifest.of_kind("", "Namespace").find(|it| it.name == namespace);
+        let stored = applied.snapshot.namespace(namespace).ok().flatten();
+        let namespace_objects = [given.map(Item::value), stored.map(|it| it.value().clone())]
+            .map(Option::unwrap_or_default);
+        Ok(Self {
+            applied,
+            classes,
+            namespace,
+            limits,
+            limit_ranges,
+            namespace_objects,
+            position: 0,
+            demands: Vec::new(),
+            fit,
+        })
     }
 
     pub(super) fn run(
@@ -197,12 +217,26 @@ impl<'a, 'b> Expansion<'a, 'b> {
         self.furnish_new_namespace();
         let mut autoscalers = Autoscalers::of(self.applied, self.namespace, self.limits_pods())?;
         for (item, kind) in items {
+            let first = self.demands.len();
+            self.position = item.position;
             self.expand(item, kind, &mut autoscalers).map_err(|it| item.blame(it))?;
+            if item.hook == Some(Hook::BeforeAndAfter) {
+                self.also_run_beforehand(first);
+            }
         }
         for (item, kind) in self.stored_targets(&autoscalers) {
             self.expand(&item, &kind, &mut autoscalers).map_err(|it| item.blame(it))?;
         }
         Ok(self.demands)
+    }
+
+    /// Repeats the pods of the demands from `first` on, as a hook's earlier run.
+    fn also_run_beforehand(&mut self, first: usize) {
+        let pods = self.demands.iter().skip(first).filter(|it| *it.unit.kind() == *PODS);
+        let earlier =
+            pods.map(|it| self.demand(&it.source, it.unit.clone(), it.count, Way::Beforehand));
+        let earlier = Vec::from_iter(earlier);
+        self.demands.extend(earlier);
     }
 
     /// Kubernetes gives every namespace one of each.
@@ -303,6 +337,7 @@ impl<'a, 'b> Expansion<'a, 'b> {
         let (current, old, terminating) = Default::default();
         Demand {
             source,
+            position: self.position,
             namespace,
             unit,
             count,

@@ -123,21 +123,8 @@ impl<'a> Expansion<'a, '_> {
                 }
             }
         }
-        let stored = self
-            .applied
-            .snapshot
-            .namespace(self.namespace)
-            .ok()
-            .flatten()
-            .map(|it| it.value().clone());
-        let given = self
-            .applied
-            .manifest
-            .of_kind("", "Namespace")
-            .find(|it| it.name == self.namespace)
-            .map(|it| it.value());
         // The pod's own word comes first, since it may opt out.
-        let marked = [Some(template), given.as_ref(), stored.as_ref()].into_iter().flatten();
+        let marked = [template].into_iter().chain(&self.namespace_objects);
         let marks = Vec::from_iter(
             marked.flat_map(|it| ["labels", "annotations"].map(|map| &it["metadata"][map])),
         );

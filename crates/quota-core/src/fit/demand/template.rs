@@ -61,6 +61,9 @@ fn matches(key: &str, given: &Value, stored: &Value, is_quantity: bool) -> bool 
                 .flatten()
                 .map(|it| it.0)
                 .filter(|it| given.get(it).is_none());
+            // `serviceAccount` is the older spelling, and the API server stores both.
+            let others = others
+                .filter(|it| *it != "serviceAccountName" || given["serviceAccount"] != stored[it]);
             own.chain(others).all(|key| matches(key, &given[key], &stored[key], is_quantity))
         }
         (Value::Array(given), Value::Array(stored)) => {

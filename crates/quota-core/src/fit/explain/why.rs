@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::workloads::largest;
 use crate::cluster_quota::{Amounts, Enforcement};
@@ -11,7 +12,7 @@ use crate::fit::demand::Demand;
 use crate::fit::limits::Limit;
 use crate::fit::manifest::Item;
 use crate::fit::{
-    ApiKind, Applied, Fit, FitLine, Manifest, ManifestError, Snapshot, Stored, survey, text,
+    ApiKind, Applied, Fit, FitLine, Manifest, ManifestError, Snapshot, Stored, array, survey, text,
 };
 use crate::{Kind, Quantity};
 
@@ -126,6 +127,7 @@ pub fn why(workload: &str, namespace: &str, snapshot: &Snapshot) -> Result<Expla
         Explanation { workload: label, namespace: namespace.into(), ..Explanation::default() };
     let pods = demands.iter().find(|it| !it.unit.parts.is_empty() && *it.unit.kind() == *PODS);
     pods.into_iter().for_each(|it| explanation.describe(it));
+    explanation.add_state(&kind.kind, stored.value());
     explanation.add_findings(&fit, &limits, pods, snapshot);
     match latest_failed_create(stored, namespace, snapshot) {
         Ok(event) => explanation.failed_create = event,
@@ -174,6 +176,28 @@ impl Explanation {
                 detail,
                 "see `kubectl describe pod` for one of them",
             );
+        }
+    }
+
+    /// What the workload itself says of its pods.
+    fn add_state(&mut self, kind: &str, workload: &Value) {
+        let (spec, status) = (&workload["spec"], &workload["status"]);
+        if kind == "CronJob" {
+            // Its pods were counted as the ones that the next run replaces.
+            self.current_pods = std::mem::take(&mut self.old_pods);
+            self.wanted_pods *= u64::from(!array(&status["active"]).is_empty());
+        }
+        if spec["paused"] == true && self.lacks_pods() {
+            self.add(kind, Outcome::Fail, "it is paused".into(), "run `kubectl rollout resume`");
+        }
+        let mut conditions = array(&status["conditions"]).iter();
+        if let Some(failed) = conditions.find(|it| it["type"] == "Failed" && it["status"] == "True")
+        {
+            let detail = format!(
+                "it has failed, and starts no more pods: {:.300}",
+                text(&failed["message"])
+            );
+            self.add(kind, Outcome::Fail, detail, "delete it and create it again");
         }
     }
 

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cluster_quota::{Amounts, Limits};
-use crate::evaluators::PODS;
+use crate::evaluators::{PODS, pods};
 use crate::fit::demand::{LimitRanges, unspecified};
 use crate::fit::{Applied, Fit, Manifest, Snapshot};
+use crate::model::pod::Pod;
 use crate::{Measure, Quantity};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +18,8 @@ pub struct WorkloadUsage {
     /// How many pods it has that have not finished, and that the quota counts.
     pub pods: u64,
     pub used: Amounts,
+    /// What its pods would use on top of that if they were created again, with today's defaults.
+    pub added_by_defaults: Amounts,
     /// The limited names for which a container has no value, even with today's defaults.
     pub omitted: BTreeSet<String>,
 }
@@ -48,6 +51,7 @@ pub fn workloads_in(
             continue;
         }
         let mut spec = details.spec.clone();
+        let mut again = None;
         if counting.iter().any(|(_, it)| unspecified(&spec).contains(&it.key())) {
             let read = || {
                 LimitRanges::of(
@@ -61,6 +65,8 @@ pub fn workloads_in(
                 .as_ref()
                 .map_err(ToString::to_string)?
                 .complete(&mut spec);
+            let completed = Pod { spec: spec.clone(), ..Pod::default() };
+            again = Some(pods::evaluate(completed, snapshot.rules).map_err(|it| it.to_string())?);
         }
         let workload = snapshot.workload_of(namespace, "Pod", pod);
         let new = || WorkloadUsage {
@@ -75,6 +81,10 @@ pub fn workloads_in(
             usage.omitted.extend(omitted.contains(&measure.key()).then(|| name.clone()));
             let amount =
                 snapshot.amount(measure, namespace, &PODS, pod).spelt_like(limits.hard[name]);
+            let added = again.as_ref().map(|it| measure.amount(&it.object_usage) - amount);
+            if let Some(added) = added.filter(|it| it.is_positive()) {
+                *usage.added_by_defaults.entry(name.clone()).or_default() += added;
+            }
             if amount.is_positive() {
                 *usage.used.entry(name.clone()).or_default() += amount;
             }

@@ -29,12 +29,14 @@ pub(super) fn check(accounts: &[Account<'_>], fit: &mut Fit) {
 fn check_direct_requests(Account { limit, used, draws }: &Account<'_>, fit: &mut Fit) {
     let mut level = *used;
     for Draw { demand, levels, .. } in draws {
+        let position = if matches!(demand.way, Way::Beforehand) { 0 } else { demand.position };
+        let hard = limit.hard_at(position);
         let lack = match (&demand.way, levels.need) {
             (Way::Direct, _) => {
                 level += levels.end - levels.now;
-                levels.need.map(|_| level - limit.hard)
+                levels.need.map(|_| level - hard)
             }
-            (Way::Beforehand, need) => need.map(|need| *used - levels.now + need - limit.hard),
+            (Way::Beforehand, need) => need.map(|need| *used - levels.now + need - hard),
             _ => {
                 level += levels.peak - levels.now;
                 None
@@ -42,8 +44,13 @@ fn check_direct_requests(Account { limit, used, draws }: &Account<'_>, fit: &mut
         };
         if let Some(lack) = lack.filter(|it| it.is_positive()).map(|it| it.spelt_like(limit.hard)) {
             let (source, name, title) = (&demand.source, &limit.name, limit.title());
+            let event = if hard < limit.hard {
+                "the limit is raised"
+            } else {
+                "the other objects have freed their quota"
+            };
             let message = format!(
-                "{source} is created before the other objects have freed their quota, and then lacks {lack} of {name} in {title}"
+                "{source} is created before {event}, and then lacks {lack} of {name} in {title}"
             );
             fit.refuse(
                 &title,

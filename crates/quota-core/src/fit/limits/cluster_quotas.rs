@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Limit, Part};
-use crate::cluster_quota::{Amounts, Labels, Ledger, Limits, SYSTEM_NAMESPACES, Selector, Spec};
+use crate::cluster_quota::{
+    Amounts, Enforcement, Labels, Ledger, Limits, SYSTEM_NAMESPACES, Selector, Spec,
+};
 use crate::fit::{Applied, Fit, ManifestError, QuotaToSurvey, Snapshot, Stored, array, text};
 use crate::{Kind, ObjectKey, Quantity};
 
@@ -104,6 +106,7 @@ impl CountedQuota {
                 name,
                 measure,
                 hard,
+                raise: None,
                 enforcement: self.limits.enforcement,
                 rest,
                 parts,
@@ -156,7 +159,10 @@ pub(super) fn limits(
     let (mut limits, mut replaced) = (Vec::new(), BTreeSet::new());
     for item in applied.manifest.of_kind("purser.dev", "ClusterQuota") {
         let spec = Spec::deserialize(&item.value()["spec"]).map_err(|it| item.blame(it))?;
-        limits.extend(of_manifest(applied, &item.name, spec, &labelled));
+        let stored = known.iter().find(|it| it.name == item.name).map(|it| &it.limits);
+        let stored = stored.filter(|it| it.enforcement != Enforcement::Warn);
+        let given = of_manifest(applied, &item.name, spec, &labelled);
+        limits.extend(given.into_iter().map(|it| it.replacing(stored, Some(item))));
         replaced.insert(&item.name);
     }
     for quota in known.iter().filter(|it| !replaced.contains(&it.name)) {
@@ -253,8 +259,8 @@ fn add_selectors(
             labels.is_some() || objects.as_ref().map_or(true, |it| it.iter().next().is_some());
         if let Some(why) = why.filter(|_| may_join) {
             fit.doubt(
-                &format!("Namespace/{namespace}"),
-                format!("which ClusterQuotas select it is not known: {why}"),
+                "",
+                format!("Namespace/{namespace}: which ClusterQuotas select it is not known: {why}"),
             );
         }
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 pub use self::cluster_quotas::CountedQuota;
+use super::manifest::{Hook, Item};
 use super::{Applied, Fit, ManifestError, Snapshot};
 use crate::cluster_quota::{Amounts, Enforcement, Limits};
 use crate::{Kind, Measure, ObjectKey, Quantity};
@@ -19,12 +20,21 @@ pub(super) struct Limit {
     pub(super) name: String,
     pub(super) measure: Measure,
     pub(super) hard: Quantity,
+    pub(super) raise: Option<Raise>,
     pub(super) enforcement: Enforcement,
     /// What the quota has on record, beside the `parts` that say otherwise. `None` if it has nothing.
     rest: Option<Quantity>,
     parts: BTreeMap<String, Part>,
     /// Why the record cannot be trusted.
     pub(super) doubt: Option<String>,
+}
+
+/// The manifest raises a limit. What is created before its quota meets the stored limit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Raise {
+    from: Quantity,
+    /// The quota's position in the manifest.
+    position: usize,
 }
 
 /// How one namespace's usage is known.
@@ -44,6 +54,19 @@ impl Limit {
 
     pub(super) fn namespaces(&self) -> impl Iterator<Item = &str> {
         self.parts.keys().map(String::as_str)
+    }
+
+    /// The limit while the item at a position of the manifest is applied.
+    pub(super) fn hard_at(&self, position: usize) -> Quantity {
+        self.raise.filter(|it| position < it.position).map_or(self.hard, |it| it.from)
+    }
+
+    /// Notes that `quota` takes the place of one with these limits.
+    fn replacing(self, stored: Option<&Limits>, quota: Option<&Item>) -> Self {
+        let from = stored.and_then(|it| it.hard.get(&self.name)).filter(|it| **it < self.hard);
+        let quota = quota.filter(|it| it.hook != Some(Hook::Before));
+        let raise = from.zip(quota).map(|(from, it)| Raise { from: *from, position: it.position });
+        Self { raise, ..self }
     }
 
     /// As in `quota shop/compute`.
@@ -97,8 +120,8 @@ pub(super) fn of(
     for namespace in namespaces {
         if applied.is_missing(namespace) {
             fit.doubt(
-                &format!("Namespace/{namespace}"),
-                "it is neither in the cluster nor in the manifest",
+                "",
+                format!("Namespace/{namespace} is neither in the cluster nor in the manifest"),
             );
         } else if fit.doubts.len() == doubts && !limits.iter().any(|it| it.applies_in(namespace)) {
             fit.notes.push(format!("namespace {namespace} has no quota"));
@@ -126,6 +149,9 @@ fn resource_quotas(
     let merged = applied.merged(("", "ResourceQuota", "resourcequotas"), namespace);
     let stored = applied.snapshot.whole(&Kind::new("", "resourcequotas"), namespace).ok();
     merged.unreadable.into_iter().for_each(|why| fit.doubt("", why));
+    let given =
+        applied.manifest.of_kind("", "ResourceQuota").filter(|it| it.namespace == namespace);
+    let given = BTreeMap::from_iter(given.map(|it| (it.name.as_str(), it)));
     let mut limits = Vec::new();
     for (name, quota) in merged.objects {
         let read = |quota: &serde_json::Value| match quota.get("spec") {
@@ -133,9 +159,17 @@ fn resource_quotas(
                 .map_err(|it| ManifestError::new(&format!("ResourceQuota/{name}"), it)),
             None => Ok(Limits::default()),
         };
-        let spec = read(&quota)?;
+        let mut spec = read(&quota)?;
         let old = stored.and_then(|it| it.named(&name)).map(|it| it.value());
         let old = old.filter(|it| read(it).is_ok_and(|it| it.scopes() == spec.scopes()));
+        let old_spec = old.and_then(|it| read(it).ok());
+        // Applying removes only the names that an earlier apply has set, and those are not known.
+        for (resource, hard) in old_spec.iter().flat_map(|it| &it.hard) {
+            if !spec.hard.contains_key(resource) {
+                spec.hard.insert(resource.clone(), *hard);
+                fit.notes.push(format!("quota {namespace}/{name} is taken to keep its limit on {resource}, which the manifest leaves out"));
+            }
+        }
         let recorded =
             old.and_then(|it| Amounts::deserialize(&it["status"]["used"]).ok()).unwrap_or_default();
         limits.extend(spec.measures().into_iter().map(|(resource, measure)| {
@@ -143,6 +177,7 @@ fn resource_quotas(
                 quota: ObjectKey::new(namespace, &name),
                 measure,
                 hard: spec.hard[&resource],
+                raise: None,
                 enforcement: Enforcement::Deny,
                 rest: Some(Quantity::ZERO),
                 parts: [(
@@ -153,6 +188,7 @@ fn resource_quotas(
                 doubt: None,
                 name: resource,
             }
+            .replacing(old_spec.as_ref(), given.get(name.as_str()).copied())
         }));
     }
     Ok(limits)

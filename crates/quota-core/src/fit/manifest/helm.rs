@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::Item;
+
 pub(super) const HOOK_ANNOTATION: &str = "helm.sh/hook";
 pub(super) const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 
@@ -13,6 +15,7 @@ pub(in crate::fit) enum Hook {
     /// It has finished before the chart's other objects are applied.
     Before,
     After,
+    BeforeAndAfter,
 }
 
 /// An object's hook, and whether the object comes from a chart.
@@ -23,8 +26,22 @@ pub(super) fn marks(metadata: &Value) -> (Option<Hook>, bool) {
         "post-install" | "post-upgrade" => Hook::After,
         _ => Hook::NotInstalled,
     });
-    let hook = hooks.max();
+    let hook = hooks.reduce(|one, other| match (one.min(other), one.max(other)) {
+        (Hook::Before, Hook::After) => Hook::BeforeAndAfter,
+        (_, later) => later,
+    });
     (hook, hook.is_some() || metadata["labels"][MANAGED_BY_LABEL] == "Helm")
+}
+
+/// The namespace that a chart was rendered for, by its own workloads. Its roles may be anywhere.
+pub(super) fn home(items: &[Item]) -> Option<&str> {
+    let is_at_home = |it: &&Item| {
+        matches!(
+            &*it.kind,
+            "Deployment" | "StatefulSet" | "DaemonSet" | "CronJob" | "ServiceAccount"
+        )
+    };
+    items.iter().filter(|it| it.is_from_helm).find(is_at_home).map(|it| it.namespace.as_str())
 }
 
 /// Each install and each upgrade stores another.

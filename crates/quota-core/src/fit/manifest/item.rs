@@ -57,6 +57,8 @@ pub(in crate::fit) struct Item {
     pub(in crate::fit) name: String,
     /// Kind and name, as in `Deployment/web`.
     pub(in crate::fit) label: String,
+    /// Its turn when the manifest is applied, from 1. Hooks that come first have 0.
+    pub(in crate::fit) position: usize,
     pub(in crate::fit) hook: Option<Hook>,
     pub(in crate::fit) is_from_helm: bool,
     /// Kept as text, which takes a tenth of the memory.
@@ -97,7 +99,17 @@ impl Item {
             .ok_or(Problem::Missing("metadata"))?
             .insert("namespace".into(), namespace.clone().into());
         let (name, json) = (name.unwrap_or_default(), value.to_string());
-        Ok(Self { api_version, kind, namespace, name, label, hook, is_from_helm, json })
+        Ok(Self {
+            api_version,
+            kind,
+            namespace,
+            name,
+            label,
+            position: 0,
+            hook,
+            is_from_helm,
+            json,
+        })
     }
 
     pub(in crate::fit) fn group(&self) -> &str {

@@ -104,13 +104,7 @@ impl Manifest {
         let mut items =
             objects.into_iter().enumerate().map(parse).collect::<Result<Vec<_>, _>>()?;
         if let Some(first) = items.iter().find(|it| it.is_from_helm) {
-            // A chart that names its namespace was rendered for that one.
-            let charts =
-                || items.iter().filter(|it| it.is_from_helm).map(|it| it.namespace.as_str());
-            let home = charts()
-                .find(|it| *it != namespace)
-                .filter(|_| namespace == "default")
-                .unwrap_or(namespace);
+            let home = helm::home(&items).filter(|_| namespace == "default").unwrap_or(namespace);
             items.insert(0, Item::of(helm::release_secret(), home).map_err(|it| first.blame(it))?);
         }
         Ok(Self::of(items))
@@ -118,7 +112,12 @@ impl Manifest {
 
     pub(super) fn of(items: Vec<Item>) -> Self {
         let (mut manifest, mut positions) = (Self::default(), HashMap::new());
-        for item in items {
+        for (index, mut item) in items.into_iter().enumerate() {
+            item.position = match item.hook {
+                None => index + 1,
+                Some(Hook::After) => usize::MAX,
+                Some(_) => 0,
+            };
             if item.hook == Some(Hook::NotInstalled) {
                 manifest
                     .notes
