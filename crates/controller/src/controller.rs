@@ -118,6 +118,11 @@ impl Controller {
         self.inventory.iter().for_each(|it| it.record(certificate.clone()));
     }
 
+    /// Reports that a certificate may have been issued with no record.
+    pub fn count_unrecorded_certificate(&self) {
+        self.inventory.iter().for_each(|it| it.count_dropped());
+    }
+
     /// Sends the decisions that are still buffered; the last thing that a controller does.
     pub async fn finish(&self) {
         let stats = OptionFuture::from(self.stats.as_ref().map(|it| it.shutdown(FLUSH_TIMEOUT)));

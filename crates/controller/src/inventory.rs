@@ -65,8 +65,12 @@ impl Inventory {
             .free_bytes
             .try_acquire_many(bytes(&certificate).min(BUFFERED_BYTES + 1) as u32);
         if room.map(|it| it.forget()).is_err() || self.buffer.send(certificate).is_err() {
-            self.shared.dropped.fetch_add(1, Ordering::Relaxed);
+            self.count_dropped();
         }
+    }
+
+    pub(crate) fn count_dropped(&self) {
+        self.shared.dropped.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(crate) async fn finish(&self, deadline: Duration) {

@@ -232,8 +232,20 @@ async fn bundles_follow_labels_edits_and_deletes(served: &Served) {
     label("client-").await;
     cluster.until(map, "only their own", |it| it["data"] == json!({"theirs": "x"})).await;
 
+    // A copy that cannot be removed, where the bundle does not belong, holds nothing up.
+    cluster.add_namespace("squatter").await;
+    let (name, data) =
+        (json!({"name": "purser-trust-bundle"}), json!({"example.com_one.pem": "x"}));
+    let copy = json!({"metadata": name, "immutable": true, "data": data});
+    cluster.call("POST", "/api/v1/namespaces/squatter/configmaps", copy).await;
     cluster.add_signer(pod_signer("one", json!({}))).await;
     assert_eq!(cluster.await_bundle("one", "one", 1).await, one);
+    let is_published = |it: &Value| it["type"] == "TrustPublished" && it["status"] == "True";
+    let has_published = |it: &Value| {
+        it["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_published))
+    };
+    cluster.until("/apis/purser.dev/v1alpha1/signers/one", "its publication", has_published).await;
+    cluster.kubectl(&["delete", "configmap", "purser-trust-bundle", "-n=squatter"], "").await;
 }
 
 async fn the_role_reaches_no_other_config_map(served: &Served) {

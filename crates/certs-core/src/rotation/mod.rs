@@ -24,6 +24,7 @@ use crate::ca::certificate::short_digest;
 const RETIREMENT_MARGIN: Duration = Duration::from_mins(5);
 /// With this many, the next CA waits until one has been dropped.
 const MAX_RETIRED: usize = 32;
+const MAX_DELETED_SIGNERS: usize = 100;
 /// Fits a key of a Secret, and the name of a field manager.
 const MAX_STEM_BYTES: usize = 100;
 
@@ -112,7 +113,9 @@ impl Rotation {
         new.next.take_if(|next| !goal.trusts(&next.ca.id) || next.ca.not_after <= now);
         new.retired.retain(|old| goal.trusts(&old.id) && now < old.until);
         match &goal.source {
-            Source::Provided(ca) if goal.trusts(&ca.id) => new.follow(ca, now),
+            Source::Provided(ca) if goal.trusts(&ca.id) && now < ca.not_after => {
+                new.follow(ca, now)
+            }
             Source::Provided(_) | Source::Unavailable => return Ok(new),
             Source::Managed { lifetime } => {
                 new.next.take_if(|next| !next.ca.is_managed);
@@ -209,6 +212,15 @@ impl Rotation {
         }
         (self.signing, self.longest_seconds) = (self.next.take().map(|next| next.ca), 0);
     }
+}
+
+/// Whether to erase a deleted Signer's rotation, given those of all deleted Signers. They share one
+/// Secret with the others, and must not fill it.
+pub fn is_surplus<'a>(one: &Rotation, deleted: impl Iterator<Item = &'a Rotation>) -> bool {
+    fn age(rotation: &Rotation) -> Option<(Timestamp, &str)> {
+        rotation.signing.as_ref().map(|ca| (ca.not_before, ca.id.as_str()))
+    }
+    deleted.filter(|other| age(other) > age(one)).count() >= MAX_DELETED_SIGNERS
 }
 
 /// A signer name as part of a key in a Secret or a ConfigMap: `example.com_workloads`.

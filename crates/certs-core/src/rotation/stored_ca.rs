@@ -14,7 +14,7 @@ use crate::{Certificate, SignError};
 pub struct StoredCa {
     /// See [`Certificate::id`].
     pub id: String,
-    /// PEM: the CA's certificate, with whatever else its file held.
+    /// PEM: the CA's certificate, with whatever else its file held, and the links up to the anchor.
     pub certificates: String,
     /// PEM: the top of its chain, which is what clients trust.
     pub anchor: String,
@@ -52,9 +52,16 @@ impl StoredCa {
     ) -> Self {
         let known = [file, roots].concat();
         let chain = own.chain(&known);
+        let mut certificates: String = file.iter().map(Certificate::to_pem).collect();
+        // Clients hold only the anchor, so each leaf must bring all the links below it.
+        for link in chain.split_last().into_iter().flat_map(|it| it.1).map(|it| it.to_pem()) {
+            if !certificates.contains(&link) {
+                certificates += &link;
+            }
+        }
         Self {
             id: own.id(),
-            certificates: file.iter().map(Certificate::to_pem).collect(),
+            certificates,
             anchor: chain.last().unwrap_or(&own).to_pem(),
             key,
             not_before: own.not_before,

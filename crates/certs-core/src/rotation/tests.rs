@@ -98,6 +98,36 @@ fn a_swap_by_hand_overlaps_unless_the_root_stays_and_can_be_undone() {
     assert_eq!(step(&swapped, &a, true, 2), start);
 }
 
+#[test]
+fn a_leaf_brings_the_links_that_only_ca_crt_holds() {
+    let root = Ca::root("root");
+    let middle = root.child("middle");
+    let issuing = middle.child("issuing");
+    let ca =
+        first(&provided(&issuing, &[middle.certificate(), root.certificate()])).signing.unwrap();
+    let authority = Authority::from_pem(&ca.certificates, &issuing.key_pem()).unwrap();
+    let leaf = testing::issue(&authority, &testing::request("a", &[], &[]), 1).unwrap();
+    let chain = Certificate::from_pem(&(leaf.pem + &ca.anchor)).unwrap();
+    assert_eq!(chain.len(), 4);
+    assert!(chain.windows(2).all(|pair| pair[0].is_proven_by(&pair[1])));
+}
+
+#[test]
+fn a_ca_whose_chain_has_expired_is_not_taken_up() {
+    let start = first(&provided(&Ca::root("a"), &[]));
+    let mut expired = provided(&Ca::root("b"), &[]);
+    let Source::Provided(ca) = &mut expired.source else { unreachable!() };
+    ca.not_after = at(2029);
+    assert_eq!(step(&start, &expired, true, 1), start);
+}
+
+#[test]
+fn only_the_newest_hundred_deleted_signers_keep_their_cas() {
+    let all = Vec::from_iter((0..102).map(|it| step(&Rotation::default(), &managed(), false, it)));
+    let surplus = Vec::from_iter((0..102).filter(|it| is_surplus(&all[*it], all.iter())));
+    assert_eq!(surplus, [0, 1]);
+}
+
 /// A client holds any bundle of the last `delay`, and must trust every certificate that is valid.
 #[test]
 fn through_commands_edits_and_outages_every_client_trusts_every_certificate() {

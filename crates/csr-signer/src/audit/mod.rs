@@ -190,13 +190,15 @@ fn serial(issued: &Issued) -> String {
 /// Logs, when dropped, a certificate whose write may have arrived. A term that ends drops the
 /// writes in flight, so no answer need ever come.
 pub(crate) struct Unconfirmed<'a> {
+    pub(crate) controller: &'a Controller,
     pub(crate) request: &'a str,
     pub(crate) issued: Option<&'a Issued>,
 }
 
 impl Drop for Unconfirmed<'_> {
     fn drop(&mut self) {
-        if let Self { request, issued: Some(issued) } = *self {
+        if let Self { controller, request, issued: Some(issued) } = *self {
+            controller.count_unrecorded_certificate();
             tracing::warn!(target: "audit", decision = "unconfirmed", request, serial = serial(issued));
         }
     }

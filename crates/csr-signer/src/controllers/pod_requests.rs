@@ -116,7 +116,11 @@ impl Job<'_> {
         let kind = self.pods.kind().await?.ok_or_else(|| Failure::new("the kind is not served"))?;
         let update = self.request.update(self.key, &kind.version, status);
         let name = self.key.to_string();
-        let mut unconfirmed = Unconfirmed { request: &name, issued: decision.issued };
+        let mut unconfirmed = Unconfirmed {
+            controller: self.controllers.controller,
+            request: &name,
+            issued: decision.issued,
+        };
         let api = &self.controllers.context.client;
         let written = api.update_pod_request(&kind, self.key, &update).await;
         unconfirmed.issued.take_if(|_| !written.as_ref().is_err_and(may_have_arrived));

@@ -188,7 +188,11 @@ impl Job<'_> {
         status: &Status,
         decision: Decision<'_>,
     ) -> Result<(), Failure> {
-        let mut unconfirmed = Unconfirmed { request: &self.csr.name, issued: decision.issued };
+        let mut unconfirmed = Unconfirmed {
+            controller: self.controllers.controller,
+            request: &self.csr.name,
+            issued: decision.issued,
+        };
         let api = &self.controllers.context.client;
         let written = api.update(&self.csr.name, self.contents, subresource, status).await;
         unconfirmed.issued.take_if(|_| !written.as_ref().is_err_and(may_have_arrived));

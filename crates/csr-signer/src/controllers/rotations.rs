@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use purser_certs_core::Rules;
-use purser_certs_core::rotation::{Rotation, StoredCa};
+use purser_certs_core::rotation::{Rotation, StoredCa, is_surplus};
 use purser_controller::Failure;
 
 use super::Controllers;
@@ -57,9 +57,14 @@ impl Controllers<'_> {
         let Some((name, served)) = signers.served.iter().find(|(it, _)| CaStore::key(it) == key)
         else {
             // A Signer that is deleted and made again finds its CAs, while they are of any use.
-            match stored {
-                Some(it) if it.has_expired(now) => custom.store.write(&read, &key, None).await?,
-                Some(_) => self.rotations.add_after(key, LONGEST_TIMER),
+            let served = BTreeSet::from_iter(signers.served.keys().map(|it| CaStore::key(it)));
+            let deleted = read.entries.iter().filter(|(key, _)| !served.contains(*key));
+            let deleted = deleted.filter_map(|(_, it)| it.as_deref().ok());
+            let is_useless =
+                stored.as_deref().map(|it| it.has_expired(now) || is_surplus(it, deleted));
+            match is_useless {
+                Some(true) => custom.store.write(&read, &key, None).await?,
+                Some(false) => self.rotations.add_after(key, LONGEST_TIMER),
                 None => {}
             }
             return Ok(());

@@ -96,6 +96,8 @@ impl CaChoice<'_> {
                     Ok(config) => config.problem().map(String::from),
                     Err(signing) => Some(signing.check().detail),
                 };
+                let expired = || format!("a certificate of its chain expired at {}", ca.not_after);
+                let obstacle = obstacle.or((ca.not_after <= self.now).then(expired));
                 let is_signing = signing.is_some_and(|(signing, _)| *signing == ca);
                 if is_signing || provided.as_ref().is_ok_and(SignerConfig::is_ready) {
                     goal.source = Source::Provided(ca);

@@ -113,7 +113,8 @@ impl Trust {
         }
     }
 
-    /// Whether the bundle has been seen in every place where it belongs, and in no other.
+    /// Whether the bundle has been seen in every place where it belongs. A copy elsewhere does not
+    /// matter, or any tenant could hold up a rotation with one that cannot be removed.
     pub(crate) fn check(&self, bundle: &Bundle) -> Result<(), Problem> {
         let remedy = "if this lasts, check csr-signer's roles, and quotas and admission policies";
         let Watches { namespaces, config_maps, cluster_bundles } = self.watches();
@@ -144,7 +145,7 @@ impl Trust {
             let mut live = all.range(..).filter(|(_, namespace)| !namespace.is_terminating);
             let lacking = live.find(|(key, namespace)| {
                 let held = self.files_in(&key.name).get(&bundle.file).copied();
-                held != bundle.belongs_in(namespace, held.is_some()).then_some(bundle.digest)
+                bundle.belongs_in(namespace, held.is_some()) && held != Some(bundle.digest)
             });
             lacking.map(|(key, _)| key.name.to_string())
         })
