@@ -192,6 +192,11 @@ pub async fn an_administrator_sees_what_deny_would_break_and_who_uses_a_quota(fi
         .unwrap();
     let defaults = json!({"metadata": {"name": "l"}, "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "1m"}}]}});
     cluster.create("trial-1", "limitranges", defaults).await.unwrap();
+    let lines = ["trial-1 Pod/bare 1 over the limit on requests.cpu"];
+    expect(1, &lines, async || purser(&["impact", "clusterquota/trial", &service]).await).await;
+
+    let raise = json!({"spec": {"hard": {"requests.cpu": "3001m"}}});
+    cluster.patch(&format!("{QUOTAS}/trial"), raise).await.unwrap();
     for target in &targets {
         expect(0, &["Deny is safe"], async || {
             purser(&["impact", "clusterquota/trial", target]).await
