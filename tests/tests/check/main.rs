@@ -66,7 +66,8 @@ impl Fixture {
         let _controllers = controller_manager(
             &cluster.plane,
             CONTROLLERS,
-            &["--horizontal-pod-autoscaler-sync-period=2s"],
+            // The stock controller can leave a usage too high until it counts again, by default for 5 minutes.
+            &["--horizontal-pod-autoscaler-sync-period=2s", "--resource-quota-sync-period=15s"],
         );
         tokio::spawn(purser_dev_cluster::mark_pods_running(cluster.client.clone()));
         let tenant = cluster.plane.kubeconfig_as("ada", &["system:authenticated"]).unwrap();
