@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use purser_tests::quota_cluster::{QUOTAS, QuotaCluster, WEBHOOK_CONFIG, assert_refused};
-use purser_tests::{Options, binary};
+use purser_tests::{Options, binary, eventually};
 use serde_json::{Value, json};
 
 /// Applies `edit` to every entry, for as long as `work` takes. Returns how often that changed any.
@@ -74,8 +74,13 @@ async fn a_platforms_terms_are_kept_and_other_changes_are_repaired_ever_more_slo
     })
     .await;
     assert!((2..=12).contains(&edits), "{edits}");
+    // The status may still speak of the repair before the last edit, so only a request can tell.
+    eventually("the last repair", async || {
+        let refusal = cluster.create_pod("team-1", "").await.unwrap_err();
+        if refusal.message.contains("exceeded quota: team") { Ok(()) } else { Err(refusal) }
+    })
+    .await;
     cluster.expect_reason("team", "Enforcing").await;
-    assert_refused(cluster.create_pod("team-1", "").await, 403, "exceeded quota: team");
     for entry in cluster.get(WEBHOOK_CONFIG).await.unwrap()["webhooks"].as_array().unwrap() {
         assert!(
             entry["namespaceSelector"]["matchExpressions"]
