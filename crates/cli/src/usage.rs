@@ -12,7 +12,7 @@ use purser_service::process::note;
 
 use crate::coverage;
 use crate::output::{self, JsonList, printable, table};
-use crate::quota::is_bytes;
+use crate::quota::show_amount;
 use crate::remote::ConnectArgs;
 use crate::times::RangeArgs;
 
@@ -99,14 +99,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn text(usage: &[Usage], by: By) -> String {
     let has_clusters = usage.iter().any(|it| it.cluster != usage[0].cluster);
     let row = |it: &Usage| {
-        let (size, unit) =
-            if is_bytes(&it.resource) { (f64::from(1 << 30), "Gi") } else { (1.0, "") };
-        let show = |amount: f64| {
-            format!(
-                "{}{unit}",
-                format!("{:.3}", amount / size).trim_end_matches('0').trim_end_matches('.')
-            )
-        };
+        let show = |amount| show_amount(&it.resource, amount);
         let names = [&it.cluster].into_iter().filter(|_| has_clusters).chain([
             &it.namespace,
             &it.quota,

@@ -4,6 +4,7 @@
 //! JSON or protobuf ─► evaluators ─► Object ─► UsageCache: a UsageIndex for each kind
 //!                                               ├─► resource_quota ─► Plan, reports
 //!                                               └─► cluster_quota ──► Ledger
+//! pods ─► metering ─► hours
 //! manifests ─► fit
 //! ```
 //!
@@ -14,6 +15,7 @@
 pub mod cluster_quota;
 mod evaluators;
 pub mod fit;
+pub mod metering;
 mod model;
 mod object;
 mod quantity;

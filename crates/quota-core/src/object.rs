@@ -41,6 +41,12 @@ pub(crate) struct ObjectUsage {
 }
 
 impl ObjectUsage {
+    /// What a pod is charged once it no longer waits, whoever owns it.
+    pub(crate) fn released(&self) -> Self {
+        let attributes = ScopeAttributes { waiting: false, ..self.attributes.clone() };
+        Self { usage: self.usage.clone(), attributes, ..Self::default() }
+    }
+
     pub(crate) fn count_only(&self) -> Self {
         Self { usage: self.usage.count_only(), ..self.clone() }
     }
@@ -60,6 +66,29 @@ pub struct Object {
     /// The Unix second from which only the object count is charged.
     pub(crate) lapses: Option<i64>,
     pub(crate) object_usage: ObjectUsage,
+    pub(crate) stage: Stage,
+}
+
+/// How far a pod has come. Times are Unix seconds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It has no node and does not wait for quota, or it is no pod.
+    #[default]
+    Unbound,
+    Waiting {
+        uid: Box<str>,
+        priority: i32,
+        has_other_gate: bool,
+    },
+    Bound {
+        at: i64,
+    },
+    /// `held` is what it was charged until then.
+    Finished {
+        bound_at: i64,
+        at: Option<i64>,
+        held: Usage,
+    },
 }
 
 impl Object {
@@ -72,12 +101,18 @@ impl Object {
             namespace: meta.namespace,
             name: meta.name,
             lapses: None,
+            stage: Stage::Unbound,
             object_usage: ObjectUsage { usage, attributes, owner, ..ObjectUsage::default() },
         }
     }
 
     pub fn key(&self) -> ObjectKey {
         ObjectKey::new(&self.namespace, &self.name)
+    }
+
+    /// For a pod behind purser's gate, when it was created and its uid.
+    pub fn waiting(&self) -> Option<(i64, &str)> {
+        if let Stage::Waiting { uid, .. } = &self.stage { Some((self.created, uid)) } else { None }
     }
 
     /// Each resource name that the object uses, with the amount.

@@ -9,6 +9,8 @@ pub(crate) struct ScopeAttributes {
     pub(crate) terminating: bool,
     pub(crate) best_effort: bool,
     pub(crate) cross_namespace_affinity: bool,
+    /// The pod is behind purser's scheduling gate. No scope asks that, but every ClusterQuota does.
+    pub(crate) waiting: bool,
     /// A pod's priority class, or the volume attributes classes that a claim refers to.
     pub(crate) classes: Vec<String>,
 }

@@ -18,6 +18,7 @@ use purser_service::{ServerVersion, Service, error_chain};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
+use crate::metering::{Feed, SharedMeter};
 use crate::protobuf::ProtobufListWatch;
 
 /// The stock controller counts only kinds with all of these.
@@ -29,6 +30,7 @@ const CHECKS_AT_ONCE: usize = 2;
 pub(crate) struct Context {
     pub(crate) controller: Controller,
     pub(crate) discovery: Arc<Discovery>,
+    pub(crate) meter: SharedMeter,
     server_version: ServerVersion,
     unreadable: IntCounter,
     checks: Semaphore,
@@ -42,6 +44,7 @@ impl Context {
         )?;
         Ok(Self {
             discovery: Discovery::new(controller.cluster.client.clone()),
+            meter: SharedMeter::new(controller.aggregator.is_some()),
             controller,
             server_version: service.server_version.clone(),
             unreadable,
@@ -84,9 +87,9 @@ impl Context {
         namespace: &str,
     ) -> kube::Result<Vec<Object>> {
         let rules = self.rules().await;
-        match self.protobuf(kind, detail, rules, Some(namespace)) {
-            Some(pods) => list(pods).await,
-            None => list(self.json(kind, detail, rules, Some(namespace), None)).await,
+        match is_whole_pods(kind, detail) {
+            true => list(self.pods(rules, Some(namespace))).await,
+            false => list(self.json(kind, detail, rules, Some(namespace), None)).await,
         }
     }
 
@@ -146,28 +149,33 @@ impl Context {
         apply: impl Fn(&Subscription, WatchEvent<Object>),
     ) -> Infallible {
         let Subscription { kind, detail, rules, .. } = &subscription;
-        let on_event =
-            |event: WatchEvent<(_, _)>, _: &str| apply(&subscription, event.map(|it| it.1));
-        match self.protobuf(kind, *detail, *rules, None) {
-            Some(pods) => list_and_watch(pods, on_event).await,
-            None => list_and_watch(self.json(kind, *detail, *rules, None, None), on_event).await,
+        let on_event = |event| apply(&subscription, event);
+        if is_whole_pods(kind, *detail) {
+            return self.watch_pods(*rules, self.meter.feed(), on_event).await;
         }
+        let objects = self.json(kind, *detail, *rules, None, None);
+        list_and_watch(objects, |event, _: &str| on_event(event.map(|it| it.1))).await
     }
 
-    /// Whole pods are the one kind that is worth reading as protobuf.
-    fn protobuf(
+    pub(crate) async fn watch_pods(
         &self,
-        kind: &Kind,
-        detail: Detail,
         rules: Rules,
-        namespace: Option<&str>,
-    ) -> Option<ProtobufListWatch<Object>> {
-        let (pods, unreadable) =
-            (Collection::of::<v1::Pod>(self.client(), namespace), self.count_unreadable());
+        feed: Feed<'_>,
+        apply: impl Fn(WatchEvent<Object>),
+    ) -> Infallible {
+        let on_event = |event: WatchEvent<(_, _)>, _: &str| {
+            let event = event.map(|it| it.1);
+            feed.update(&event);
+            apply(event);
+        };
+        list_and_watch(self.pods(rules, None), on_event).await
+    }
+
+    fn pods(&self, rules: Rules, namespace: Option<&str>) -> ProtobufListWatch<Object> {
+        let unreadable = self.count_unreadable();
         let parse =
             move |bytes: &[u8]| Object::from_pod_protobuf(bytes, rules).map_err(&unreadable);
-        ((kind.as_str(), detail) == ("pods", Detail::Whole))
-            .then(|| ProtobufListWatch::new(pods, parse))
+        ProtobufListWatch::new(Collection::of::<v1::Pod>(self.client(), namespace), parse)
     }
 
     fn json(
@@ -209,10 +217,19 @@ impl Context {
     }
 }
 
+/// Whole pods are the one kind that is worth reading as protobuf.
+fn is_whole_pods(kind: &Kind, detail: Detail) -> bool {
+    (kind.as_str(), detail) == ("pods", Detail::Whole)
+}
+
 pub(crate) fn unavailable(error: impl std::error::Error + 'static) -> tonic::Status {
     tonic::Status::unavailable(error_chain(&error))
 }
 
 pub(crate) fn now() -> Now {
-    Now { unix_seconds: jiff::Timestamp::now().as_second(), instant: Instant::now() }
+    Now { unix_seconds: unix_seconds(), instant: Instant::now() }
+}
+
+pub(crate) fn unix_seconds() -> i64 {
+    jiff::Timestamp::now().as_second()
 }

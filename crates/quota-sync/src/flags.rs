@@ -36,6 +36,10 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "45s")]
     pub drift_after: Duration,
 
+    /// How often usage is sent to --stats-aggregator
+    #[arg(long, value_name = "DURATION", value_parser = usage_interval, default_value = "1m")]
+    pub usage_interval: Duration,
+
     /// The field managers that the API server's quota admission writes under
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-apiserver,k3s")]
     #[arg(value_parser = purser_service::flags::trimmed::<String>)]
@@ -60,6 +64,11 @@ pub enum Mode {
     Manage,
     /// Ignore them
     Off,
+}
+
+fn usage_interval(text: &str) -> Result<Duration, String> {
+    let interval = Some(duration(text)?).filter(|it| (1..=3600).contains(&it.as_secs()));
+    interval.ok_or_else(|| "expected 1s to 1h".into())
 }
 
 impl Flags {

@@ -2,13 +2,16 @@
 //!
 //! `resource_quota` and `cluster_quota` each carry out the module of that name in
 //! [`purser_quota_core`]. They share the `context`, which says how each kind is watched.
+//! `metering` follows one of those watches, for budgets and for showback.
 
 mod api;
 mod cluster_quota;
 mod context;
 mod error;
 mod flags;
+mod metering;
 mod protobuf;
+pub mod release;
 mod resource_quota;
 
 use std::sync::Arc;
@@ -23,6 +26,7 @@ pub use self::error::Error;
 use crate::api::Api;
 use crate::cluster_quota::{ClusterQuotaApi, Webhook};
 use crate::context::Context;
+use crate::metering::Showback;
 use crate::resource_quota::state::ResourceQuotas;
 use crate::resource_quota::{watches, writer};
 pub use cluster_quota::{WebhookFlags, cluster_quota_crds};
@@ -43,6 +47,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
         Webhook::bind(&flags.webhook, flags.charge_lifetime(), &service, &context).await?;
     let cluster_quotas = webhook.as_ref().map(|webhook| webhook.quotas.clone());
     let leader = webhook.as_ref().map(|webhook| webhook.leader.clone());
+    let showback = Showback::new(state.clone(), cluster_quotas.clone(), flags.usage_interval);
     tracing::info!(?mode, strict = flags.strict_quotas, "starting");
 
     let watch = async {
@@ -60,7 +65,9 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
             }
         };
         let count = leader.as_ref().map(|it| shutdown.run_until_cancelled(Box::pin(it.run())));
-        tokio::join!(write, OptionFuture::from(count));
+        let report =
+            showback.as_ref().map(|it| shutdown.run_until_cancelled(Box::pin(it.report())));
+        tokio::join!(write, OptionFuture::from(count), OptionFuture::from(report));
     });
     let lead = async {
         match webhook {
@@ -75,7 +82,8 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
             .serve()
             .await
     };
-    let (served, (), ()) = tokio::join!(serve, watch, lead);
+    let meter = Box::pin(metering::run(&context, cluster_quotas.as_deref(), showback.as_ref()));
+    let (served, (), (), _) = tokio::join!(serve, watch, lead, shutdown.run_until_cancelled(meter));
     context.controller.finish().await;
     Ok(served?)
 }

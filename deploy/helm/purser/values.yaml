@@ -137,6 +137,9 @@ quotaSync:
   # Enforces each ClusterQuota that is created. Until there is one, no webhook is registered.
   clusterQuotas:
     enabled: true
+    # Lets a quota with enforcement: Queue have pods wait; without it, Queue acts as Deny. It grants
+    # patch on all pods and a mutating webhook: read docs/security.md first.
+    queueing: false
     # Never covered, besides kube-system, kube-node-lease and this namespace. Add the CNI's.
     exemptNamespaces: []
     # The pod's port. With hostNetwork it must be free on the node, as must 7071 and 9071.

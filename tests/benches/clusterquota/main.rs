@@ -1,10 +1,12 @@
 //! ClusterQuota beside stock ResourceQuotas, a webhook that does nothing, and no quota at all.
 //!
-//! `tests/bench clusterquota [speed] [cost] [scale] [harm]`. Each part has a cluster of its own.
+//! `tests/bench clusterquota [speed] [cost] [scale] [harm] [queue] [metering]`. Each part has a cluster of its own.
 
 mod cost;
 mod harm;
 mod load;
+mod metering;
+mod queue;
 mod scale;
 mod speed;
 
@@ -23,5 +25,11 @@ async fn main() {
     }
     if is_chosen("harm") {
         harm::run().await;
+    }
+    if is_chosen("queue") {
+        queue::run().await;
+    }
+    if is_chosen("metering") {
+        metering::run().await;
     }
 }

@@ -2,6 +2,7 @@
 
 mod alternator;
 mod peak;
+mod queues;
 mod webhook;
 mod workloads;
 
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 pub use self::alternator::Alternator;
 pub use self::peak::Peak;
+pub use self::queues::{GATE, MUTATING_CONFIG, QUEUE_ROLES, is_waiting, name_of};
 pub use self::workloads::{Refuser, Workload};
 use crate::{ControlPlane, Options, Output, Port, Running, binary, eventually, kubectl, run};
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ListParams, PartialObjectMeta, VersionMatch, WatchEvent, WatchParams};
-use kube::{Api, ResourceExt};
+use kube::api::{ListParams, VersionMatch, WatchEvent, WatchParams};
+use kube::{Api, Client, ResourceExt};
 use tokio::task::AbortHandle;
 
 use super::{QuotaCluster, path};
@@ -19,14 +19,14 @@ use crate::eventually;
 const CHARGED_AFTER_DELETION: SignedDuration = SignedDuration::from_secs(5);
 
 /// The most pods that existed at once in the namespaces of a team, by a watch of our own. It misses
-/// no moment, even across a restart of the API server.
+/// no moment, even across a restart of the API server. Gated and finished pods do not count.
 pub struct Peak {
     witness: Arc<Witness>,
     task: AbortHandle,
 }
 
 struct Witness {
-    pods: Api<PartialObjectMeta<Pod>>,
+    pods: Api<Pod>,
     prefix: String,
     seen: Mutex<Seen>,
 }
@@ -42,7 +42,11 @@ struct Seen {
 
 impl Peak {
     pub async fn watch(cluster: &QuotaCluster, team: &str) -> Self {
-        let (pods, prefix) = (Api::all(cluster.client.clone()), format!("{team}-"));
+        Self::watch_with(&cluster.client, team).await
+    }
+
+    pub async fn watch_with(client: &Client, team: &str) -> Self {
+        let (pods, prefix) = (Api::all(client.clone()), format!("{team}-"));
         let witness = Arc::new(Witness { pods, prefix, seen: Mutex::default() });
         witness.list(&ListParams::default()).await.unwrap();
         Self { task: tokio::spawn(witness.clone().follow()).abort_handle(), witness }
@@ -121,11 +125,10 @@ impl Witness {
                     seen.alive.extend([entry(&pod)]);
                     pod.resource_version()
                 }
-                WatchEvent::Deleted(pod) => {
+                WatchEvent::Added(pod) | WatchEvent::Modified(pod) | WatchEvent::Deleted(pod) => {
                     seen.alive.remove(&pod.uid());
                     pod.resource_version()
                 }
-                WatchEvent::Added(pod) | WatchEvent::Modified(pod) => pod.resource_version(),
                 WatchEvent::Bookmark(bookmark) => Some(bookmark.metadata.resource_version),
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
             };
@@ -134,8 +137,12 @@ impl Witness {
         Ok(())
     }
 
-    fn is_ours(&self, pod: &PartialObjectMeta<Pod>) -> bool {
+    fn is_ours(&self, pod: &Pod) -> bool {
+        let is_gated = pod.spec.as_ref().is_some_and(|it| it.scheduling_gates.is_some());
+        let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
         pod.namespace().unwrap().starts_with(&self.prefix)
+            && !is_gated
+            && !matches!(phase, Some("Succeeded" | "Failed"))
     }
 }
 
@@ -148,7 +155,7 @@ impl Seen {
     }
 }
 
-fn entry(pod: &PartialObjectMeta<Pod>) -> (Option<String>, Option<Timestamp>) {
+fn entry(pod: &Pod) -> (Option<String>, Option<Timestamp>) {
     (pod.uid(), pod.metadata.deletion_timestamp.as_ref().map(|time| time.0))
 }
 

@@ -50,6 +50,7 @@ async fn every_promise_holds_through_every_fault() {
 
     // Without these, a check would have had nothing to catch.
     assert_eq!(load.pods.peak.until_now(&fleet.cluster).await, LIMIT);
+    assert!(load.queue.released.get() > 0 && load.queue.refused_ungatings.get() > 0);
     assert!(load.postgres.duplicates.get() > 0 && load.sqlite.duplicates.get() > 0);
     let is_rotated = async || webhook_certificate(&fleet.cluster).await != first_certificate;
     until("the webhook's certificate to rotate", is_rotated).await;
@@ -99,7 +100,10 @@ fn say(began: Instant, what: impl Debug) {
     println!("{:>5} s  {what:?}", began.elapsed().as_secs());
 }
 
-fn print_counts(Load { postgres, sqlite, pods, certificates, scrapes }: &Load, checker: &Checker) {
+fn print_counts(
+    Load { postgres, sqlite, pods, queue, certificates, scrapes }: &Load,
+    checker: &Checker,
+) {
     for (name, store) in [("PostgreSQL", postgres), ("SQLite", sqlite)] {
         let [batches, failed, duplicates] =
             [&store.batches, &store.failed_calls, &store.duplicates].map(|count| count.get());
@@ -112,6 +116,11 @@ fn print_counts(Load { postgres, sqlite, pods, certificates, scrapes }: &Load, c
         [&pods.created, &pods.refused_at_the_limit, &pods.failed_calls].map(|count| count.get());
     println!(
         "  pods: {created} created, {refused} refused at the limit of {LIMIT}, {failed} failed calls"
+    );
+    println!(
+        "  queue: {} released, {} refused to a tenant who took the gate off",
+        queue.released.get(),
+        queue.refused_ungatings.get()
     );
     println!(
         "  certificates: {} from {} CAs",

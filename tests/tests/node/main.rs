@@ -21,6 +21,7 @@ mod harness;
 mod install;
 mod laptop;
 mod pod_certificates;
+mod queue;
 mod quota;
 mod statistics;
 mod tls;

@@ -1,12 +1,13 @@
 //! ClusterQuotas in `purser quota`.
 
+use jiff::{SignedDuration, Timestamp};
 use purser_api_helpers::Pages;
 use purser_proto::quota::v1::{
-    ClusterQuota, ClusterResource, CountState, Enforcement, ListClusterQuotasRequest,
-    ListClusterQuotasResponse,
+    BudgetResource, ClusterQuota, ClusterResource, CountState, Enforcement,
+    ListClusterQuotasRequest, ListClusterQuotasResponse,
 };
 
-use super::units::{Unit, bar};
+use super::units::{Unit, bar, show_amount};
 use crate::output::{self, printable, table};
 use crate::remote::Remote;
 
@@ -49,29 +50,67 @@ pub fn tables(listed: &ListClusterQuotasResponse) -> Option<String> {
             .iter()
             .flat_map(|quota| quota.resources.iter().map(move |it| (quota, it)))
     };
-    limits().next()?;
-    let usage = table(
-        ["CLUSTERQUOTA", ">NAMESPACES", "RESOURCE", ">USED", ">HARD", "", "NOTE"],
-        limits().map(usage_row),
-    );
-    let shares: Vec<_> = limits().flat_map(share_rows).collect();
-    if shares.is_empty() {
-        return Some(usage);
-    }
-    Some(format!(
-        "{usage}\n\n{}",
-        table(["CLUSTERQUOTA", "RESOURCE", ">USES", "NAMESPACE"], shares)
-    ))
+    let tables = [
+        unless_empty(
+            ["CLUSTERQUOTA", ">NAMESPACES", "RESOURCE", ">USED", ">HARD", "", "NOTE"],
+            limits().map(usage_row),
+        ),
+        unless_empty(
+            ["CLUSTERQUOTA", "RESOURCE", ">HOURS SPENT", ">BUDGET", "", "NOTE"],
+            listed.cluster_quotas.iter().flat_map(budget_rows),
+        ),
+        unless_empty(
+            ["CLUSTERQUOTA", "RESOURCE", ">USES", "NAMESPACE"],
+            limits().flat_map(share_rows),
+        ),
+    ];
+    tables.into_iter().flatten().reduce(|above, below| format!("{above}\n\n{below}"))
+}
+
+fn unless_empty<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Option<String> {
+    let mut rows = rows.peekable();
+    rows.peek().is_some().then(|| table(headings, rows))
+}
+
+fn budget_rows(quota: &ClusterQuota) -> impl Iterator<Item = [String; 6]> {
+    let resources =
+        quota.budget.iter().flat_map(|budget| budget.resources.iter().map(move |it| (budget, it)));
+    resources.map(|(budget, BudgetResource { name, hours, spent, remaining, runs_out_at })| {
+        let renewed = budget.period_end.unwrap_or_default();
+        let outlook = match runs_out_at {
+            _ if *remaining <= 0.0 => format!("spent until {renewed}"),
+            Some(time) => format!("runs out at {time} at this rate"),
+            None => format!("lasts until {renewed} at this rate"),
+        };
+        let unseen = (budget.unseen_seconds > 0).then(|| {
+            format!(
+                "pods were not watched for {:#}",
+                SignedDuration::from_secs(budget.unseen_seconds)
+            )
+        });
+        let others = if quota.resources.is_empty() { notes(quota) } else { Vec::new() };
+        let notes = Vec::from_iter([outlook].into_iter().chain(unseen).chain(others));
+        [
+            quota.name.clone(),
+            name.clone(),
+            show_amount(name, *spent),
+            show_amount(name, *hours),
+            bar(*spent, *hours),
+            notes.join("; "),
+        ]
+    })
 }
 
 fn is_unknown(listed: &ListClusterQuotasResponse) -> bool {
     matches!(listed.state(), CountState::Loading | CountState::Stalled)
 }
 
-fn usage_row((quota, resource): (&ClusterQuota, &ClusterResource)) -> [String; 7] {
-    let hard = resource.hard.clone().unwrap_or_default();
-    let (unit, used) = (Unit::of(&resource.name, &hard), resource.used.as_ref());
-    let reserved = resource.reserved.as_ref().filter(|reserved| reserved.value > 0.0);
+/// What holds for the quota as a whole.
+fn notes(quota: &ClusterQuota) -> Vec<String> {
+    let waiting = quota.queue.and_then(|it| Some((it.waiting_pods, it.waiting_since?.seconds)));
     let notes = [
         (!quota.ready).then(|| {
             format!(
@@ -86,8 +125,23 @@ fn usage_row((quota, resource): (&ClusterQuota, &ClusterResource)) -> [String; 7
         }),
         (quota.enforcement() == Enforcement::Warn).then(|| "warns only".into()),
         (!quota.scopes.is_empty()).then(|| format!("only {}", quota.scopes.join(" and "))),
-        reserved.map(|_| format!("{} reserved", unit.show(reserved))),
+        (!quota.queue_problem.is_empty()).then(|| quota.queue_problem.clone()),
+        waiting.map(|(pods, since)| {
+            let wait = SignedDuration::from_secs(
+                Timestamp::now().as_second().saturating_sub(since).max(0),
+            );
+            format!("{pods} waiting, the oldest for {wait:#}")
+        }),
     ];
+    notes.into_iter().flatten().collect()
+}
+
+fn usage_row((quota, resource): (&ClusterQuota, &ClusterResource)) -> [String; 7] {
+    let hard = resource.hard.clone().unwrap_or_default();
+    let (unit, used) = (Unit::of(&resource.name, &hard), resource.used.as_ref());
+    let reserved = resource.reserved.as_ref().filter(|reserved| reserved.value > 0.0);
+    let mut notes = notes(quota);
+    notes.extend(reserved.map(|_| format!("{} reserved", unit.show(reserved))));
     [
         quota.name.clone(),
         quota.namespace_count.to_string(),
@@ -95,7 +149,7 @@ fn usage_row((quota, resource): (&ClusterQuota, &ClusterResource)) -> [String; 7
         unit.show(used),
         unit.show(Some(&hard)),
         used.map(|used| bar(used.value, hard.value)).unwrap_or_default(),
-        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        notes.join("; "),
     ]
 }
 

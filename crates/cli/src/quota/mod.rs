@@ -4,6 +4,7 @@ mod check;
 mod cluster_quota;
 mod filter;
 mod manifest;
+mod release;
 mod source;
 mod tables;
 mod units;
@@ -23,7 +24,7 @@ use purser_service::Peer;
 
 use self::filter::Filter;
 use self::source::Source;
-pub use self::units::is_bytes;
+pub use self::units::show_amount;
 use crate::output::{self, Format, OutputArgs};
 use crate::remote::{ConnectArgs, Remote};
 
@@ -62,6 +63,8 @@ pub struct Args {
 enum Action {
     /// Say whether any quota or LimitRange would refuse a manifest; exits with 0 if none would, 1 if one would, and 2 if it cannot tell
     Check(check::Args),
+    /// Take purser's scheduling gate off waiting pods, with only a kubeconfig; exits with 1 if some still wait
+    Release(release::Args),
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -70,6 +73,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .list(&args.connect.to(SERVICE, &args.quota_sync).await?)
             .await
             .map(|()| ExitCode::SUCCESS),
+        Some(Action::Release(release)) => {
+            release::run(release, &args.connect.kube().cluster().await?, args.namespace.as_deref())
+                .await
+        }
         Some(Action::Check(check)) => {
             let source = Source::find(&args.connect, &args.quota_sync).await?;
             check::run(check, source, args.namespace.as_deref(), &args.output).await

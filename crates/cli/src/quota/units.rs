@@ -12,6 +12,12 @@ pub struct Unit {
     suffix: &'static str,
 }
 
+/// An amount or its hours, to three decimals. Bytes are shown in Gi.
+pub fn show_amount(resource: &str, amount: f64) -> String {
+    let (size, unit) = if is_bytes(resource) { (f64::from(1 << 30), "Gi") } else { (1.0, "") };
+    format!("{}{unit}", format!("{:.3}", amount / size).trim_end_matches('0').trim_end_matches('.'))
+}
+
 impl Unit {
     /// The largest unit that the limit fills, among the suffixes that it was written with.
     pub fn of(resource: &str, hard: &Quantity) -> Self {
@@ -42,7 +48,7 @@ impl Unit {
     }
 }
 
-pub fn is_bytes(resource: &str) -> bool {
+fn is_bytes(resource: &str) -> bool {
     let name =
         resource.strip_prefix("requests.").or(resource.strip_prefix("limits.")).unwrap_or(resource);
     matches!(name, "memory" | "storage" | "ephemeral-storage")

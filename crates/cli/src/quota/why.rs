@@ -96,6 +96,7 @@ fn text(explanation: &Explanation) -> String {
         wanted_pods,
         current_pods,
         old_pods,
+        waiting_pods,
         each_pod,
         findings,
         consumers,
@@ -106,10 +107,12 @@ fn text(explanation: &Explanation) -> String {
     } else {
         String::new()
     };
+    let waiting =
+        if *waiting_pods > 0 { format!(", and {waiting_pods} waiting") } else { String::new() };
     let facts = [
         ("Name", workload.clone()),
         ("Namespace", namespace.clone()),
-        ("Pods", format!("{current_pods} of {wanted_pods}{old}")),
+        ("Pods", format!("{current_pods} of {wanted_pods}{waiting}{old}")),
         ("Each pod", spell(each_pod).replace(',', ", ")),
     ];
     let rows = findings.iter().flat_map(|finding| {

@@ -89,6 +89,10 @@ fn cluster_limits(quota: ClusterQuota) -> impl Iterator<Item = Limit> {
         _ if !quota.ready => format!(", not ready: {}", quota.reason),
         _ if quota.effective == Some(false) => ", not effective".into(),
         Enforcement::Warn => ", warns only".into(),
+        Enforcement::Queue if !quota.queue_problem.is_empty() => ", cannot queue".into(),
+        Enforcement::Queue => {
+            quota.queue.map(|it| format!(", {} waiting", it.waiting_pods)).unwrap_or_default()
+        }
         _ => String::new(),
     };
     let plural = if quota.namespace_count == 1 { "" } else { "s" };

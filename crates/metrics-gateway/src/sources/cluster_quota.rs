@@ -47,7 +47,11 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
     ];
     for quota in &quotas {
         let labels = Labels::new([("quota", &quota.name)]);
-        let enforcement = if quota.enforcement() == Enforcement::Warn { "Warn" } else { "Deny" };
+        let enforcement = match quota.enforcement() {
+            Enforcement::Warn => "Warn",
+            Enforcement::Queue => "Queue",
+            Enforcement::Deny | Enforcement::Unspecified => "Deny",
+        };
         ready.sample(&labels.clone().with("enforcement", enforcement), u8::from(quota.ready));
         quota.effective.into_iter().for_each(|it| effective.sample(&labels, u8::from(it)));
         namespaces.sample(&labels, quota.namespace_count);
@@ -60,5 +64,79 @@ pub(super) async fn collect(channel: Channel) -> Result<Vec<Family>, Status> {
             }
         }
     }
-    Ok([synced, ready, effective, namespaces].into_iter().chain(amounts).collect())
+    Ok([synced, ready, effective, namespaces]
+        .into_iter()
+        .chain(amounts)
+        .chain(queues(&quotas))
+        .chain(budgets(&quotas))
+        .collect())
+}
+
+fn queues(quotas: &[ClusterQuota]) -> [Family; 3] {
+    let mut queueing = Family::gauge(
+        "purser_cluster_quota_queueing",
+        "Whether a ClusterQuota that asks for Queue has pods wait, and does not act as Deny.",
+    );
+    let mut waiting =
+        Family::gauge("purser_cluster_quota_waiting_pods", "Pods that wait in its namespaces.");
+    let mut longest = Family::gauge(
+        "purser_cluster_quota_longest_wait_seconds",
+        "How long the oldest of them has waited.",
+    );
+    let now = jiff::Timestamp::now().as_second();
+    for quota in quotas {
+        let labels = Labels::new([("quota", &quota.name)]);
+        if quota.enforcement() == Enforcement::Queue {
+            queueing.sample(&labels, u8::from(quota.queue_problem.is_empty()));
+        }
+        if let Some(queue) = &quota.queue {
+            waiting.sample(&labels, queue.waiting_pods);
+            longest.sample(
+                &labels,
+                queue.waiting_since.map_or(0, |it| now.saturating_sub(it.seconds).max(0)) as f64,
+            );
+        }
+    }
+    [queueing, waiting, longest]
+}
+
+fn budgets(quotas: &[ClusterQuota]) -> [Family; 6] {
+    let mut hours = Family::gauge(
+        "purser_cluster_quota_budget_hours",
+        "The budget, in cores, bytes or pods times hours.",
+    );
+    let mut spent = Family::gauge(
+        "purser_cluster_quota_budget_spent_hours",
+        "What is spent of it in this period.",
+    );
+    let mut remaining =
+        Family::gauge("purser_cluster_quota_budget_remaining_hours", "What is left of it.");
+    let mut runs_out = Family::gauge(
+        "purser_cluster_quota_budget_runs_out_timestamp_seconds",
+        "When it will be spent at the present rate, if that is within the period.",
+    );
+    let mut period_end = Family::gauge(
+        "purser_cluster_quota_budget_period_end_timestamp_seconds",
+        "When the next period begins.",
+    );
+    let mut unseen = Family::gauge(
+        "purser_cluster_quota_budget_unseen_seconds",
+        "For how long in this period pods were not watched.",
+    );
+    for (quota, budget) in quotas.iter().filter_map(|it| Some((it, it.budget.as_ref()?))) {
+        let labels = Labels::new([("quota", &quota.name)]);
+        budget.period_end.into_iter().for_each(|it| period_end.sample(&labels, it.seconds as f64));
+        unseen.sample(&labels, budget.unseen_seconds as f64);
+        for resource in &budget.resources {
+            let labels = labels.clone().with("resource", &resource.name);
+            hours.sample(&labels, resource.hours);
+            spent.sample(&labels, resource.spent);
+            remaining.sample(&labels, resource.remaining);
+            resource
+                .runs_out_at
+                .into_iter()
+                .for_each(|it| runs_out.sample(&labels, it.seconds as f64));
+        }
+    }
+    [hours, spent, remaining, runs_out, period_end, unseen]
 }

@@ -5,8 +5,10 @@
 
 use super::check::{Attempt, Check, Context, Pending, held};
 use super::ledger::{Ledger, Reservation, charged_once};
-use super::limits::Enforcement;
+use super::limits::{Amounts, Limits};
+use super::request::Request;
 use super::verdict::{Delay, Excess, Refusal, Verdict};
+use super::view::ClusterView;
 
 impl Ledger {
     /// Decides a request, and reserves for it if it is admitted. The verdict holds only once this
@@ -30,28 +32,39 @@ impl Ledger {
         let request = &*attempt.request;
         let Some(limits) = self.limits() else {
             let spec = context.view.quotas.get(context.quota).map(|it| &it.spec);
-            let denies =
-                spec.is_some_and(|it| it.was_counted && it.limits.enforcement == Enforcement::Deny);
+            let denies = spec.is_some_and(|it| it.was_counted && it.limits.enforcement.refuses());
             return (if denies { Verdict::Wait(Delay::NotCounted) } else { Verdict::Free }, None);
         };
         let measures = limits.measures();
-        let (charge, omissions) = (request.charge(&measures), request.omissions(&measures));
-        let warns = limits.enforcement == Enforcement::Warn;
+        let released = request.once_released();
+        let omissions = released.as_ref().unwrap_or(request).omissions(&measures);
+        let (charge, warns) = (request.charge(&measures), !limits.enforcement.refuses());
+        let objection = match &released {
+            Some(_) if warns => None,
+            Some(pod) => cannot_wait(&pod.charge(&measures), limits, request, context.view),
+            None => request
+                .starting_pod()
+                .and_then(|it| self.exhausted_for(it))
+                .map(|it| Refusal::HoursSpent(it.into())),
+        };
+        if let Some(refusal) = objection.clone().filter(|_| !warns) {
+            return (Verdict::Refuse(refusal), None);
+        }
         let unknown = request.unknown_charges(&measures);
         if !(unknown.is_empty() || warns) {
             return (Verdict::Wait(Delay::Unknown(unknown)), None);
         }
         if charge.is_empty() && omissions.is_empty() {
-            return (Verdict::Free, None);
+            return (objection.map_or(Verdict::Free, Verdict::Warn), None);
         }
         let (ledger, new) = (self, request.reservation(charge));
         let may_wait = !(warns || attempt.is_last);
         let check = Check { ledger, limits, attempt, request, context, new, may_wait };
         let verdict = match check.within_limits(omissions) {
             Err(Verdict::Refuse(refusal)) if warns => Verdict::Warn(refusal),
-            Err(_) if warns => return (Verdict::Admit, None),
+            Err(_) if warns => return (objection.map_or(Verdict::Admit, Verdict::Warn), None),
             Err(verdict) => return (verdict, None),
-            Ok(()) => Verdict::Admit,
+            Ok(()) => objection.map_or(Verdict::Admit, Verdict::Warn),
         };
         if request.dry_run || check.new.amounts.is_empty() || check.is_reserved() {
             return (verdict, None);
@@ -62,6 +75,19 @@ impl Ledger {
             Err(verdict) => (verdict, None),
         }
     }
+}
+
+/// Why a new pod may not join the queue.
+fn cannot_wait(
+    needs: &Amounts,
+    limits: &Limits,
+    request: &Request,
+    view: &ClusterView,
+) -> Option<Refusal> {
+    let most = view.queue_settings.max_waiting;
+    let is_full = view.backlog.len_in(&request.namespace) >= most;
+    let too_large = Excess::over_whole(&limits.hard, needs).map(|it| Refusal::TooLarge(it.into()));
+    too_large.or(is_full.then_some(Refusal::QueueFull(most)))
 }
 
 impl Check<'_> {

@@ -10,14 +10,13 @@ use std::time::{Duration, Instant};
 
 use super::check::{Attempt, Context};
 use super::ledger::Ledger;
-use super::limits::Enforcement;
 use super::request::Request;
 use super::resource_quota::{self, ResourceQuotaStatus};
 use super::round::Job;
 use super::selection::{Name, Names};
 use super::selector::Labels;
 use super::verdict::{Delay, Refusal, Verdict};
-use super::view::ClusterView;
+use super::view::{ClusterView, WatchedQuota};
 use crate::Object;
 use crate::object::hash_uid;
 
@@ -277,6 +276,12 @@ impl Call {
         if let Some((answer, cause)) = self.foreseen.clone() {
             return Break(Ending::Foreseen(answer, cause));
         }
+        if self.attempt.request.joins_queue()
+            && !self.selected.iter().any(|it| around.view.queues(it))
+            && let Some(quota) = self.selected.iter().find(|it| around.denies(it))
+        {
+            return Break(Ending::Refuse(quota.clone(), Refusal::NoQueue));
+        }
         if let Some(flow) = self.review_verdicts(around) {
             return flow;
         }
@@ -449,7 +454,12 @@ impl Surroundings<'_> {
                 .limits()
                 .is_some_and(|it| it.kinds().contains_key(&request.kind))
         };
-        self.view.quotas.get(quota).is_some_and(|it| it.counts(&request.kind) || in_ledger())
+        let is_budgeted =
+            |it: &WatchedQuota| it.spec.limits.budget.is_some() && request.starting_pod().is_some();
+        self.view
+            .quotas
+            .get(quota)
+            .is_some_and(|it| it.counts(&request.kind) || is_budgeted(it) || in_ledger())
     }
 
     fn denies(&self, quota: &str) -> bool {
@@ -463,5 +473,5 @@ fn slack_for(round_trip: Duration) -> Duration {
 }
 
 fn denies(view: &ClusterView, quota: &str) -> bool {
-    view.quotas.get(quota).is_some_and(|it| it.spec.limits.enforcement == Enforcement::Deny)
+    view.quotas.get(quota).is_some_and(|it| it.spec.limits.enforcement.refuses())
 }

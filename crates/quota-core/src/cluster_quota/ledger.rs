@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::budget::Exhausted;
 use super::limits::{Amounts, Limits};
+use crate::object::ObjectUsage;
 use crate::{Kind, Quantity};
 
 /// Everything that a decision needs, in one object, so that one compare-and-swap guards it all.
@@ -32,6 +34,9 @@ pub struct Ledger {
     /// Members that keep reserving what they never store.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) restrained: BTreeSet<String>,
+    /// What the leader has found to be spent of the budget. The hours themselves are in the status.
+    #[serde(skip_serializing_if = "Exhausted::is_empty")]
+    pub(crate) exhausted: Exhausted,
     /// The reservations, by the call that made each.
     pub(super) reservations: BTreeMap<String, Reservation>,
     #[serde(skip)]
@@ -161,6 +166,16 @@ impl Ledger {
             amount.is_positive().then(|| (name.clone(), amount))
         };
         self.limits.iter().flat_map(|limits| &limits.hard).filter_map(amount).collect()
+    }
+
+    /// The names that a pod uses, and whose hours are spent.
+    pub(super) fn exhausted_for(&self, pod: &ObjectUsage) -> Option<Exhausted> {
+        let measures = self.limits().filter(|_| !self.exhausted.is_empty())?.budget_measures();
+        let mut exhausted = self.exhausted.clone();
+        exhausted
+            .names
+            .retain(|name| measures.get(name).is_some_and(|it| it.amount(pod).is_positive()));
+        Some(exhausted).filter(|it| !it.is_empty())
     }
 
     /// The namespace of each reservation.

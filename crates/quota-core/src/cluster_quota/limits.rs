@@ -8,8 +8,10 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::budget::Budget;
 use super::schema;
 use super::selector::{Operator, Selector};
+use crate::evaluators::PODS;
 use crate::model::Amount;
 use crate::{Detail, Kind, Measure, Quantity, Scope};
 
@@ -52,12 +54,26 @@ pub enum Enforcement {
     #[default]
     Deny,
     Warn,
+    Queue,
+}
+
+impl Enforcement {
+    /// Whether the webhook refuses what would pass a limit. Under Queue, that is what cannot wait.
+    pub fn refuses(self) -> bool {
+        self != Self::Warn
+    }
+
+    /// What it comes to where no pod can wait.
+    #[must_use]
+    pub fn without_queue(self) -> Self {
+        if self.refuses() { Self::Deny } else { self }
+    }
 }
 
 /// Which namespaces share the budget, and what it is.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("required" = ["hard"], "x-kubernetes-validations" = schema::spec_rules()))]
+#[schemars(extend("x-kubernetes-validations" = schema::spec_rules()))]
 pub struct Spec {
     /// The namespaces that share the budget, by their labels.
     #[serde(default)]
@@ -83,8 +99,13 @@ pub struct Limits {
     /// The limits, by the names that a ResourceQuota takes.
     #[schemars(schema_with = "schema::limits")]
     pub hard: Amounts,
-    /// Deny refuses what would pass a limit. Warn admits it, and warns the client.
+    /// Deny refuses what would pass a limit. Warn admits it, and warns the client. Queue has pods
+    /// wait behind a scheduling gate until they fit, and is like Deny for everything else.
     pub enforcement: Enforcement,
+    /// Limits on what pods hold over time. Once one is spent, new pods that use its resource are over it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Budget")]
+    pub budget: Option<Budget>,
     /// Only objects within all of these are counted, as in a ResourceQuota.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::scopes")]
@@ -123,6 +144,8 @@ pub struct UpdateTriggers {
     pub growth: bool,
     /// An object can move into the quota's scopes.
     pub scope_change: bool,
+    /// A pod can stop waiting.
+    pub release: bool,
 }
 
 impl Limits {
@@ -136,12 +159,34 @@ impl Limits {
         self.scopes.iter().map(Scope::exists).chain(selected).collect()
     }
 
-    /// Each name that something counts.
+    /// Each name in `hard` that something counts.
     pub fn measures(&self) -> BTreeMap<String, Measure> {
+        sparing_waiting_pods(self.measures_of(&self.hard))
+    }
+
+    /// The same for the spec of a ResourceQuota, which charges waiting pods.
+    pub(crate) fn stock_measures(&self) -> BTreeMap<String, Measure> {
+        self.measures_of(&self.hard)
+    }
+
+    /// Each name in the budget.
+    pub fn budget_measures(&self) -> BTreeMap<String, Measure> {
+        let measures = self.budget.as_ref().map(|it| self.measures_of(&it.hours));
+        let mut measures = sparing_waiting_pods(measures.unwrap_or_default());
+        measures.retain(|_, it| it.spares_waiting());
+        measures
+    }
+
+    /// Whether a pod could have to wait for it.
+    pub fn can_hold_pods(&self) -> bool {
+        self.kinds().get(&PODS).is_some_and(|it| it.release)
+    }
+
+    fn measures_of(&self, amounts: &Amounts) -> BTreeMap<String, Measure> {
         let scopes = self.scopes();
         let measure = |name: &String| Some((name.clone(), Measure::of(name, &scopes)?));
         // A kind goes into the webhook's rules, where `*` or `/` would reach other kinds.
-        self.hard
+        amounts
             .keys()
             .filter_map(measure)
             .filter(|(_, it)| is_dns_name(it.kind().as_str()))
@@ -155,7 +200,9 @@ impl Limits {
                 measure.key().strip_prefix("requests.").filter(|it| it.starts_with("hugepages-"));
             Some((name, measure.extended_resource().or(pages)?.to_owned()))
         };
-        self.measures().into_iter().filter_map(resource).collect()
+        let mut measures = self.measures();
+        measures.extend(self.budget_measures());
+        measures.into_iter().filter_map(resource).collect()
     }
 
     /// The kinds that the quota covers.
@@ -168,9 +215,17 @@ impl Limits {
             let triggers = kinds.entry(measure.kind().clone()).or_default();
             triggers.growth |= !measure.key().starts_with("count/") && measure.key() != "pods";
             triggers.scope_change |= can_enter && measure.detail() == Detail::Whole;
+            triggers.release |= measure.spares_waiting();
             // Whatever the version, so that claims are covered from the moment of an upgrade.
             measure.kinds().for_each(|kind| _ = kinds.entry(kind.clone()).or_default());
         }
+        if !self.budget_measures().is_empty() {
+            kinds.entry(PODS.clone()).or_default().release = true;
+        }
         kinds
     }
+}
+
+fn sparing_waiting_pods(measures: BTreeMap<String, Measure>) -> BTreeMap<String, Measure> {
+    measures.into_iter().map(|(name, it)| (name, it.sparing_waiting_pods())).collect()
 }

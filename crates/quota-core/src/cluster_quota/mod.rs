@@ -31,9 +31,14 @@
 //!
 //! 9. A workload may have two reservations whose objects have not appeared, and more only as they do.
 //! 10. What a ResourceQuota or a taken name is about to refuse is refused here, and reserves nothing.
+//!
+//! Under `enforcement: Queue` a pod may wait behind a scheduling gate. The limit then holds by one more:
+//!
+//! 11. A pod behind the gate is not counted, and the update that removes the gate is decided like a create.
 
 mod admit;
 mod arrivals;
+mod budget;
 mod call;
 mod check;
 mod coverage;
@@ -41,13 +46,14 @@ mod later_refusals;
 mod leaks;
 mod ledger;
 mod limits;
+mod queue;
 mod reconcile;
 mod reconciler;
 mod replica;
 mod request;
 mod resource_quota;
 mod round;
-mod schema;
+pub(crate) mod schema;
 mod selection;
 mod selector;
 #[cfg(test)]
@@ -58,11 +64,13 @@ mod verdict;
 mod view;
 mod watch_progress;
 
+pub use budget::{Budget, Exhausted};
 pub use call::{Action, Answer, Call, CallStep, Decision, Finding, Outcome};
 pub use check::Attempt;
 pub use coverage::{Region, partition};
 pub use ledger::{Ledger, MemberList};
 pub use limits::{Amounts, Enforcement, Limits, ScopeSelector, Spec, UpdateTriggers, spell};
+pub use queue::{GATE, GateChange, NewPod, QueueSettings, QueueStatus, WaitingPod};
 pub use reconcile::{MAX_NAMESPACES, MemberStorage};
 pub use replica::{Effects, Replica};
 pub use request::{Owner, Request, Review, stable_hash};

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::budget::Exhausted;
 use super::ledger::{Ledger, MemberList, Reservation};
 use super::limits::Amounts;
 use super::reconciler::{QuotaProgress, UsageReconciler};
@@ -268,6 +269,11 @@ impl Reconciliation<'_> {
         };
         ledger.used = Amounts::from_iter(measures.keys().filter_map(usage));
         (ledger.generation, ledger.limits) = (spec.generation, Some(spec.limits.clone()));
+        match (&spec.limits.budget, &self.progress.exhausted) {
+            (None, _) => ledger.exhausted = Exhausted::default(),
+            (Some(_), Some(exhausted)) => ledger.exhausted.clone_from(exhausted),
+            (Some(_), None) => {}
+        }
     }
 
     fn release(&mut self, ledger: &mut Ledger) {
@@ -354,6 +360,7 @@ fn is_urgent(before: &Ledger, after: &Ledger) -> bool {
         is_tight && (held != now_held || is_crowded)
     };
     outline(before) != outline(after)
+        || before.exhausted != after.exhausted
         || before.reservations.len() >= after.reservations.len() + RELEASES_WORTH_A_WRITE
         || after.limits.iter().flat_map(|limits| &limits.hard).any(moves_near_limit)
 }

@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::budget::Exhausted;
 use super::leaks::Leaks;
 use super::limits::Amounts;
+use super::queue::Releaser;
 use super::view::{ClusterView, WatchedQuota};
 use super::watch_progress::ConsistentList;
 use crate::object::ObjectUsage;
@@ -19,6 +21,7 @@ pub(super) struct UsageReconciler {
     pub(super) wanted_lists: HashSet<ConsistentList>,
     /// Some ledger is waiting for every kind to be listed again.
     pub(super) wants_relist: bool,
+    pub(super) releaser: Releaser,
 }
 
 /// How far the leader has come with one quota.
@@ -40,6 +43,8 @@ pub(super) struct QuotaProgress {
     /// What the members use, by the kinds that are synced. `None` when it must be summed again.
     pub(super) totals: Option<Amounts>,
     pub(super) leaks: Leaks,
+    /// `None` until this term has counted the hours. The ledger keeps what it says meanwhile.
+    pub(super) exhausted: Option<Exhausted>,
     /// The ledger holds something that time alone may settle.
     pub(super) is_unsettled: bool,
 }

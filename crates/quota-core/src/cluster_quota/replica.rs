@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::budget::Exhausted;
 use super::ledger::Ledger;
+use super::queue::QueueSettings;
 use super::reconcile::{MemberStorage, Reconciled};
 use super::reconciler::{QuotaProgress, UsageReconciler};
 use super::resource_quota::ResourceQuotaStatus;
@@ -29,6 +31,10 @@ pub struct Effects {
     pub lists: HashSet<ConsistentList>,
     /// A namespace has entered or left a quota.
     pub selection_changed: bool,
+    /// On the leader, quotas in whose namespaces a pod has begun or ceased to wait.
+    pub backlogs: BTreeSet<Arc<str>>,
+    /// On the leader, a waiting pod may fit now.
+    pub may_release: bool,
 }
 
 #[derive(Debug, Default)]
@@ -37,13 +43,15 @@ pub struct Replica {
     /// Present while this replica leads.
     pub(super) reconciler: Option<UsageReconciler>,
     member_storage: MemberStorage,
-    effects: Effects,
+    /// Pods are watched until then for the sake of those that wait, whatever the quotas count.
+    pub(super) watches_pods_until: Option<Instant>,
+    pub(super) effects: Effects,
 }
 
 impl Replica {
-    pub fn new(lifetime: ChargeLifetime) -> Self {
+    pub fn new(lifetime: ChargeLifetime, queue_settings: QueueSettings) -> Self {
         let mut replica = Self::default();
-        replica.view.arrivals.lifetime = lifetime;
+        (replica.view.arrivals.lifetime, replica.view.queue_settings) = (lifetime, queue_settings);
         replica
     }
 
@@ -53,7 +61,10 @@ impl Replica {
 
     pub fn take_effects(&mut self) -> Effects {
         let lists = self.reconciler.as_mut().map(|it| std::mem::take(&mut it.wanted_lists));
-        Effects { lists: lists.unwrap_or_default(), ..std::mem::take(&mut self.effects) }
+        let mut effects = std::mem::take(&mut self.effects);
+        effects.may_release |= !effects.ledgers.is_empty();
+        effects.may_release &= self.is_leading() && !self.view.backlog.is_empty();
+        Effects { lists: lists.unwrap_or_default(), ..effects }
     }
 
     pub fn is_leading(&self) -> bool {
@@ -144,6 +155,7 @@ impl Replica {
         {
             self.view.arrivals.arrived(&object.namespace, object.uid, now.instant);
         }
+        self.note_waiting(from, &update, now.instant);
         let state = self.view.objects.update(from, update, now, &mut changes);
         // A quota's status says whether a DeviceClass provides its resources.
         if state.is_some() || !from.kind.is_namespaced() && !changes.is_empty() {
@@ -165,6 +177,16 @@ impl Replica {
         if let Some(watched) = quotas.get_mut(quota) {
             watched.spec.was_counted |= ledger.limits.is_some();
             arrivals.observe(quota, ledger, |it| objects.has_counted(it), now);
+            self.effects.may_release = true;
+        }
+    }
+
+    /// On the leader, says which hours of a quota's budget are spent.
+    pub fn set_exhausted(&mut self, quota: &str, exhausted: Exhausted) {
+        let progress = self.reconciler.as_mut().and_then(|it| it.quotas.get_mut(quota));
+        if let Some(progress) = progress.filter(|it| it.exhausted.as_ref() != Some(&exhausted)) {
+            progress.exhausted = Some(exhausted);
+            self.effects.ledgers.insert(quota.into());
         }
     }
 
@@ -178,6 +200,7 @@ impl Replica {
         let quotas = self.reconciler.iter().flat_map(|it| &it.quotas);
         self.effects.ledgers.extend(quotas.filter(|it| it.1.is_unsettled).map(|it| it.0.clone()));
         self.relist_if_wanted();
+        self.tick_queue(now.instant);
     }
 
     /// Whether this term has claimed a quota's ledger, and waits for none of its lists. Until then
@@ -230,7 +253,8 @@ impl Replica {
         }
     }
 
-    fn relist(&mut self) {
+    /// Has every kind listed again.
+    pub fn relist(&mut self) {
         self.reconciler.iter_mut().for_each(|it| it.wants_relist = false);
         self.view.objects.cache.resubscribe();
     }

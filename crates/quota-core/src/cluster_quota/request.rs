@@ -106,12 +106,7 @@ impl Request {
         require(is_uid(call), "the review's uid is not one that an API server makes")?;
         require(is_dns_label(namespace), "the review names no valid namespace")?;
         require(kind.as_str().len() <= MAX_FIELD_BYTES, "the resource's name is too long")?;
-        for json in old_object.into_iter().chain([object]) {
-            require(
-                json.bytes().filter(|it| matches!(it, b'{' | b'[')).count() <= MAX_BRACKETS,
-                "the object has too many parts",
-            )?;
-        }
+        old_object.into_iter().chain([object]).try_for_each(check_parts)?;
         let evaluate = |json| {
             Ok::<_, DecodeError>(kind.evaluate(json, Detail::Whole, rules)?.aged(unix_seconds))
         };
@@ -195,6 +190,22 @@ impl Request {
 
     pub(super) fn is_create(&self) -> bool {
         self.before.is_none()
+    }
+
+    /// Whether it creates a pod behind the gate.
+    pub(super) fn joins_queue(&self) -> bool {
+        self.is_create() && self.after.attributes.waiting
+    }
+
+    /// For a pod that is created behind the gate, the same create without it.
+    pub(super) fn once_released(&self) -> Option<Self> {
+        self.joins_queue().then(|| Self { after: self.after.released(), ..self.clone() })
+    }
+
+    /// The pod, if it is created or stops waiting.
+    pub(super) fn starting_pod(&self) -> Option<&ObjectUsage> {
+        let is_new = self.before.as_ref().is_none_or(|it| it.attributes.waiting);
+        (is_new && self.kind == *evaluators::PODS).then_some(&self.after)
     }
 
     pub(super) fn owner_starts_slowly(&self) -> bool {
@@ -286,7 +297,12 @@ fn is_uid(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'))
 }
 
-fn check_size(object: &Object) -> Result<(), DecodeError> {
+pub(super) fn check_parts(json: &str) -> Result<(), DecodeError> {
+    let brackets = json.bytes().filter(|it| matches!(it, b'{' | b'[')).count();
+    require(brackets <= MAX_BRACKETS, "the object has too many parts")
+}
+
+pub(super) fn check_size(object: &Object) -> Result<(), DecodeError> {
     // The name goes into a ledger that others share, and must tell the object from all others.
     if object.name.len() > MAX_NAME_BYTES || object.name.contains(char::REPLACEMENT_CHARACTER) {
         return Err(DecodeError::Name);

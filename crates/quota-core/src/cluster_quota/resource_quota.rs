@@ -61,6 +61,10 @@ impl ResourceQuotaStatus {
 
 /// How many requests like this one all of a namespace's quotas still take, or the first refusal.
 pub(super) fn capacity(quotas: &[ResourceQuotaStatus], request: &Request) -> Result<usize, String> {
+    // A ResourceQuota has charged a waiting pod in full, and has no say in its release.
+    if !request.is_create() && request.starting_pod().is_some() {
+        return Ok(usize::MAX);
+    }
     quotas.iter().try_fold(usize::MAX, |least, quota| match quota.capacity(request) {
         Ok(capacity) => Ok(least.min(capacity)),
         Err(refusal) => Err(refusal.stock_message(&quota.name, &request.namespace)),

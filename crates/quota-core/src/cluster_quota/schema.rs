@@ -18,6 +18,8 @@ const COUNTED_NAMES: &str = "((requests|limits)[.])?(cpu|memory|ephemeral-storag
     |requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+\
     |[-a-z0-9.]+[.](storageclass[.]storage[.]k8s[.]io/(requests[.]storage|persistentvolumeclaims)\
     |deviceclass[.]resource[.]k8s[.]io/devices)";
+const METERED_NAMES: &str = "pods|(requests[.])?(cpu|memory|ephemeral-storage|hugepages-[0-9A-Za-z]+)\
+    |requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+";
 const POD_NAMES: &str = "(count/)?pods\
     |((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*";
 const CLAIM_NAMES: &str = "(count/|.*/)?(persistentvolumeclaims|requests[.]storage)";
@@ -33,18 +35,25 @@ fn rule_naming_key(whole: &str, map: &str, key_passes: &str, message: &str) -> V
     json!({"rule": whole, "message": message, "messageExpression": format!("'%s: {message}'.format([{first}])")})
 }
 
-pub(super) fn spec_rules() -> [Value; 4] {
+pub(super) fn spec_rules() -> [Value; 6] {
     let names_in_scope = |scope: &str, names: &str, message| {
         let passes = format!("name.matches('^({names})$')");
         let check = format!(
             "!(has(self.scopes) && self.scopes.exists(it, it {scope}) || \
              has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && \
              self.scopeSelector.matchExpressions.exists(it, it.scopeName {scope})) || \
-             self.hard.all(name, {passes})"
+             !has(self.hard) || self.hard.all(name, {passes})"
         );
         rule_naming_key(&check, "self.hard", &passes, message)
     };
     [
+        rule("has(self.hard) || has(self.budget)", "give hard, a budget, or both"),
+        rule(
+            "!has(self.budget) || !(has(self.scopes) && 'VolumeAttributesClass' in self.scopes || \
+             has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && \
+             self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'VolumeAttributesClass'))",
+            "a budget counts pods, and the scope VolumeAttributesClass holds none",
+        ),
         rule(
             "(has(self.allNamespaces) && self.allNamespaces) != (has(self.namespaceSelector) && \
              (has(self.namespaceSelector.matchLabels) && size(self.namespaceSelector.matchLabels) > 0 || \
@@ -110,21 +119,32 @@ pub(super) fn label_values(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub(super) fn limits(_: &mut SchemaGenerator) -> Schema {
+    let message = "each name must be one that a ResourceQuota counts, such as pods, requests.cpu, \
+        requests.example.com/gpu or count/jobs.batch";
+    amounts(COUNTED_NAMES, message)
+}
+
+pub(super) fn hours(_: &mut SchemaGenerator) -> Schema {
+    amounts(
+        METERED_NAMES,
+        "each name must be pods or a request, such as requests.cpu or requests.example.com/gpu",
+    )
+}
+
+fn amounts(names: &str, message: &str) -> Schema {
     let quantity = json!({
         "x-kubernetes-int-or-string": true, "minimum": 0, "maxLength": 64, "pattern": QUANTITY,
     });
-    let passes = format!("name.matches('^({COUNTED_NAMES})$')");
-    let names = rule_naming_key(
-        &format!("self.all(name, {passes})"),
-        "self",
-        &passes,
-        "each name must be one that a ResourceQuota counts, such as pods, requests.cpu, \
-         requests.example.com/gpu or count/jobs.batch",
-    );
+    let passes = format!("name.matches('^({names})$')");
+    let names = rule_naming_key(&format!("self.all(name, {passes})"), "self", &passes, message);
     json_schema!({
         "type": "object", "minProperties": 1, "maxProperties": 64,
         "additionalProperties": quantity, "x-kubernetes-validations": [names],
     })
+}
+
+pub(crate) fn time(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "format": "date-time"})
 }
 
 pub(super) fn scope(_: &mut SchemaGenerator) -> Schema {

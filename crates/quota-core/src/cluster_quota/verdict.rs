@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use super::budget::Exhausted;
 use super::limits::{Amounts, spell};
+use super::queue::GATE;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -26,6 +28,13 @@ pub enum Refusal {
     Unconfirmed(Box<Unconfirmed>),
     /// The namespace's reservations have kept expiring, so it may not take most of what remains.
     Restrained,
+    HoursSpent(Box<Exhausted>),
+    /// A pod that would wait for ever, since it is above the whole limit.
+    TooLarge(Box<Excess>),
+    /// So many pods of the namespace wait already.
+    QueueFull(usize),
+    /// A pod comes with the gate, and none of its quotas would release it.
+    NoQueue,
     /// The request waited for too long.
     Delayed(Delay),
 }
@@ -40,6 +49,16 @@ pub struct Excess {
     pub(super) reserved: Amounts,
     /// When the last of those reservations expires.
     pub(super) returns_in: Duration,
+}
+
+impl Excess {
+    /// The names of which more is needed than the whole limit.
+    pub(super) fn over_whole(hard: &Amounts, needs: &Amounts) -> Option<Self> {
+        let mut requested = needs.clone();
+        requested.retain(|name, amount| *amount > hard[name]);
+        let limited = requested.keys().map(|name| (name.clone(), hard[name])).collect();
+        (!requested.is_empty()).then(|| Self { requested, limited, ..Self::default() })
+    }
 }
 
 /// The overdue reservations that keep a workload or a namespace from making more.
@@ -93,6 +112,21 @@ impl Refusal {
                     "exceeded quota: {quota}, requested: {requested}, used: {used}, limited: {limited}"
                 )
             }
+            Self::HoursSpent(it) => format!("exceeded quota: {quota}, which has spent its {it}"),
+            Self::TooLarge(it) => format!(
+                "exceeded quota: {quota}, requested: {}, limited: {}, so the pod would wait for ever",
+                spell(&it.requested),
+                spell(&it.limited)
+            ),
+            Self::QueueFull(most) => {
+                format!(
+                    "exceeded quota: {quota}, {most} pods are waiting in namespace {namespace} already"
+                )
+            }
+            Self::NoQueue => format!(
+                "failed quota: {quota}: the pod has the scheduling gate {GATE}, and no quota of \
+                 namespace {namespace} queues pods"
+            ),
             Self::Unspecified(omissions) => {
                 let each =
                     omissions.iter().map(|(name, it)| format!("{name} for: {}", it.join(",")));
@@ -128,7 +162,9 @@ impl Refusal {
     /// One word, fit to be a label.
     pub fn cause(&self) -> &'static str {
         match self {
-            Self::Exceeded(_) => "exceeded",
+            Self::Exceeded(_) | Self::TooLarge(_) => "exceeded",
+            Self::HoursSpent(_) => "budget",
+            Self::QueueFull(_) | Self::NoQueue => "queue",
             Self::Unspecified(_) => "unspecified",
             Self::Delayed(Delay::NotCounted | Delay::Unknown(_)) => "uncounted",
             Self::Unconfirmed(_) | Self::Restrained | Self::Delayed(_) => "unconfirmed",

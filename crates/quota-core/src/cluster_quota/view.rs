@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::arrivals::Arrivals;
 use super::limits::{Amounts, Limits};
+use super::queue::{Backlog, QueueSettings};
 use super::resource_quota::ResourceQuotaStatus;
 use super::selection::{Namespace, Selection};
 use super::selector::Selector;
@@ -22,6 +23,8 @@ pub struct QuotaSpec {
     /// The quota has had a ledger. One that has not is not enforced yet; one that has lost it
     /// refuses.
     pub was_counted: bool,
+    /// It asks for Queue, and nothing is known to make it act as Deny.
+    pub queues: bool,
 }
 
 #[derive(Debug)]
@@ -47,6 +50,8 @@ pub struct ClusterView {
     pub(super) has_all_namespaces: bool,
     pub(super) objects: WatchProgress,
     pub(super) arrivals: Arrivals,
+    pub(super) backlog: Backlog,
+    pub(super) queue_settings: QueueSettings,
     /// The ResourceQuotas, by namespace.
     pub(super) resource_quotas: HashMap<Arc<str>, Vec<ResourceQuotaStatus>>,
 }
@@ -98,6 +103,10 @@ impl ClusterView {
             Some((name.clone(), amount.spelt_like(quota.spec.limits.hard[name])))
         };
         quota.measures.iter().filter_map(amount).collect()
+    }
+
+    pub(super) fn queues(&self, quota: &str) -> bool {
+        self.quotas.get(quota).is_some_and(|it| it.spec.queues)
     }
 
     pub(super) fn resource_quotas_in(&self, namespace: &str) -> &[ResourceQuotaStatus] {

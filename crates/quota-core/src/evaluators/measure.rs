@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::device_classes::IMPLICIT_PREFIX;
-use super::{DEVICE_CLASSES, Detail, Kind, REGISTRY, RESOURCE_CLAIMS};
+use super::{DEVICE_CLASSES, Detail, Kind, PODS, REGISTRY, RESOURCE_CLAIMS};
 use crate::object::ObjectUsage;
 use crate::scope::ScopeAttributes;
 use crate::usage::Key;
@@ -29,6 +29,8 @@ pub struct Measure {
     kind: Kind,
     key: Key,
     scopes: Arc<[Scope]>,
+    /// A pod behind purser's gate adds nothing.
+    spares_waiting: bool,
 }
 
 impl Measure {
@@ -41,7 +43,16 @@ impl Measure {
             None => REGISTRY.into_iter().find_map(|it| Some((it.kind(), it.match_name(name)?)))?,
         };
         let (kind, scopes) = (Kind(kind.into()), scopes.clone());
-        Some(Self { kind, key, scopes })
+        Some(Self { kind, key, scopes, spares_waiting: false })
+    }
+
+    /// The measure as a ClusterQuota has it. A waiting pod is still a stored object to `count/pods`.
+    pub(crate) fn sparing_waiting_pods(self) -> Self {
+        Self { spares_waiting: self.kind == *PODS && !self.key.starts_with("count/"), ..self }
+    }
+
+    pub(crate) fn spares_waiting(&self) -> bool {
+        self.spares_waiting
     }
 
     pub fn kind(&self) -> &Kind {
@@ -100,10 +111,11 @@ impl Measure {
     }
 
     pub(crate) fn covers(&self, attributes: &ScopeAttributes) -> bool {
-        self.scopes.iter().all(|scope| {
-            let evaluator = self.kind.evaluator();
-            evaluator.is_some_and(|it| it.match_scope(scope, attributes))
-        })
+        !(self.spares_waiting && attributes.waiting)
+            && self.scopes.iter().all(|scope| {
+                let evaluator = self.kind.evaluator();
+                evaluator.is_some_and(|it| it.match_scope(scope, attributes))
+            })
     }
 
     /// What an object of a measured kind adds.

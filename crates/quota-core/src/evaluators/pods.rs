@@ -6,6 +6,7 @@ use super::Evaluator;
 use super::device_classes::IMPLICIT_PREFIX;
 use super::pod_resources::{Side, pod_total};
 use crate::model::pod::Pod;
+use crate::object::Stage;
 use crate::scope::ScopeAttributes;
 use crate::usage::{Key, Usage};
 use crate::{DecodeError, Object, Quantity, QuantityError, Rules, Scope};
@@ -61,23 +62,45 @@ impl Object {
 }
 
 pub(crate) fn evaluate(pod: Pod, rules: Rules) -> Result<Object, QuantityError> {
-    let (usage, attributes) = (usage(&pod, rules)?, attributes(&pod)?);
+    let (running, attributes) = (usage_while_running(&pod, rules)?, attributes(&pod)?);
+    let (usage, stage) = match pod.status.is_finished() {
+        true => (running.count_only(), finished_stage(&pod, running)),
+        false => (running, stage(&pod)),
+    };
     let meta = pod.metadata;
     // The timestamp already includes the grace period; Kubernetes adds it again all the same.
     let lapses = (meta.deletion_timestamp.zip(meta.deletion_grace_period_seconds))
         .map(|(deleted, grace)| deleted.seconds.saturating_add(grace));
-    let mut object = Object { lapses, ..Object::new(meta, usage, attributes) };
+    let mut object = Object { lapses, stage, ..Object::new(meta, usage, attributes) };
     object.object_usage.extended_resource_claim =
         pod.status.extended_resource_claim_status.map(|it| it.resource_claim_name.into());
     Ok(object)
 }
 
-fn usage(pod: &Pod, rules: Rules) -> Result<Usage, QuantityError> {
+fn stage(pod: &Pod) -> Stage {
+    let Pod { metadata, spec, .. } = pod;
+    if spec.gate_position().is_some() && metadata.deletion_timestamp.is_none() {
+        let (priority, has_other_gate) =
+            (spec.priority.unwrap_or(0), spec.scheduling_gates.len() > 1);
+        return Stage::Waiting { uid: metadata.uid.as_str().into(), priority, has_other_gate };
+    }
+    bound_at(pod).map_or(Stage::Unbound, |at| Stage::Bound { at })
+}
+
+fn finished_stage(pod: &Pod, held: Usage) -> Stage {
+    let at = pod.status.finished_at();
+    bound_at(pod).map_or(Stage::Unbound, |bound_at| Stage::Finished { bound_at, at, held })
+}
+
+/// A pod that came with its node has no `PodScheduled` condition at first.
+fn bound_at(pod: &Pod) -> Option<i64> {
+    let created = pod.metadata.creation_timestamp.map_or(0, |it| it.seconds);
+    pod.spec.has_node().then(|| pod.status.scheduled_at().unwrap_or(created).max(created))
+}
+
+fn usage_while_running(pod: &Pod, rules: Rules) -> Result<Usage, QuantityError> {
     let mut usage = Usage::default();
     usage.add("count/pods", Quantity::ONE);
-    if matches!(pod.status.phase.as_str(), "Succeeded" | "Failed") {
-        return Ok(usage);
-    }
     usage.add("pods", Quantity::ONE);
     for side in [Side::Requests, Side::Limits] {
         for (resource, amount) in pod_total(pod, side, rules)? {
@@ -99,6 +122,7 @@ fn attributes(pod: &Pod) -> Result<ScopeAttributes, QuantityError> {
         terminating: pod.spec.active_deadline_seconds.is_some_and(|it| it >= 0),
         best_effort: is_best_effort(pod)?,
         cross_namespace_affinity: pod.spec.affinity.crosses_namespaces(),
+        waiting: pod.spec.gate_position().is_some(),
         classes: Vec::from_iter((!class.is_empty()).then(|| class.clone())),
     })
 }

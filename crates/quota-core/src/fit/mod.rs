@@ -64,10 +64,13 @@ impl Applied<'_> {
 
 /// Checks a manifest. The answer holds only if the snapshot has nothing [missing](Snapshot::take_missing).
 pub fn check(manifest: &Manifest, snapshot: &Snapshot) -> Result<Fit, ManifestError> {
-    Ok(survey(Applied { manifest, snapshot })?.0)
+    Ok(survey(Applied { manifest, snapshot }, true)?.0)
 }
 
-fn survey(applied: Applied<'_>) -> Result<(Fit, Vec<Limit>, Vec<Demand<'_>>), ManifestError> {
+fn survey(
+    applied: Applied<'_>,
+    may_wait: bool,
+) -> Result<(Fit, Vec<Limit>, Vec<Demand<'_>>), ManifestError> {
     let mut fit = Fit::default();
     let items = applied.manifest.by_namespace(applied.snapshot, &mut fit)?;
     let limits = limits::of(applied, &Vec::from_iter(items.keys().copied()), &mut fit)?;
@@ -77,7 +80,7 @@ fn survey(applied: Applied<'_>) -> Result<(Fit, Vec<Limit>, Vec<Demand<'_>>), Ma
         demands
             .extend(Expansion::new(applied, &classes, namespace, &limits, &mut fit)?.run(&items)?);
     }
-    judge::judge(&limits, &demands, applied.snapshot, &mut fit);
+    judge::judge(&limits, &demands, applied.snapshot, may_wait, &mut fit);
     fit.remove_repeats();
     Ok((fit, limits, demands))
 }

@@ -62,3 +62,11 @@ impl<'de> Deserialize<'de> for Time {
 pub(super) fn free_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
     String::deserialize(deserializer).map(String::into_bytes)
 }
+
+/// A time in a status, which the API server does not validate. One that is out of range is absent.
+pub(super) fn any_time<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Time>, D::Error> {
+    let time = Option::<String>::deserialize(deserializer)?.and_then(|it| it.parse().ok());
+    Ok(time.map(|it: jiff::Timestamp| Time { seconds: it.as_second() }))
+}

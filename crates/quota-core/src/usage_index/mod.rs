@@ -84,7 +84,7 @@ impl UsageIndex {
     }
 
     pub(crate) fn apply(&mut self, object: Object, now: i64, changes: &mut Vec<UsageChange>) {
-        let Object { namespace, name, uid, version, created, lapses, object_usage } =
+        let Object { namespace, name, uid, version, created, lapses, object_usage, .. } =
             object.aged(now);
         let list = self.list;
         match self.entry_mut(&namespace, &name) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use http::Uri;
-use purser_quota_core::cluster_quota::SYSTEM_NAMESPACES;
+use purser_quota_core::cluster_quota::{QueueSettings, SYSTEM_NAMESPACES};
 use purser_service::flags::duration;
 
 /// ClusterQuotas are enforced once the API server has a way to reach the webhook.
@@ -38,6 +38,14 @@ pub struct WebhookFlags {
     /// How often the webhook's certificate is replaced
     #[arg(long, value_name = "DURATION", value_parser = rotation, default_value = "2160h")]
     pub webhook_cert_rotation: Duration,
+
+    /// How many pods may wait for quota in one namespace; any more are refused
+    #[arg(long, value_name = "COUNT", default_value_t = QueueSettings::default().max_waiting)]
+    pub max_waiting_pods: usize,
+
+    /// How long a large waiting pod may hold smaller ones back; if it is still waiting then, none does for ten times as long
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
+    pub queue_hold: Duration,
 }
 
 /// How the API server reaches the webhook.
@@ -60,6 +68,10 @@ impl Address {
 impl WebhookFlags {
     pub(crate) fn is_enabled(&self) -> bool {
         self.webhook_service.is_some() || self.webhook_url.is_some()
+    }
+
+    pub(super) fn queue_settings(&self) -> QueueSettings {
+        QueueSettings { max_waiting: self.max_waiting_pods, hold: self.queue_hold }
     }
 
     pub(super) fn address(&self, namespace: &str) -> Option<Address> {

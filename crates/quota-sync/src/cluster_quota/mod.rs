@@ -4,7 +4,7 @@
 //! API server ─► admission ─► ledgers ─► a ConfigMap for each quota      on every replica
 //!                  ▲            ▲
 //! watches ─► Replica ───────────┘
-//!               └─► leader: status, shares, webhook_config              on the leader
+//!               └─► leader: status, shares, releases, webhook_config    on the leader
 //! ```
 
 mod admission;
@@ -14,12 +14,12 @@ mod leader;
 mod ledgers;
 mod linger;
 mod metrics;
-mod queues;
 mod replica;
 mod resources;
 mod state;
 mod watches;
 mod webhook_config;
+mod work_queues;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -28,19 +28,22 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use purser_controller::{Change, Collection, Informer};
 use purser_quota_core::ChargeLifetime;
+use purser_quota_core::cluster_quota::Replica;
 use purser_service::tls::ServingCertificate;
 use purser_service::{Check, HttpListener, Service, Shutdown, error_chain};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use self::admission::{Admission, ConnectionDrain};
 pub(crate) use self::api::ClusterQuotaApi;
 pub use self::flags::WebhookFlags;
 use self::leader::Leader;
 use self::metrics::WebhookMetrics;
-use self::queues::Queues;
 pub use self::resources::cluster_quota_crds;
 pub(crate) use self::state::ClusterQuotas;
+pub(crate) use self::webhook_config::ENTRY_SUFFIX;
+pub use self::webhook_config::turn_off;
 use self::webhook_config::{Pair, SECRET_NAME, Settings};
+use self::work_queues::WorkQueues;
 use crate::Error;
 use crate::context::Context;
 
@@ -81,13 +84,17 @@ impl Webhook {
         let quotas = Arc::new(ClusterQuotas::new(
             context.clone(),
             flags.exempt(namespace),
-            lifetime,
+            Replica::new(lifetime, flags.queue_settings()),
             metrics.clone(),
         ));
         let settings = Settings::new(flags, address, service, &context.controller.cluster);
         let client_cas = flags.webhook_client_ca_file.as_deref();
         Ok(Some(Self {
-            leader: Arc::new(Leader::new(quotas.clone(), Queues::new(&service.metrics)?, settings)),
+            leader: Arc::new(Leader::new(
+                quotas.clone(),
+                WorkQueues::new(&service.metrics)?,
+                settings,
+            )),
             admission: Arc::new(Admission::new(
                 quotas.clone(),
                 metrics,
@@ -162,8 +169,11 @@ async fn leave(quotas: &ClusterQuotas, leader: &Leader) -> Duration {
     if !(lifecycle.going_down || lifecycle.debug_mode) {
         return if is_called { ENDPOINT_DRAIN } else { Duration::ZERO };
     }
-    let left = match leader.settings.withdraw().await {
-        Ok(false) if !is_called => return Duration::ZERO,
+    let withdrawn = leader.settings.withdraw().await;
+    if matches!(withdrawn, Ok(false)) && !is_called {
+        return Duration::ZERO;
+    }
+    let left = match withdrawn {
         // Another replica may have removed it just now.
         Ok(false) => Ok(()),
         Ok(true) => leader::mark_stopped(quotas).await,
@@ -171,6 +181,14 @@ async fn leave(quotas: &ClusterQuotas, leader: &Leader) -> Duration {
     };
     if let Err(error) = left {
         tracing::warn!(error = error_chain(&error), "cannot finish removing the webhook");
+    }
+    if quotas.replica.read(|it| it.view().has_waiting_pods()) {
+        tracing::warn!("if pods are left waiting for quota, `purser quota release` starts them");
+        // Outside a cluster a stop is most often a restart, which must not empty the queues.
+        if lifecycle.going_down {
+            sleep(CONFIG_DRAIN).await;
+            let _ = crate::release::release_all(quotas.client(), None).await;
+        }
     }
     CONFIG_DRAIN
 }

@@ -1,8 +1,8 @@
 //! The core's [`Replica`], shared by the watches, the calls and the ledgers' writers.
 
 use parking_lot::Mutex;
+use purser_quota_core::Now;
 use purser_quota_core::cluster_quota::{Effects, Replica};
-use purser_quota_core::{ChargeLifetime, Now};
 use tokio::sync::Notify;
 
 use crate::context::now;
@@ -13,8 +13,8 @@ pub(super) struct SharedReplica {
 }
 
 impl SharedReplica {
-    pub(super) fn new(lifetime: ChargeLifetime) -> Self {
-        Self { replica: Replica::new(lifetime).into(), changed: Notify::new() }
+    pub(super) fn new(replica: Replica) -> Self {
+        Self { replica: replica.into(), changed: Notify::new() }
     }
 
     pub(super) fn read<T>(&self, read: impl FnOnce(&Replica) -> T) -> T {

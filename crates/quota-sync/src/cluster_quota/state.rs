@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use kube::Client;
-use purser_controller::{Informer, ObjectKey};
-use purser_quota_core::ChargeLifetime;
+use purser_controller::{Informer, ObjectKey, SyncState};
+use purser_quota_core::cluster_quota::{Ledger, Replica};
+use purser_quota_core::metering::QuotaLimits;
 use tokio::sync::watch;
 
 use super::ledgers::Ledgers;
@@ -28,10 +29,10 @@ impl ClusterQuotas {
     pub(super) fn new(
         context: Arc<Context>,
         exempt: Vec<String>,
-        lifetime: ChargeLifetime,
+        replica: Replica,
         metrics: WebhookMetrics,
     ) -> Self {
-        let replica = Arc::new(SharedReplica::new(lifetime));
+        let replica = Arc::new(SharedReplica::new(replica));
         let ledgers = Ledgers::new(&context.controller.cluster, replica.clone(), metrics);
         Self {
             context,
@@ -63,6 +64,39 @@ impl ClusterQuotas {
     /// All of them, unless some may be missing.
     pub(super) fn all_if_synced(&self) -> Option<Vec<Arc<ClusterQuota>>> {
         self.specs.state().is_current().then(|| self.all())
+    }
+
+    pub(super) fn ledger_of(&self, quota: &str) -> Arc<Ledger> {
+        self.ledgers.latest(quota).ledger
+    }
+
+    /// Whether the first list of quotas, or of their namespaces, has yet to end.
+    pub(crate) fn is_listing(&self) -> bool {
+        self.specs.state() == SyncState::Loading
+            || *self.has_quota.borrow() && !self.replica.read(|it| it.view().has_all_namespaces())
+    }
+
+    /// Each quota's name and limits, with the namespaces that it selects.
+    pub(crate) fn with_namespaces(
+        &self,
+    ) -> impl Iterator<Item = (String, QuotaLimits, Vec<String>)> {
+        self.all().into_iter().filter_map(|quota| {
+            let limits = quota
+                .limits()
+                .map(|it| QuotaLimits { scopes: it.scopes(), hard: it.hard.clone() })?;
+            let namespaces =
+                self.replica.read(|it| it.view().selected(&quota.name).map(String::from).collect());
+            Some((quota.name.clone(), limits, namespaces))
+        })
+    }
+
+    /// The earliest time from which a new leader would have to count hours. `None` if that is not known.
+    pub(crate) fn budgets_counted_until(&self) -> Option<i64> {
+        let quotas = self.all_if_synced()?;
+        let times = quotas
+            .iter()
+            .filter_map(|it| Some(it.status.budget.as_ref()?.counted_until.as_second()));
+        Some(times.min().unwrap_or(i64::MAX))
     }
 
     /// Whether a quota's ledger holds its current limits.

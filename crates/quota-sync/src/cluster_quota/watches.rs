@@ -15,14 +15,14 @@ use purser_quota_core::{Object, ObjectKey, Subscription, WatchEvent};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::queues::{Queues, ShareTask, USAGE_DELAY};
 use super::resources::{ClusterQuota, QuotaResource};
 use super::state::ClusterQuotas;
+use super::work_queues::{USAGE_DELAY, WorkQueues};
 
 /// Lets a burst of changes to the watches that are needed cost one list.
 const SUBSCRIPTION_DELAY: Duration = Duration::from_millis(30);
 
-pub(super) async fn run(quotas: &Arc<ClusterQuotas>, queues: &Queues) -> Infallible {
+pub(super) async fn run(quotas: &Arc<ClusterQuotas>, queues: &WorkQueues) -> Infallible {
     let needed = watch::Sender::default();
     let for_quotas = async {
         quotas.has_had_quota().await;
@@ -41,7 +41,7 @@ pub(super) async fn run(quotas: &Arc<ClusterQuotas>, queues: &Queues) -> Infalli
     }
 }
 
-async fn watch_quotas(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
+async fn watch_quotas(quotas: &ClusterQuotas, queues: &WorkQueues) -> Infallible {
     let on_change = |Change { key, old, new }: Change<ClusterQuota>| {
         let (name, uid) =
             (&*key.name, |it: &Option<Arc<ClusterQuota>>| it.as_ref().map(|it| it.uid.clone()));
@@ -50,18 +50,20 @@ async fn watch_quotas(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
             quotas.ledgers.close(name);
         }
         if let Some(quota) = &new {
-            quotas
-                .replica
-                .update(|replica, _| replica.set_quota(name, quota.watched(&quotas.exempt)));
+            let has_budget = quota.limits().is_some_and(|it| it.budget.is_some());
+            quotas.replica.update(|replica, now| {
+                replica.set_quota(name, quota.watched(&quotas.exempt));
+                quota.queues().then(|| replica.watch_pods(now.instant));
+                // The meter can then follow this replica's watch.
+                (has_budget && quotas.context.meter.want()).then(|| replica.relist());
+            });
             quotas.ledgers.open(name, &quota.uid);
             quotas.has_quota.send_replace(true);
         }
         if quotas.replica.read(|it| it.is_leading()) {
             let is_edited = old.as_deref().map(ClusterQuota::revision)
                 != new.as_deref().map(ClusterQuota::revision);
-            queues
-                .statuses
-                .add_after(name.into(), if is_edited { Duration::ZERO } else { USAGE_DELAY });
+            queues.totals_changed(name, if is_edited { Duration::ZERO } else { USAGE_DELAY });
             is_edited.then(|| queues.spec_changed.notify_one());
         }
     };
@@ -69,7 +71,7 @@ async fn watch_quotas(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
     quotas.specs.run(source, |it, _| Some(ClusterQuota::of(it)), on_change).await
 }
 
-async fn watch_ledgers(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
+async fn watch_ledgers(quotas: &ClusterQuotas, queues: &WorkQueues) -> Infallible {
     let on_change = |quota: &str, old: &Ledger, new: &Ledger| {
         if !quotas.replica.read(|it| it.is_leading()) {
             return;
@@ -78,8 +80,7 @@ async fn watch_ledgers(quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
         is_recounted.then(|| queues.spec_changed.notify_one());
         let is_awaited = is_recounted || quotas.get(quota).is_some_and(|it| !it.is_ready());
         let delay = if is_awaited { Duration::ZERO } else { USAGE_DELAY };
-        queues.statuses.add_after(quota.into(), delay);
-        queues.shares.add_after(ShareTask::FindStale(quota.into()), delay);
+        queues.totals_changed(quota, delay);
         for namespace in
             BTreeSet::from_iter(old.reserving_namespaces().chain(new.reserving_namespaces()))
         {
@@ -145,11 +146,11 @@ async fn keep_time(quotas: &ClusterQuotas) -> Infallible {
 
 async fn hand_over_effects(
     quotas: &ClusterQuotas,
-    queues: &Queues,
+    queues: &WorkQueues,
     needed: &watch::Sender<Vec<Subscription>>,
 ) -> Infallible {
     loop {
-        let Effects { ledgers, statuses, shares, lists, selection_changed } =
+        let Effects { ledgers, statuses, shares, lists, selection_changed, backlogs, may_release } =
             quotas.replica.next_effects().await;
         ledgers.iter().for_each(|quota| quotas.ledgers.wake(quota));
         // After a moment, so that a list of many namespaces costs each quota one write.
@@ -157,6 +158,8 @@ async fn hand_over_effects(
         shares.into_iter().for_each(|share| queues.share_changed(share));
         lists.into_iter().for_each(|list| queues.lists.add(list));
         selection_changed.then(|| queues.selection_changed.notify_one());
+        backlogs.iter().for_each(|quota| queues.totals_changed(quota, USAGE_DELAY));
+        may_release.then(|| queues.may_release.notify_one());
         let subscriptions = quotas.replica.read(|replica| replica.view().subscriptions());
         if *needed.borrow() != subscriptions {
             needed.send_replace(subscriptions);

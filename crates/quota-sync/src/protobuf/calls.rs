@@ -72,6 +72,13 @@ pub(crate) async fn update_quota_status(
     write(client, Request::put(path), "ResourceQuota", quota).await
 }
 
+/// Sends a strategic merge patch. Only the answer is protobuf.
+pub(crate) async fn patch(client: &Client, path: String, patch: String) -> kube::Result<()> {
+    let request =
+        Request::patch(path).header(CONTENT_TYPE, "application/strategic-merge-patch+json");
+    exchange(client, request, patch.into()).await
+}
+
 /// The labels of a namespace, by a consistent read. One that does not exist has none.
 pub(crate) async fn namespace_labels(client: &Client, name: &str) -> kube::Result<Labels> {
     #[derive(Clone, PartialEq, Message)]

@@ -7,5 +7,5 @@ mod list_watch;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::calls::{namespace_labels, update_quota_status};
+pub(crate) use self::calls::{namespace_labels, patch, update_quota_status};
 pub(crate) use self::list_watch::ProtobufListWatch;

@@ -16,6 +16,14 @@
   resources: [clusterroles]
   resourceNames: [{{ include "purser.globalName" (dict "root" . "component" "quota-shares") | quote }}]
   verbs: [get]
+{{- if .Values.quotaSync.clusterQuotas.queueing }}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [create]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [purser-cluster-quotas]
+  verbs: [get, update, delete]
+{{- end }}
 {{- end }}
 
 {{- if and .Values.quotaSync.enabled .Values.quotaSync.clusterQuotas.enabled }}

@@ -12,13 +12,15 @@ use self::levels::Levels;
 use self::restarts::Restarts;
 use crate::fleet::Replicas;
 use crate::load::Load;
-use crate::load::pods::LIMIT;
+use crate::load::{pods, queue};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Check {
     StatsCountedOnce,
     QuotasEqualRecount,
     ClusterQuotaNeverPassed,
+    NoPodStranded,
+    HoursCountedOnce,
     RequestsIssued,
     NoRestart,
     UsageLevel,
@@ -43,17 +45,26 @@ impl Checker {
         time_limit: Duration,
     ) -> Vec<(Check, String)> {
         let stats = [load.postgres.miscounts().await, load.sqlite.miscounts().await].concat();
-        let (quotas, requests) = tokio::join!(
+        let (quotas, stranded, hours, requests) = tokio::join!(
             lasting(time_limit, async || load.pods.miscounts(cluster).await),
+            lasting(time_limit, async || load.queue.stranded(cluster).await),
+            lasting(time_limit, async || load.queue.miscounted_hours(cluster).await),
             lasting(time_limit, async || load.certificates.unissued().await),
         );
-        let peak = Some(load.pods.peak.until_now(cluster).await).filter(|peak| *peak > LIMIT);
-        let passed =
-            peak.map(|peak| format!("{peak} pods existed at once, under a limit of {LIMIT}"));
+        let mut passed = Vec::new();
+        for (peak, limit) in [(&load.pods.peak, pods::LIMIT), (&load.queue.peak, queue::LIMIT)] {
+            let peak = peak.until_now(cluster).await;
+            passed.extend(
+                (peak > limit)
+                    .then(|| format!("{peak} pods existed at once, under a limit of {limit}")),
+            );
+        }
         let all = [
             (Check::StatsCountedOnce, stats),
             (Check::QuotasEqualRecount, quotas),
-            (Check::ClusterQuotaNeverPassed, Vec::from_iter(passed)),
+            (Check::ClusterQuotaNeverPassed, passed),
+            (Check::NoPodStranded, stranded),
+            (Check::HoursCountedOnce, hours),
             (Check::RequestsIssued, requests),
             (Check::NoRestart, self.restarts.until_now().await),
             (Check::UsageLevel, self.levels.rises()),

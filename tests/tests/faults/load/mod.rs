@@ -2,6 +2,7 @@
 
 pub mod certificates;
 pub mod pods;
+pub mod queue;
 pub mod scrapes;
 pub mod stats;
 
@@ -18,6 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use self::certificates::Certificates;
 use self::pods::Pods;
+use self::queue::Queue;
 use self::scrapes::Scrapes;
 use self::stats::Store;
 use crate::fleet::Fleet;
@@ -54,6 +56,7 @@ pub struct Load {
     pub postgres: Arc<Store>,
     pub sqlite: Arc<Store>,
     pub pods: Arc<Pods>,
+    pub queue: Arc<Queue>,
     pub certificates: Arc<Certificates>,
     pub scrapes: Arc<Scrapes>,
 }
@@ -64,6 +67,7 @@ impl Load {
             postgres: Store::new(&replicas.aggregators, 3, pki).into(),
             sqlite: Store::new(std::slice::from_ref(&replicas.on_sqlite), 1, pki).into(),
             pods: Pods::prepare(cluster).await.into(),
+            queue: Queue::prepare(cluster).await.into(),
             certificates: Certificates::new(cluster, signing_ca).into(),
             scrapes: Scrapes::new(&replicas.gateways).into(),
         }
@@ -82,6 +86,7 @@ impl Load {
             clients.spawn(self.pods.clone().keep_creating(pace()));
         }
         clients.spawn(self.pods.clone().keep_deleting(pace()));
+        clients.spawn(self.queue.clone().keep_churning(pace()));
         clients.spawn(self.certificates.clone().keep_asking(pace()));
         clients.spawn(self.certificates.clone().keep_collecting(pace()));
         clients.spawn(self.scrapes.clone().keep_scraping(pace()));

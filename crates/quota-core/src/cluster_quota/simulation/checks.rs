@@ -27,7 +27,8 @@ impl Cluster {
         let is_taken = namesake.is_some()
             && namesake == submission.namesake.as_ref()
             && namesake != Some(&pod.uid);
-        require(!is_taken && pod.namespace != FULL, Violation::Doomed)?;
+        // A waiting pod reserves nothing, so its later refusal harms nobody.
+        require(pod.is_waiting() || !is_taken && pod.namespace != FULL, Violation::Doomed)?;
         if pod.owner == Some(STUCK) && !may_overrun {
             self.check_window(&submission)?;
         }
@@ -55,7 +56,7 @@ impl Cluster {
                 || (counted.has_member(pod.namespace) && !is_late(pod.namespace))
             {
                 let cpu = largest.entry((pod.namespace, &pod.name)).or_default();
-                *cpu = pod.cpu.max(*cpu);
+                *cpu = pod.charged_cpu().max(*cpu);
             }
         }
         largest.into_values().sum()
@@ -86,9 +87,10 @@ impl Cluster {
         let (ledger, mut storable) = (&self.stored[quota].ledger.1, HashMap::<_, u64>::new());
         let reserving = ledger.reservations.keys().map(|call| &self.submissions[call]);
         for Submission { pod, old, .. } in reserving.filter(|it| !it.dry_run) {
-            let (version, cpu) = old.as_ref().map_or((0, 0), |old| (old.version, old.cpu));
+            let (version, cpu) =
+                old.as_ref().map_or((0, 0), |old| (old.version, old.charged_cpu()));
             let increase = storable.entry((pod.namespace, &pod.name, version)).or_default();
-            *increase = pod.cpu.saturating_sub(cpu).max(*increase);
+            *increase = pod.charged_cpu().saturating_sub(cpu).max(*increase);
         }
         let storable = Quantity::whole(storable.into_values().sum::<u64>() as i64);
         require(ledger.reserved(CPU) <= storable, Violation::Hoarded)
@@ -100,7 +102,7 @@ impl Cluster {
             let selected: HashSet<_> = selected.map(|it| *it.0).collect();
             let pods = self.pods.values().filter(|pod| selected.contains(pod.namespace));
             let (truth, ledger) =
-                (Quantity::whole(pods.map(|pod| pod.cpu as i64).sum()), stored.joined());
+                (Quantity::whole(pods.map(|pod| pod.charged_cpu() as i64).sum()), stored.joined());
             let is_healed = ledger.used.get(CPU) == Some(&truth)
                 && ledger.reservations.is_empty()
                 && ledger.members().map(String::as_str).collect::<HashSet<_>>() == selected;

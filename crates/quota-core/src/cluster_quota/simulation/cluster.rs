@@ -10,7 +10,7 @@ use super::replicas::Process;
 use super::{Flaw, Violation};
 use crate::Now;
 use crate::cluster_quota::tests::Pod;
-use crate::cluster_quota::{Ledger, MemberList};
+use crate::cluster_quota::{GATE, Ledger, MemberList};
 use crate::testing::at;
 
 const STEPS: usize = 2500;
@@ -25,7 +25,7 @@ pub(super) const STUCK: &str = "stuck";
 /// The API server gives up on a request after this many milliseconds.
 const REQUEST_TIMEOUT: u64 = 34_000;
 
-/// A create, or a resize of the version that `old` is.
+/// A create, or a resize or release of the version that `old` is.
 #[derive(Clone)]
 pub(super) struct Submission {
     pub(super) call: String,
@@ -225,9 +225,14 @@ impl Cluster {
             true => format!("{namespace}/{name}"),
             false => self.millis.to_string(),
         };
+        let gates: &[_] =
+            if owner != Some(STUCK) && self.millis.is_multiple_of(5) { &[GATE] } else { &[] };
+        let waiting = self.pods.values().find(|it| it.namespace == namespace && it.is_waiting());
+        let old = waiting.filter(|_| self.millis % 5 == 1).cloned().or(old);
         let pod = match &old {
+            Some(old) if self.millis % 5 == 1 => Pod { gates: &[], ..old.clone() },
             Some(old) => Pod { cpu, ..old.clone() },
-            None => Pod { namespace, name, uid, version: 0, cpu, owner },
+            None => Pod { namespace, name, uid, version: 0, cpu, owner, gates, priority: 0 },
         };
         let submission = Submission {
             call: format!("call-{}", self.millis),
@@ -274,6 +279,8 @@ impl Cluster {
         if old.as_ref() == self.pods.get(&key)
             && !(dry_run || pod.namespace == FULL || pod.owner == Some(STUCK))
         {
+            self.answers
+                .extend(old.filter(|it| it.is_waiting() && !pod.is_waiting()).map(|_| "released"));
             let pod = Pod { version: 1_000_000 + self.history.len() as u64, ..pod };
             self.history.push((pod.clone(), false));
             self.pods.insert(key, pod);

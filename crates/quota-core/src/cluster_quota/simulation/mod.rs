@@ -1,5 +1,6 @@
 //! The protocol under seeded interleavings of calls, rounds, leaders, watches and the API server,
-//! with two quotas that overlap and three checks that refuse later.
+//! with two quotas that overlap and three checks that refuse later. One quota queues, and anyone may take
+//! the gate off any pod at any time.
 //!
 //! Every decision is made by the state machines that quota-sync drives. Each [`Flaw`] undoes one rule
 //! from outside them, and must be caught.
@@ -55,6 +56,8 @@ enum Flaw {
     IgnoreResourceQuotas,
     /// Rule 10.
     IgnoreTakenNames,
+    /// Rule 11.
+    ReleaseForFree,
 }
 
 #[derive(Debug, PartialEq)]
@@ -88,7 +91,9 @@ fn the_limits_hold_and_the_ledgers_heal_in_every_interleaving() {
     // The runs must press on every rule, and not hold the limits by refusing everything.
     let seen = |answer| answers.get(answer).copied().unwrap_or(0);
     assert!(seen("admitted") > 10 * SEEDS && seen("exceeded") > 2 * SEEDS, "{answers:?}");
-    for answer in ["unconfirmed", "uncounted", "resource-quota", "exists", "cancelled"] {
+    for answer in
+        ["unconfirmed", "uncounted", "resource-quota", "exists", "cancelled", "released", "queue"]
+    {
         assert!(seen(answer) > SEEDS / 10, "{answers:?}");
     }
 }
@@ -126,4 +131,5 @@ caught! {
     ignoring_the_owner_lets_a_stuck_workload_hold_more: IgnoreTheOwner => StuckHoldsMore,
     ignoring_resource_quotas_leaks: IgnoreResourceQuotas => Doomed,
     ignoring_taken_names_leaks: IgnoreTakenNames => Doomed,
+    releasing_for_free_overspends: ReleaseForFree => Overspent,
 }

@@ -69,7 +69,11 @@ struct OpenRound {
 
 impl Cluster {
     pub(super) fn begin_call(&mut self, index: usize, submission: Submission) {
-        let mut request = submission.pod.request(&submission.call, submission.old.as_ref());
+        let mut old = submission.old.clone();
+        old.iter_mut()
+            .filter(|_| self.has(Flaw::ReleaseForFree))
+            .for_each(|it| it.gates = submission.pod.gates);
+        let mut request = submission.pod.request(&submission.call, old.as_ref());
         request.dry_run = submission.dry_run && !self.has(Flaw::ReserveForDryRuns);
         request.is_apply = self.has(Flaw::IgnoreTakenNames);
         request.workload.take_if(|_| self.has(Flaw::IgnoreTheOwner));

@@ -15,7 +15,10 @@ impl Cluster {
         for (quota, limit) in QUOTAS {
             let spec = QuotaSpec {
                 was_counted: true,
-                ..quota_spec(quota, &json!({"hard": {CPU: limit}}))
+                ..quota_spec(
+                    quota,
+                    &json!({"hard": {CPU: limit}, "enforcement": if quota == "one" { "Queue" } else { "Deny" }}),
+                )
             };
             process.replica.set_quota(quota, Some(spec));
         }

@@ -1,6 +1,7 @@
 mod admission;
 mod calls;
 mod ledgers;
+mod queues;
 mod selectors;
 
 use std::collections::BTreeMap;
@@ -23,27 +24,49 @@ pub(super) struct Pod {
     pub(super) cpu: u64,
     /// The uid of its controller.
     pub(super) owner: Option<&'static str>,
+    pub(super) gates: &'static [&'static str],
+    pub(super) priority: i32,
 }
 
 impl Pod {
     fn new(namespace: &'static str, name: impl ToString, cpu: u64) -> Self {
         let name = name.to_string();
-        Self { namespace, uid: stable_hash((namespace, &name)), name, version: 1, cpu, owner: None }
+        Self {
+            namespace,
+            uid: stable_hash((namespace, &name)),
+            name,
+            version: 1,
+            cpu,
+            owner: None,
+            gates: &[],
+            priority: 0,
+        }
     }
 
     fn of(self, owner: &'static str) -> Self {
         Self { owner: Some(owner), ..self }
     }
 
+    pub(super) fn is_waiting(&self) -> bool {
+        self.gates.contains(&GATE)
+    }
+
+    /// What it adds to a ClusterQuota.
+    pub(super) fn charged_cpu(&self) -> u64 {
+        if self.is_waiting() { 0 } else { self.cpu }
+    }
+
     fn json(&self) -> String {
-        let Self { namespace, name, uid, version, cpu, owner } = self;
+        let Self { namespace, name, uid, version, cpu, owner, gates, priority } = self;
+        let gates = Value::from_iter(gates.iter().map(|it| json!({"name": it})));
         let owner = owner.map_or(String::new(), |it| {
             format!(r#"{{"kind": "ReplicaSet", "uid": "{it}", "controller": true}}"#)
         });
         format!(
             r#"{{"metadata": {{"namespace": "{namespace}", "name": "{name}", "uid": "{uid}",
                 "resourceVersion": "{version}", "ownerReferences": [{owner}]}},
-                "spec": {{"containers": [{{"name": "app", "resources": {{"requests": {{"cpu": "{cpu}"}}}}}}]}}}}"#
+                "spec": {{"schedulingGates": {gates}, "priority": {priority},
+                "containers": [{{"name": "app", "resources": {{"requests": {{"cpu": "{cpu}"}}}}}}]}}}}"#
         )
     }
 
@@ -81,7 +104,8 @@ pub(super) fn limits(spec: &Value) -> Limits {
 /// A quota of the namespaces that have a label of its name.
 pub(super) fn quota_spec(name: &str, spec: &Value) -> QuotaSpec {
     let selector = serde_json::from_value(json!({"matchLabels": {name: ""}})).unwrap();
-    QuotaSpec { generation: 1, selector, limits: limits(spec).into(), was_counted: false }
+    let queues = spec["enforcement"] == "Queue";
+    QuotaSpec { generation: 1, selector, limits: limits(spec).into(), was_counted: false, queues }
 }
 
 pub(super) fn labelled<'a>(quotas: impl IntoIterator<Item = &'a str>) -> Arc<Namespace> {

@@ -144,7 +144,7 @@ impl StoredPod {
             .map(|it| metadata.labels.get(it));
         Ok(Self {
             spec,
-            is_finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            is_finished: status.is_finished(),
             revision: revision.into_iter().flatten().next().cloned().unwrap_or_default(),
             unscheduled: unscheduled.map(|it| format!("{:.500}", crate::fit::text(&it["message"]))),
         })

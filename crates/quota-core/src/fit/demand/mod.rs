@@ -56,6 +56,8 @@ pub(super) struct Unit {
     /// The cpu and memory values that some container leaves out.
     pub(super) unspecified: Vec<&'static str>,
     pub(super) unknowns: Vec<(Unknown, String)>,
+    /// The pod is for one node, so a queue cannot hold it.
+    pub(super) is_pinned: bool,
 }
 
 /// What cannot be told about a demand.
@@ -193,7 +195,7 @@ impl<'a, 'b> Expansion<'a, 'b> {
         fit: &'b mut Fit,
     ) -> Result<Self, ManifestError> {
         let limit_ranges = LimitRanges::of(applied, namespace, fit)?;
-        let given = applied.manifest.of_kind("", "Namespace").find(|it| it.name == namespace);
+        let given = applied.given_namespace(namespace);
         let stored = applied.snapshot.namespace(namespace).ok().flatten();
         let namespace_objects = [given.map(Item::value), stored.map(|it| it.value().clone())]
             .map(Option::unwrap_or_default);
@@ -272,7 +274,12 @@ impl<'a, 'b> Expansion<'a, 'b> {
                 self.replica_set(&subject(self), autoscalers)
             }
             "statefulsets.apps" => self.stateful_set(&subject(self), autoscalers),
-            "daemonsets.apps" => self.daemon_set(&subject(self)),
+            "daemonsets.apps" => {
+                let first = self.demands.len();
+                self.daemon_set(&subject(self))?;
+                self.demands[first..].iter_mut().for_each(|it| it.unit.is_pinned = true);
+                Ok(())
+            }
             "jobs.batch" => self.job(&subject(self)),
             "cronjobs.batch" => self.cron_job(&subject(self)),
             _ if is_built_in(&kind.group) => Ok(()),

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Expansion, Subject, Unit, Unknown, Way};
+use crate::cluster_quota::GATE;
 use crate::evaluators::{PODS, RESOURCE_CLAIMS, pods, volume_claims};
 use crate::fit::manifest::{Hook, Problem};
 use crate::fit::{Stored, array, text};
@@ -69,6 +70,16 @@ impl<'a> Expansion<'a, '_> {
                 ),
             );
         }
+        if pod.spec.gate_position().is_some() {
+            self.fit.doubt(
+                source,
+                format!(
+                    "its pods come with the gate {GATE}, which only a quota that queues admits"
+                ),
+            );
+        }
+        pod.spec.scheduling_gates.clear();
+        unit.is_pinned = pod.spec.has_node();
         pod.spec.overhead.clear();
         self.limit_ranges.check_pod(source, &pod, self.fit)?;
         self.add_classes(source, &mut pod.spec, &mut unit);

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::workloads::largest;
-use crate::cluster_quota::{Amounts, Enforcement};
+use crate::cluster_quota::Amounts;
 use crate::evaluators::PODS;
 use crate::fit::demand::Demand;
 use crate::fit::limits::Limit;
@@ -47,6 +47,8 @@ pub struct Explanation {
     /// Those of its current template.
     pub current_pods: u64,
     pub old_pods: u64,
+    /// Those of its current template that wait in a queue, and are not among the current ones.
+    pub waiting_pods: u64,
     /// The requests and limits of one new pod.
     pub each_pod: Amounts,
     pub findings: Vec<Finding>,
@@ -122,11 +124,11 @@ pub fn why(workload: &str, namespace: &str, snapshot: &Snapshot) -> Result<Expla
         .map_err(|it| ManifestError::new(&label, it))?;
     let mut manifest = Manifest::of(vec![item]);
     manifest.reads_every_pod = true;
-    let (fit, limits, demands) = survey(Applied { manifest: &manifest, snapshot })?;
+    let (fit, limits, demands) = survey(Applied { manifest: &manifest, snapshot }, false)?;
     let mut explanation =
         Explanation { workload: label, namespace: namespace.into(), ..Explanation::default() };
     let pods = demands.iter().find(|it| !it.unit.parts.is_empty() && *it.unit.kind() == *PODS);
-    pods.into_iter().for_each(|it| explanation.describe(it));
+    pods.into_iter().for_each(|it| explanation.describe(it, &limits, snapshot));
     explanation.add_state(&kind.kind, stored.value());
     explanation.add_findings(&fit, &limits, pods, snapshot);
     match latest_failed_create(stored, namespace, snapshot) {
@@ -154,9 +156,27 @@ fn find_kind<'a>(given: &str, snapshot: &'a Snapshot) -> Option<&'a ApiKind> {
 }
 
 impl Explanation {
-    fn describe(&mut self, pods: &Demand<'_>) {
-        (self.wanted_pods, self.current_pods, self.old_pods) =
-            (pods.count, pods.current.len() as u64, pods.old.len() as u64);
+    fn describe(&mut self, pods: &Demand<'_>, limits: &[Limit], snapshot: &Snapshot) {
+        let (waiting, current): (Vec<&Stored>, Vec<_>) =
+            pods.current.iter().partition(|it| it.usage.attributes.waiting);
+        (self.wanted_pods, self.current_pods, self.old_pods, self.waiting_pods) =
+            (pods.count, current.len() as u64, pods.old.len() as u64, waiting.len() as u64);
+        if !waiting.is_empty() {
+            let backlogs = limits
+                .iter()
+                .filter_map(|it| Some(format!("; {} {}", it.title(), it.backlog(snapshot)?)));
+            let detail = format!(
+                "{} of its pods wait for quota{}",
+                waiting.len(),
+                String::from_iter(BTreeSet::from_iter(backlogs))
+            );
+            self.add(
+                "queue",
+                Outcome::Fail,
+                detail,
+                "wait, as they start when they fit; `kubectl describe pod` says what each lacks",
+            );
+        }
         let usage = pods
             .unit
             .parts
@@ -165,11 +185,11 @@ impl Explanation {
             .flat_map(|it| it.1.usage.iter())
             .filter(|it| it.0.contains('.'));
         self.each_pod = usage.map(|(name, amount)| (name.to_string(), amount)).collect();
-        let waiting = Vec::from_iter(
-            pods.current.iter().filter_map(|it| it.pod.as_ref()?.unscheduled.as_ref()),
-        );
-        if let Some(first) = waiting.first() {
-            let detail = format!("{} of its pods exist and have no node: {first}", waiting.len());
+        let unscheduled =
+            Vec::from_iter(current.iter().filter_map(|it| it.pod.as_ref()?.unscheduled.as_ref()));
+        if let Some(first) = unscheduled.first() {
+            let detail =
+                format!("{} of its pods exist and have no node: {first}", unscheduled.len());
             self.add(
                 "scheduler",
                 Outcome::Fail,
@@ -214,7 +234,7 @@ impl Explanation {
         fit.doubts
             .iter()
             .for_each(|it| self.add("quotas", Outcome::Unknown, it.reason.clone(), ""));
-        for limit in limits.iter().filter(|it| it.enforcement != Enforcement::Warn) {
+        for limit in limits.iter().filter(|it| it.enforcement.refuses()) {
             let Some(line) =
                 fit.lines.iter().find(|it| it.quota == limit.quota && it.resource == limit.name)
             else {

@@ -3,12 +3,13 @@
 mod draws;
 mod levels;
 mod order;
+mod queues;
 
 use std::collections::{BTreeMap, HashMap};
 
 use self::draws::{Draw, Uncertain};
 use super::demand::{Demand, Way};
-use super::limits::Limit;
+use super::limits::{Bound, Limit};
 use super::{Fit, FitLine, Snapshot};
 use crate::Quantity;
 use crate::cluster_quota::Enforcement;
@@ -21,29 +22,49 @@ struct Account<'a> {
     draws: Vec<Draw<'a>>,
 }
 
-pub(super) fn judge(limits: &[Limit], demands: &[Demand<'_>], snapshot: &Snapshot, fit: &mut Fit) {
+/// With `may_wait`, a pod that would only wait in a queue is worth a note. Without, it is over the limit.
+pub(super) fn judge(
+    limits: &[Limit],
+    demands: &[Demand<'_>],
+    snapshot: &Snapshot,
+    may_wait: bool,
+    fit: &mut Fit,
+) {
     let mut by_namespace = HashMap::<_, Vec<_>>::new();
     demands
         .iter()
         .enumerate()
         .for_each(|it| by_namespace.entry(&*it.1.namespace).or_default().push(it));
+    let within = |limit: &Limit| {
+        Vec::from_iter(limit.namespaces().filter_map(|it| by_namespace.get(it)).flatten().copied())
+    };
     let judge = |limits: &[&Limit], fit: &mut Fit| {
-        let accounts = limits.iter().filter_map(|limit| {
-            let within = limit.namespaces().filter_map(|it| by_namespace.get(it)).flatten();
-            Account::open(limit, &Vec::from_iter(within.copied()), snapshot, fit)
-        });
+        let (amounts, hours): (Vec<&Limit>, Vec<_>) =
+            limits.iter().partition(|it| it.bound == Bound::Amount);
+        hours.iter().for_each(|limit| queues::judge_hours(limit, &within(limit), fit));
+        let accounts =
+            amounts.iter().filter_map(|limit| Account::open(limit, &within(limit), snapshot, fit));
         settle(accounts.collect(), fit);
     };
-    let (warning, denying): (Vec<_>, Vec<_>) =
-        limits.iter().partition(|it| it.enforcement == Enforcement::Warn);
-    judge(&denying, fit);
-    for limits in warning.chunk_by(|one, other| one.quota == other.quota) {
-        let mut found = Fit::default();
+    let only_delays = |it: &Limit| {
+        may_wait && it.enforcement == Enforcement::Queue && queues::only_delays(it, &within(it))
+    };
+    let (refusing, others): (Vec<_>, Vec<_>) =
+        limits.iter().partition(|it| it.enforcement.refuses() && !only_delays(it));
+    judge(&refusing, fit);
+    for limits in others.chunk_by(|one, other| one.quota == other.quota) {
+        let (mut found, queues) = (Fit::default(), limits[0].enforcement == Enforcement::Queue);
         judge(limits, &mut found);
-        let over = found.lines.iter().filter(|it| it.excess.is_positive());
-        let over = over.map(|it| format!("{} would be over by {}", it.resource, it.excess));
-        let warnings = over.chain(found.refusals.into_iter().map(|it| it.message));
-        fit.notes.extend(warnings.map(|it| format!("{} only warns: {it}", limits[0].title())));
+        let (over, within): (Vec<_>, Vec<_>) =
+            found.lines.into_iter().partition(|it| it.excess.is_positive());
+        if queues {
+            fit.lines.extend(within);
+            fit.doubts.extend(found.doubts);
+        }
+        let over = over.iter().map(|it| format!("{} would be over by {}", it.resource, it.excess));
+        let remarks = over.chain(found.refusals.into_iter().map(|it| it.message));
+        let effect = if queues { "will have pods wait" } else { "only warns" };
+        fit.notes.extend(remarks.map(|it| format!("{} {effect}: {it}", limits[0].title())));
     }
 }
 

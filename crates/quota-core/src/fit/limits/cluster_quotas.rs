@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Limit, Part};
+use super::{Bound, Limit, Part};
 use crate::cluster_quota::{
-    Amounts, Enforcement, Labels, Ledger, Limits, SYSTEM_NAMESPACES, Selector, Spec,
+    Amounts, Enforcement, Exhausted, Labels, Ledger, Limits, QueueStatus, SYSTEM_NAMESPACES,
+    Selector, Spec,
 };
 use crate::fit::{Applied, Fit, ManifestError, QuotaToSurvey, Snapshot, Stored, array, text};
+use crate::metering::BudgetStatus;
 use crate::{Kind, ObjectKey, Quantity};
 
 /// A ClusterQuota of a manifest is counted by listing each of its namespaces.
@@ -26,6 +28,8 @@ pub struct CountedQuota {
     held: Amounts,
     /// Those of the namespaces in question that are in `held`, each with its own usage if that is known.
     members: BTreeMap<String, Option<Amounts>>,
+    queue: Option<QueueStatus>,
+    exhausted: Exhausted,
     doubt: Option<String>,
 }
 
@@ -35,10 +39,16 @@ struct Status {
     used: Amounts,
     reserved: Amounts,
     share: Amounts,
+    queue: Option<QueueStatus>,
+    budget: Option<BudgetStatus>,
     updated_at: Option<jiff::Timestamp>,
 }
 
 impl Status {
+    fn exhausted(&self) -> Exhausted {
+        self.budget.as_ref().map(BudgetStatus::to_exhausted).unwrap_or_default()
+    }
+
     fn held(&self) -> Amounts {
         let reserved = |name| self.reserved.get(name).copied().unwrap_or_default();
         self.used.iter().map(|(name, used)| (name.clone(), *used + reserved(name))).collect()
@@ -52,6 +62,7 @@ impl CountedQuota {
         limits: &Limits,
         selector: Selector,
         ledger: &Ledger,
+        queue: Option<QueueStatus>,
         namespaces: &BTreeSet<&str>,
     ) -> Self {
         let is_counted = ledger.limits().is_some_and(|it| it.scopes() == limits.scopes());
@@ -63,14 +74,21 @@ impl CountedQuota {
             selector: Some(selector),
             held: used.map(|(name, used)| (name.clone(), *used + ledger.reserved(name))).collect(),
             members: members.map(|it| (it.to_string(), None)).collect(),
+            queue,
+            exhausted: ledger.exhausted.clone(),
             doubt: None,
         }
     }
 
     fn of_object(quota: &Stored) -> Option<Self> {
         let (value, name) = (quota.value(), &quota.name);
-        let spec = Spec::deserialize(&value["spec"]).ok()?;
-        let is_ready = array(&value["status"]["conditions"]).iter().any(|it| {
+        let (mut spec, status) =
+            (Spec::deserialize(&value["spec"]).ok()?, Status::deserialize(&value["status"]).ok()?);
+        let conditions = array(&value["status"]["conditions"]);
+        if conditions.iter().any(|it| it["type"] == "Queueing" && it["status"] == "False") {
+            spec.limits.enforcement = spec.limits.enforcement.without_queue();
+        }
+        let is_ready = conditions.iter().any(|it| {
             it["type"] == "Ready"
                 && it["status"] == "True"
                 && it["observedGeneration"] == value["metadata"]["generation"]
@@ -79,7 +97,9 @@ impl CountedQuota {
             name: name.clone(),
             selector: Some(without_system_namespaces(spec.selector()?)),
             limits: spec.limits,
-            held: Status::deserialize(&value["status"]).ok()?.held(),
+            held: status.held(),
+            queue: status.queue,
+            exhausted: status.exhausted(),
             members: BTreeMap::new(),
             doubt: (!is_ready)
                 .then(|| format!("ClusterQuota {name} is not Ready, so its usage is not known")),
@@ -88,7 +108,7 @@ impl CountedQuota {
 
     /// Its limits over those of the namespaces in question that it will select.
     fn limits(&self, namespaces: &BTreeSet<String>) -> Vec<Limit> {
-        let limit = |(name, measure): (String, _)| {
+        let limit = |(name, measure): (String, _), hard, bound| {
             let mut rest = self.held.get(&name).copied();
             let part = |namespace: &String| match self.members.get(namespace) {
                 None => Part::Uncounted,
@@ -100,9 +120,10 @@ impl CountedQuota {
                 }
             };
             let parts = namespaces.iter().cloned().zip(namespaces.iter().map(part)).collect();
-            let (quota, hard) = (ObjectKey::new("", &self.name), self.limits.hard[&name]);
             Limit {
-                quota,
+                quota: ObjectKey::new("", &self.name),
+                bound,
+                queue: self.queue,
                 name,
                 measure,
                 hard,
@@ -113,7 +134,22 @@ impl CountedQuota {
                 doubt: self.doubt.clone(),
             }
         };
-        self.limits.measures().into_iter().map(limit).collect()
+        let amounts = self.limits.measures().into_iter().map(|it| {
+            let hard = self.limits.hard[&it.0];
+            limit(it, hard, Bound::Amount)
+        });
+        let hours = self.limits.budget_measures().into_iter().filter_map(|(name, measure)| {
+            let hours = *self.limits.budget.as_ref()?.hours.get(&name)?;
+            let bound = match self.exhausted.names.contains(&name) {
+                true => Bound::SpentHours(format!("has spent its {}", self.exhausted)),
+                false if hours.is_zero() => {
+                    Bound::SpentHours(format!("has a budget of no {name} hours"))
+                }
+                false => Bound::Hours,
+            };
+            Some(limit((format!("{name} hours"), measure), hours, bound))
+        });
+        amounts.chain(hours).collect()
     }
 }
 
@@ -159,9 +195,9 @@ pub(super) fn limits(
     let (mut limits, mut replaced) = (Vec::new(), BTreeSet::new());
     for item in applied.manifest.of_kind("purser.dev", "ClusterQuota") {
         let spec = Spec::deserialize(&item.value()["spec"]).map_err(|it| item.blame(it))?;
-        let stored = known.iter().find(|it| it.name == item.name).map(|it| &it.limits);
-        let stored = stored.filter(|it| it.enforcement != Enforcement::Warn);
-        let given = of_manifest(applied, &item.name, spec, &labelled);
+        let stored = known.iter().find(|it| it.name == item.name);
+        let given = of_manifest(applied, &item.name, spec, stored, &labelled);
+        let stored = stored.map(|it| &it.limits).filter(|it| it.enforcement.refuses());
         limits.extend(given.into_iter().map(|it| it.replacing(stored, Some(item))));
         replaced.insert(&item.name);
     }
@@ -184,7 +220,7 @@ pub(super) fn limits(
 
 /// The labels are `None` if the Namespace cannot be read.
 fn labels(applied: Applied<'_>, namespace: &str) -> (Option<Labels>, bool) {
-    let given = applied.manifest.of_kind("", "Namespace").find(|it| it.name == namespace);
+    let given = applied.given_namespace(namespace);
     let given =
         given.map(|it| Labels::deserialize(&it.value()["metadata"]["labels"]).unwrap_or_default());
     let stored = match applied.snapshot.namespace(namespace) {
@@ -218,6 +254,7 @@ fn from_shares(applied: Applied<'_>, labelled: &Labelled<'_>, fit: &mut Fit) -> 
             if status.updated_at >= *updated_at {
                 *updated_at = status.updated_at;
                 (quota.name, quota.limits, quota.held) = (name.clone(), limits, status.held());
+                (quota.queue, quota.exhausted) = (status.queue, status.exhausted());
                 quota.doubt = staleness(applied, &status, &format!("{namespace}/{name}"), value);
             }
             quota.members.insert(namespace.to_string(), Some(status.share));
@@ -293,7 +330,8 @@ fn add_selectors(
 fn of_manifest(
     applied: Applied<'_>,
     name: &str,
-    spec: Spec,
+    mut spec: Spec,
+    known: Option<&CountedQuota>,
     labelled: &Labelled<'_>,
 ) -> Vec<Limit> {
     let Some(selector) = spec.selector().map(without_system_namespaces) else { return Vec::new() };
@@ -316,8 +354,18 @@ fn of_manifest(
     } else if !selected.is_empty() {
         selected.extend(others);
     }
+    // Only a quota that queues already shows that quota-sync has the right to.
+    if known.is_none_or(|it| it.limits.enforcement != Enforcement::Queue) {
+        spec.limits.enforcement = spec.limits.enforcement.without_queue();
+    }
+    let spent = known.filter(|it| !it.exhausted.is_empty() && spec.limits.budget.is_some());
+    let same = spent.filter(|it| it.limits.budget == spec.limits.budget);
+    if spent.is_some() && same.is_none() {
+        doubt = Some("it changes a budget that is spent; apply it first".into());
+    }
     let quota = CountedQuota {
         name: name.into(),
+        exhausted: same.map(|it| it.exhausted.clone()).unwrap_or_default(),
         held: spec.limits.hard.keys().map(|it| (it.clone(), Quantity::ZERO)).collect(),
         limits: spec.limits,
         doubt: doubt

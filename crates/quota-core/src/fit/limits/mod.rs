@@ -4,12 +4,13 @@ mod cluster_quotas;
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
 use serde::Deserialize;
 
 pub use self::cluster_quotas::CountedQuota;
 use super::manifest::{Hook, Item};
 use super::{Applied, Fit, ManifestError, Snapshot};
-use crate::cluster_quota::{Amounts, Enforcement, Limits};
+use crate::cluster_quota::{Amounts, Enforcement, Limits, QueueStatus};
 use crate::{Kind, Measure, ObjectKey, Quantity};
 
 /// One name of one quota.
@@ -21,12 +22,24 @@ pub(super) struct Limit {
     pub(super) measure: Measure,
     pub(super) hard: Quantity,
     pub(super) raise: Option<Raise>,
+    pub(super) bound: Bound,
     pub(super) enforcement: Enforcement,
+    pub(super) queue: Option<QueueStatus>,
     /// What the quota has on record, beside the `parts` that say otherwise. `None` if it has nothing.
     rest: Option<Quantity>,
     parts: BTreeMap<String, Part>,
     /// Why the record cannot be trusted.
     pub(super) doubt: Option<String>,
+}
+
+/// What a limit's `hard` is.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Bound {
+    Amount,
+    /// Hours of a budget, of which some remain.
+    Hours,
+    /// Hours that are spent, with the words for it.
+    SpentHours(String),
 }
 
 /// The manifest raises a limit. What is created before its quota meets the stored limit.
@@ -74,6 +87,18 @@ impl Limit {
         title(&self.quota)
     }
 
+    /// As in `has 3 pods waiting, the oldest for 2m 5s`.
+    pub(super) fn backlog(&self, snapshot: &Snapshot) -> Option<String> {
+        let QueueStatus { waiting_pods, waiting_since } = self.queue?;
+        let wait = SignedDuration::from_secs(
+            snapshot.unix_seconds.saturating_sub(waiting_since?.as_second()).max(0),
+        );
+        Some(format!(
+            "has {waiting_pods} {} waiting, the oldest for {wait:#}",
+            if waiting_pods == 1 { "pod" } else { "pods" }
+        ))
+    }
+
     pub(super) fn used(&self, snapshot: &Snapshot) -> Result<Quantity, String> {
         let of_part = |(namespace, part): (&String, &Part)| match part {
             Part::Included => Ok(Quantity::ZERO),
@@ -117,6 +142,11 @@ pub(super) fn of(
         fit.notes.extend((!is_known).then(note));
         is_known
     });
+    fit.notes.extend(
+        limits
+            .iter()
+            .filter_map(|it| Some(format!("{} {}", it.title(), it.backlog(applied.snapshot)?))),
+    );
     for namespace in namespaces {
         if applied.is_missing(namespace) {
             fit.doubt(
@@ -132,7 +162,11 @@ pub(super) fn of(
 
 impl Applied<'_> {
     pub(super) fn declares_namespace(&self, name: &str) -> bool {
-        self.manifest.of_kind("", "Namespace").any(|it| it.name == name)
+        self.given_namespace(name).is_some()
+    }
+
+    pub(super) fn given_namespace(&self, name: &str) -> Option<&Item> {
+        self.manifest.of_kind("", "Namespace").find(|it| it.name == name)
     }
 
     fn is_missing(&self, namespace: &str) -> bool {
@@ -172,12 +206,14 @@ fn resource_quotas(
         }
         let recorded =
             old.and_then(|it| Amounts::deserialize(&it["status"]["used"]).ok()).unwrap_or_default();
-        limits.extend(spec.measures().into_iter().map(|(resource, measure)| {
+        limits.extend(spec.stock_measures().into_iter().map(|(resource, measure)| {
             Limit {
                 quota: ObjectKey::new(namespace, &name),
                 measure,
                 hard: spec.hard[&resource],
                 raise: None,
+                bound: Bound::Amount,
+                queue: None,
                 enforcement: Enforcement::Deny,
                 rest: Some(Quantity::ZERO),
                 parts: [(

@@ -39,7 +39,7 @@ impl CallRunner {
         let (mut call, mut outcomes) = (self.quotas.replica.read(new), Vec::new());
         loop {
             let step = self.quotas.replica.read(|replica| {
-                let ledger_of = |quota: &str| self.quotas.ledgers.latest(quota).ledger;
+                let ledger_of = |quota: &str| self.quotas.ledger_of(quota);
                 call.advance(outcomes, replica.view(), &ledger_of, Instant::now().into_std())
             });
             let actions = match step {

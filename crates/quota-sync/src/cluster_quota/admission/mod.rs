@@ -1,8 +1,9 @@
-//! The validating webhook, which every replica serves.
+//! The webhooks, which every replica serves.
 
 mod bodies;
 mod call;
 mod drain;
+mod gate;
 mod record;
 mod review;
 mod route;
@@ -143,10 +144,15 @@ async fn serve(State(admission): State<Arc<Admission>>, uri: Uri, body: Body) ->
         let message = "this replica has not read the version of Kubernetes yet";
         return (StatusCode::SERVICE_UNAVAILABLE, message).into_response();
     };
-    let received = admission.bodies.read(body).await.map(|it| review::parse(it, rules));
-    let Received { uid, origin, request, scheduler } = match received {
-        Ok(Ok(received)) => received,
-        Ok(Err(error)) => return (StatusCode::BAD_REQUEST, error).into_response(),
+    let body = match admission.bodies.read(body).await {
+        Ok(body) if route == Route::Gate => {
+            return gate::answer(&admission.quotas, &body, rules).into_response();
+        }
+        Ok(body) => body,
+        Err(rejection) => return rejection.into_response(),
+    };
+    let Received { uid, origin, request, scheduler } = match review::parse(body, rules) {
+        Ok(received) => received,
         Err(rejection) => return rejection.into_response(),
     };
     let answer = match (route, request) {

@@ -7,8 +7,8 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use purser_quota_core::cluster_quota::{Answer, Request, Review};
 use purser_quota_core::{DecodeError, Kind, Rules};
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 /// Far more than a uid, a kind or an API group has.
 const MAX_FIELD_BYTES: usize = 400;
@@ -23,19 +23,19 @@ struct AdmissionReview<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct AdmissionRequest<'a> {
-    uid: String,
+pub(super) struct AdmissionRequest<'a> {
+    pub(super) uid: String,
     #[serde(default)]
     kind: ObjectKind,
     resource: GroupResource,
     #[serde(default)]
-    namespace: String,
+    pub(super) namespace: String,
     #[serde(borrow)]
-    object: Option<&'a RawValue>,
+    pub(super) object: Option<&'a RawValue>,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
     #[serde(default)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     #[serde(borrow)]
     user_info: Option<&'a RawValue>,
 }
@@ -77,19 +77,36 @@ pub(super) struct Received {
     pub(super) scheduler: Option<UserInfo>,
 }
 
-/// An error is for the body of a 400.
-pub(super) fn parse(body: Vec<u8>, rules: Rules) -> Result<Received, String> {
+pub(super) type BadRequest = (StatusCode, String);
+
+impl<'a> AdmissionRequest<'a> {
+    pub(super) fn parse(body: &'a str) -> Result<Self, BadRequest> {
+        let AdmissionReview { request } = serde_json::from_str(body).map_err(|error| {
+            // The error's own text may quote a Secret.
+            let message = format!(
+                "not an AdmissionReview, at line {}, column {}",
+                error.line(),
+                error.column()
+            );
+            (StatusCode::BAD_REQUEST, message)
+        })?;
+        let Self { uid, kind, .. } = &request;
+        if [uid, &kind.group, &kind.version, &kind.kind].iter().any(|it| it.len() > MAX_FIELD_BYTES)
+        {
+            return Err((
+                StatusCode::BAD_REQUEST,
+                format!("the review's uid or kind has over {MAX_FIELD_BYTES} bytes"),
+            ));
+        }
+        Ok(request)
+    }
+}
+
+pub(super) fn parse(body: Vec<u8>, rules: Rules) -> Result<Received, BadRequest> {
     // An object's `managedFields` may hold any bytes.
     let body = String::from_utf8_lossy(&body);
-    let AdmissionReview { request } = serde_json::from_str(&body).map_err(|error| {
-        // The error's own text may quote a Secret.
-        format!("not an AdmissionReview, at line {}, column {}", error.line(), error.column())
-    })?;
     let AdmissionRequest { uid, kind, resource, namespace, object, old_object, dry_run, user_info } =
-        request;
-    if [&uid, &kind.group, &kind.version, &kind.kind].iter().any(|it| it.len() > MAX_FIELD_BYTES) {
-        return Err(format!("the review's uid or kind has over {MAX_FIELD_BYTES} bytes"));
-    }
+        AdmissionRequest::parse(&body)?;
     let request = object.map(|object| {
         let review = Review {
             call: &uid,
@@ -126,6 +143,10 @@ pub(super) fn respond(uid: &str, answer: Answer) -> Response {
             return (StatusCode::INTERNAL_SERVER_ERROR, message).into_response();
         }
     };
+    respond_with(&response)
+}
+
+pub(super) fn respond_with(response: &Value) -> Response {
     Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
         .into_response()
 }

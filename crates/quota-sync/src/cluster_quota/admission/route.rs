@@ -11,6 +11,8 @@ pub(in crate::cluster_quota) enum Route {
     Quota(String),
     /// Answer the probe with this digest.
     Probe(String),
+    /// Give a new pod the scheduling gate if it has to wait.
+    Gate,
 }
 
 impl Route {
@@ -20,6 +22,7 @@ impl Route {
             (version, "review") => version.parse().ok().map(Self::Review),
             (quota, "quotas") if is_name(quota) => Some(Self::Quota(quota.into())),
             (digest, "probe") => Some(Self::Probe(digest.into())),
+            ("pods", "gate") => Some(Self::Gate),
             _ => None,
         }
     }
@@ -29,6 +32,7 @@ impl Route {
             Self::Review(version) => format!("/review/{version}"),
             Self::Quota(quota) => format!("/quotas/{quota}"),
             Self::Probe(digest) => format!("/probe/{digest}"),
+            Self::Gate => "/gate/pods".into(),
         }
     }
 }

@@ -12,6 +12,7 @@ use purser_proto::quota::v1::{
     ListClusterQuotaWorkloadsResponse, ListClusterQuotasRequest, ListClusterQuotasResponse,
 };
 use purser_quota_core::SyncState;
+use purser_quota_core::cluster_quota::Limits;
 use purser_quota_core::fit::{CountedQuota, QuotaToSurvey};
 use tonic::{Request, Response, Status};
 
@@ -72,7 +73,7 @@ impl ClusterQuotaService for ClusterQuotaApi {
         let ((quotas, quota), top) =
             (self.named(&name)?, crate::api::count_within("top", top, MAX_SHARES)?);
         let (reader, _turn) = quotas.context.reader().await;
-        let ledger = quotas.ledgers.latest(&name).ledger;
+        let ledger = quotas.ledger_of(&name);
         let limits = quota.limits().cloned().unwrap_or_default();
         let is_counted = quotas.is_counted(&quota)
             && limits.measures().keys().all(|it| ledger.used().contains_key(it));
@@ -105,7 +106,7 @@ impl ClusterQuotaService for ClusterQuotaApi {
         };
         let mut quotas = known.all();
         quotas.retain(|quota| {
-            let counts = |namespace| known.ledgers.latest(&quota.name).ledger.has_member(namespace);
+            let counts = |namespace| known.ledger_of(&quota.name).has_member(namespace);
             quota.name > page_token && namespace.as_deref().is_none_or(counts)
         });
         let mut page =
@@ -133,13 +134,15 @@ impl ClusterQuotas {
             Err((_, reason)) => return Err(Status::unavailable(reason)),
         }
         let counted = |quota: Arc<ClusterQuota>| {
-            let (spec, ledger) =
-                (quota.watched(&self.exempt)?, self.ledgers.latest(&quota.name).ledger);
+            let (spec, ledger) = (quota.watched(&self.exempt)?, self.ledger_of(&quota.name));
+            let limits =
+                Limits { enforcement: quota.in_effect(&spec.limits), ..(*spec.limits).clone() };
             Some(CountedQuota::of_ledger(
                 &quota.name,
-                &spec.limits,
+                &limits,
                 spec.selector,
                 &ledger,
+                self.replica.read(|it| it.view().queue_status(&quota.name, None)),
                 namespaces,
             ))
         };

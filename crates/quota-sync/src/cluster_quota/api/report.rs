@@ -7,8 +7,9 @@ use purser_proto::quota::v1;
 use purser_quota_check::quantity;
 use purser_quota_core::Quantity;
 use purser_quota_core::cluster_quota::{Amounts, Enforcement, Ledger};
+use purser_quota_core::metering::BudgetStatus;
 
-use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, READY};
+use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, QUEUEING, READY};
 use crate::cluster_quota::state::ClusterQuotas;
 
 /// What each namespace uses, and what it has reserved.
@@ -22,7 +23,7 @@ impl ClusterQuotas {
         namespace: Option<&str>,
         top: usize,
     ) -> v1::ClusterQuota {
-        let ledger = self.ledgers.latest(&quota.name).ledger;
+        let ledger = self.ledger_of(&quota.name);
         let most = if namespace.is_some() { 1 } else { top };
         let members = ledger.members().map(String::as_str);
         let shown = members.filter(|it| most > 0 && namespace.is_none_or(|only| only == *it));
@@ -42,7 +43,9 @@ impl ClusterQuotas {
         let enforcement = match quota.enforcement() {
             Enforcement::Deny => v1::Enforcement::Deny,
             Enforcement::Warn => v1::Enforcement::Warn,
+            Enforcement::Queue => v1::Enforcement::Queue,
         };
+        let queue = self.replica.read(|it| it.view().queue_status(&quota.name, None));
         v1::ClusterQuota {
             name: quota.name.clone(),
             enforcement: enforcement.into(),
@@ -55,8 +58,41 @@ impl ClusterQuotas {
             effective: effective.filter(|it| it.status != "Unknown").map(|it| it.status == "True"),
             effective_reason: effective.map(|it| it.reason.clone()).unwrap_or_default(),
             effective_message: effective.map(|it| it.message.clone()).unwrap_or_default(),
+            queue: queue.map(|it| v1::Queue {
+                waiting_pods: it.waiting_pods as u32,
+                waiting_since: it.waiting_since.map(timestamp),
+            }),
+            queue_problem: quota
+                .condition(QUEUEING)
+                .filter(|it| it.status != "True")
+                .map(|it| it.message.clone())
+                .unwrap_or_default(),
+            budget: quota.status.budget.as_ref().map(budget),
         }
     }
+}
+
+fn budget(status: &BudgetStatus) -> v1::Budget {
+    let resources = status.budget.hours.iter().filter_map(|(name, hours)| {
+        Some(v1::BudgetResource {
+            name: name.clone(),
+            hours: hours.to_f64(),
+            spent: *status.spent.get(name)?,
+            remaining: *status.remaining.get(name)?,
+            runs_out_at: status.runs_out_at.get(name).copied().map(timestamp),
+        })
+    });
+    v1::Budget {
+        resources: resources.collect(),
+        counted_since: Some(timestamp(status.counted_since)),
+        counted_until: Some(timestamp(status.counted_until)),
+        period_end: Some(timestamp(status.period_end)),
+        unseen_seconds: status.unseen_seconds,
+    }
+}
+
+fn timestamp(time: jiff::Timestamp) -> prost_types::Timestamp {
+    std::time::SystemTime::from(time).into()
 }
 
 fn resource(ledger: &Ledger, name: &str, hard: Quantity) -> v1::ClusterResource {

@@ -1,11 +1,11 @@
-//! The Ready and Effective conditions of a ClusterQuota.
+//! The conditions of a ClusterQuota.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use purser_quota_core::SyncState;
-use purser_quota_core::cluster_quota::{ClusterView, Limits, MAX_NAMESPACES};
+use purser_quota_core::cluster_quota::{ClusterView, Enforcement, Limits, MAX_NAMESPACES};
 
 use super::nodes::NodeResources;
-use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, READY};
+use crate::cluster_quota::resources::{ClusterQuota, EFFECTIVE, QUEUEING, READY};
 use crate::cluster_quota::state::ClusterQuotas;
 use crate::cluster_quota::webhook_config::{NotReady, WebhookStatus};
 
@@ -14,8 +14,9 @@ pub(super) fn ready(
     quotas: &ClusterQuotas,
     quota: &ClusterQuota,
     webhook: &WebhookStatus,
+    has_counted_hours: bool,
 ) -> Option<Condition> {
-    Some(match readiness(quotas, quota, webhook)? {
+    Some(match readiness(quotas, quota, webhook, has_counted_hours)? {
         Ok(()) => condition(quota, READY, "True", "Enforcing", "the webhook is in force".into()),
         Err(why) => not_ready(quota, why),
     })
@@ -29,6 +30,7 @@ fn readiness(
     quotas: &ClusterQuotas,
     quota: &ClusterQuota,
     webhook: &WebhookStatus,
+    has_counted_hours: bool,
 ) -> Option<Result<(), NotReady>> {
     let limits = match &quota.spec {
         Ok(spec) => &spec.limits,
@@ -37,7 +39,22 @@ fn readiness(
     if let Err(why) = quotas.replica.read(|it| check_countable(it.view(), &quota.name, limits)) {
         return Some(Err(why));
     }
-    let ledger = quotas.ledgers.latest(&quota.name).ledger;
+    if let Some(budget) = &limits.budget {
+        if let Some(zone) = budget.unknown_time_zone() {
+            return Some(Err(NotReady::new(
+                "UnknownTimeZone",
+                format!("there is no time zone {zone:?}, so the budget's periods are in UTC"),
+            )));
+        } else if let Some(error) = quotas.context.meter.read(|it| it.problem().map(String::from)) {
+            return Some(Err(NotReady::new(
+                "KindStalled",
+                format!("cannot count the hours of pods: {error}"),
+            )));
+        } else if !(has_counted_hours || quota.is_ready()) {
+            return Some(Err(NotReady::counting()));
+        }
+    }
+    let ledger = quotas.ledger_of(&quota.name);
     let has_all_names = limits.measures().keys().all(|name| ledger.used().contains_key(name));
     // A namespace that joins later waits by itself, and the quota stays ready.
     let has_all_namespaces = || {
@@ -54,12 +71,21 @@ fn readiness(
 
 fn check_countable(view: &ClusterView, quota: &str, limits: &Limits) -> Result<(), NotReady> {
     let measures = limits.measures();
-    if measures.is_empty() {
+    let metered = limits.budget_measures();
+    if measures.is_empty() && metered.is_empty() {
         return Err(NotReady::new("InvalidSpec", "nothing counts any name in hard"));
     }
     if view.selected(quota).len() > MAX_NAMESPACES {
         let message = format!("namespaces beyond the first {MAX_NAMESPACES} are refused");
         return Err(NotReady::new("TooManyNamespaces", message));
+    }
+    if let Some(name) =
+        limits.budget.iter().flat_map(|it| it.hours.keys()).find(|it| !metered.contains_key(*it))
+    {
+        return Err(NotReady::new(
+            "UncountedResource",
+            format!("no pod has hours of {name}; other limits are enforced"),
+        ));
     }
     limits.hard.keys().try_for_each(|name| {
         match measures.get(name).map(|it| (it, view.state_of(it))) {
@@ -77,6 +103,24 @@ fn check_countable(view: &ClusterView, quota: &str, limits: &Limits) -> Result<(
     })
 }
 
+/// `None` for a quota that does not ask for Queue.
+pub(super) fn queueing(quota: &ClusterQuota, webhook: &WebhookStatus) -> Option<Condition> {
+    match webhook.queueing() {
+        _ if quota.enforcement() != Enforcement::Queue => None,
+        None => quota.condition(QUEUEING).cloned(),
+        Some(Ok(())) => {
+            Some(condition(quota, QUEUEING, "True", "Gating", "pods that do not fit wait".into()))
+        }
+        Some(Err(NotReady { reason, message })) => Some(condition(
+            quota,
+            QUEUEING,
+            "False",
+            reason,
+            format!("no new pod can wait: {message}"),
+        )),
+    }
+}
+
 fn uncounted(name: &str) -> String {
     format!("{name} limits nothing: no quota counts it on this version of Kubernetes")
 }
@@ -87,8 +131,7 @@ pub(super) fn effective(
     quota: &ClusterQuota,
     nodes: &NodeResources,
 ) -> Option<Condition> {
-    let (limits, used) =
-        (quota.limits()?, quotas.ledgers.latest(&quota.name).ledger.used().clone());
+    let (limits, used) = (quota.limits()?, quotas.ledger_of(&quota.name).used().clone());
     let (selects_none, mut unknown) = quotas.replica.read(|replica| {
         let view = Some(replica.view()).filter(|it| it.has_all_namespaces())?;
         Some((view.selected(&quota.name).len() == 0, names_of_no_kind(view, limits)?))

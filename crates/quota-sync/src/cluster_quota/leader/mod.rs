@@ -1,8 +1,10 @@
-//! What the leader does for one term: keep the ledgers counted and the webhook configured, and
-//! publish usage.
+//! What the leader does for one term: keep the ledgers counted and the webhook configured,
+//! release waiting pods, count budgets, and publish usage.
 
+mod budgets;
 mod conditions;
 mod nodes;
+mod releases;
 mod shares;
 mod status;
 
@@ -15,20 +17,21 @@ use purser_quota_core::Detail;
 use purser_quota_core::cluster_quota::ConsistentList;
 use purser_service::Shutdown;
 
+use self::budgets::Budgets;
 use self::nodes::NodeResources;
 use self::shares::ShareWriter;
 use self::status::StatusWriter;
 pub(super) use self::status::mark_stopped;
-use super::queues::Queues;
 use super::state::ClusterQuotas;
 use super::webhook_config::{self, Settings, WebhookStatus};
+use super::work_queues::WorkQueues;
 
 /// Shares are many and nobody waits for one, so they leave the API server to others.
 const SHARE_WORKERS: usize = 2;
 
 pub(crate) struct Leader {
     quotas: Arc<ClusterQuotas>,
-    pub(super) queues: Queues,
+    pub(super) queues: WorkQueues,
     pub(super) settings: Settings,
 }
 
@@ -42,7 +45,7 @@ impl Drop for Term<'_> {
 }
 
 impl Leader {
-    pub(super) fn new(quotas: Arc<ClusterQuotas>, queues: Queues, settings: Settings) -> Self {
+    pub(super) fn new(quotas: Arc<ClusterQuotas>, queues: WorkQueues, settings: Settings) -> Self {
         Self { quotas, queues, settings }
     }
 
@@ -52,7 +55,8 @@ impl Leader {
         let _term = Term(quotas);
         quotas.replica.update(|replica, _| replica.set_leading(true));
         let (webhook, nodes) = (WebhookStatus::default(), NodeResources::default());
-        let statuses = StatusWriter { quotas, webhook: &webhook, nodes: &nodes };
+        let budgets = Budgets::default();
+        let statuses = StatusWriter { quotas, webhook: &webhook, nodes: &nodes, budgets: &budgets };
         let shares = ShareWriter::new(quotas, queues, &webhook);
         let (workers, never) = (quotas.context.controller.workers, Shutdown::new());
         let work = async {
@@ -68,6 +72,8 @@ impl Leader {
         tokio::select! {
             never = Box::pin(webhook_config::keep_configured(quotas, queues, settings, &webhook)) => never,
             never = Box::pin(nodes.watch(quotas, queues)) => never,
+            never = Box::pin(releases::run(quotas, queues, &webhook)) => never,
+            never = Box::pin(budgets.count(quotas, queues)) => never,
             never = Box::pin(shares.watch()) => never,
             never = Box::pin(shares.renew()) => never,
             never = work => never,

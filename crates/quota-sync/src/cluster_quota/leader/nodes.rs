@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tokio::sync::Notify;
 
-use crate::cluster_quota::queues::Queues;
 use crate::cluster_quota::state::ClusterQuotas;
+use crate::cluster_quota::work_queues::WorkQueues;
 
 #[derive(Default)]
 pub(super) struct NodeResources {
@@ -44,7 +44,7 @@ impl NodeResources {
         }
     }
 
-    pub(super) async fn watch(&self, quotas: &ClusterQuotas, queues: &Queues) -> Infallible {
+    pub(super) async fn watch(&self, quotas: &ClusterQuotas, queues: &WorkQueues) -> Infallible {
         self.is_needed.notified().await;
         let sync_statuses =
             || quotas.all().iter().for_each(|it| queues.statuses.add(it.name.as_str().into()));

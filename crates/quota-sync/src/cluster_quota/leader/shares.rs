@@ -14,17 +14,17 @@ use kube::api::{DeleteParams, DynamicObject};
 use kube::core::Request;
 use parking_lot::Mutex;
 use purser_controller::{Change, Collection, Failure, Informer, TokenBucket, call};
-use purser_quota_core::cluster_quota::{Amounts, Ledger, stable_hash};
+use purser_quota_core::cluster_quota::{Amounts, Ledger, QueueStatus, stable_hash};
 use purser_quota_core::{ObjectKey, SyncState};
 use serde_json::{Value, json};
 use tokio::time::{Duration, Instant};
 
-use crate::cluster_quota::queues::{Queues, ShareTask, USAGE_DELAY};
 use crate::cluster_quota::resources::{
     self, API_VERSION, ClusterQuota, QUOTA_LABEL, SHARE_KIND, ShareResource, ShareStatus,
 };
 use crate::cluster_quota::state::ClusterQuotas;
 use crate::cluster_quota::webhook_config::WebhookStatus;
+use crate::cluster_quota::work_queues::{ShareTask, USAGE_DELAY, WorkQueues};
 
 /// The time for each refresh of a total, over all quotas, and how many may come at once.
 const ROUTINE_RATE: (Duration, u32) = (Duration::from_secs(1), 30);
@@ -51,7 +51,7 @@ enum WriteFor {
 /// Hashes of a share's parts, which take far less memory than the share.
 #[derive(PartialEq)]
 struct Digest {
-    /// A digest of the quota's uid, enforcement, limits and scopes.
+    /// A digest of the quota's uid, enforcement, limits and scopes, and of which hours are spent.
     limits: String,
     totals: String,
     own: String,
@@ -74,11 +74,21 @@ impl Digest {
                 owner,
                 status.enforcement,
                 values(&status.hard),
-                json!([status.scopes, status.scope_selector]).to_string(),
+                json!([
+                    status.scopes,
+                    status.scope_selector,
+                    status.budget.as_ref().map(|it| (&it.budget, it.to_exhausted()))
+                ])
+                .to_string(),
             )),
             updated_at: status.updated_at.as_ref().map_or(0, |it| it.0.as_second()),
-            totals: stable_hash((values(&status.used), &status.summary)),
-            own: stable_hash((values(&status.share), &status.share_summary)),
+            totals: stable_hash((
+                values(&status.used),
+                &status.summary,
+                status.queue,
+                status.budget.as_ref().map(|it| it.counted_until),
+            )),
+            own: stable_hash((values(&status.share), &status.share_summary, status.share_queue)),
             is_nearly_full: status
                 .hard
                 .iter()
@@ -97,7 +107,7 @@ struct Turns {
 
 pub(super) struct ShareWriter<'a> {
     quotas: &'a ClusterQuotas,
-    queues: &'a Queues,
+    queues: &'a WorkQueues,
     webhook: &'a WebhookStatus,
     published: Informer<Digest>,
     turns: Mutex<Turns>,
@@ -106,7 +116,7 @@ pub(super) struct ShareWriter<'a> {
 impl<'a> ShareWriter<'a> {
     pub(super) fn new(
         quotas: &'a ClusterQuotas,
-        queues: &'a Queues,
+        queues: &'a WorkQueues,
         webhook: &'a WebhookStatus,
     ) -> Self {
         let [routine, nearly_full] = [ROUTINE_RATE, NEARLY_FULL_RATE]
@@ -164,7 +174,7 @@ impl<'a> ShareWriter<'a> {
             let (due, mut old) =
                 (jiff::Timestamp::now().as_second() - RENEW_AFTER_SECONDS, Vec::new());
             for quota in self.quotas.all().iter().filter(|it| it.is_ready()) {
-                for namespace in self.quotas.ledgers.latest(&quota.name).ledger.members() {
+                for namespace in self.quotas.ledger_of(&quota.name).members() {
                     let share =
                         self.published(namespace, &quota.name).filter(|it| it.updated_at <= due);
                     old.extend(
@@ -210,7 +220,7 @@ impl<'a> ShareWriter<'a> {
 
     /// `None` while the quota is being counted, so that a share keeps its last figures.
     fn status(&self, quota: &ClusterQuota, namespace: &str) -> Option<ShareStatus> {
-        let ledger = self.quotas.ledgers.latest(&quota.name).ledger;
+        let ledger = self.quotas.ledger_of(&quota.name);
         let share = self.quotas.replica.read(|replica| {
             let measures = quota.limits()?.measures();
             let is_loading =
@@ -220,13 +230,44 @@ impl<'a> ShareWriter<'a> {
         })?;
         let share_reserved = ledger.reserved_amounts(Some(namespace));
         let share_summary = resources::share_summary(&share, &share_reserved);
-        Some(ShareStatus { share, share_reserved, share_summary, ..totals(&ledger)? })
+        let share_queue = self.queue(quota, Some(namespace));
+        Some(ShareStatus {
+            share,
+            share_reserved,
+            share_summary,
+            share_queue,
+            ..self.totals(quota, &ledger)?
+        })
+    }
+
+    /// The part that all shares of a quota have in common. `None` before its first count.
+    fn totals(&self, quota: &ClusterQuota, ledger: &Ledger) -> Option<ShareStatus> {
+        let (limits, used, reserved) =
+            (ledger.limits()?, ledger.used().clone(), ledger.reserved_amounts(None));
+        let summary = resources::summary(&used, &reserved, &limits.hard);
+        Some(ShareStatus {
+            enforcement: quota.in_effect(limits),
+            hard: limits.hard.clone(),
+            scopes: limits.scopes.clone(),
+            scope_selector: limits.scope_selector.clone(),
+            queue: self.queue(quota, None),
+            budget: quota.status.budget.clone(),
+            used,
+            reserved,
+            summary,
+            ..ShareStatus::default()
+        })
+    }
+
+    fn queue(&self, quota: &ClusterQuota, namespace: Option<&str>) -> Option<QueueStatus> {
+        self.quotas.replica.read(|it| it.view().queue_status(&quota.name, namespace))
     }
 
     fn find_stale(&self, name: Arc<str>) {
-        let ledger = self.quotas.ledgers.latest(&name).ledger;
+        let ledger = self.quotas.ledger_of(&name);
         let last = self.turns.lock().last.remove(&name).unwrap_or_default();
-        let Some((quota, totals)) = self.quotas.get(&name).zip(totals(&ledger)) else { return };
+        let Some(quota) = self.quotas.get(&name) else { return };
+        let Some(totals) = self.totals(&quota, &ledger) else { return };
         let (new, mut stale) = (Digest::of(&quota.uid, &totals), Vec::new());
         for namespace in ledger.members() {
             match self.published(namespace, &name).filter(|old| old.limits == new.limits) {
@@ -303,21 +344,4 @@ impl<'a> ShareWriter<'a> {
             deleted => deleted.map(drop),
         }
     }
-}
-
-/// The part that all shares of a quota have in common. `None` before its first count.
-fn totals(ledger: &Ledger) -> Option<ShareStatus> {
-    let (limits, used, reserved) =
-        (ledger.limits()?, ledger.used().clone(), ledger.reserved_amounts(None));
-    let summary = resources::summary(&used, &reserved, &limits.hard);
-    Some(ShareStatus {
-        enforcement: limits.enforcement,
-        hard: limits.hard.clone(),
-        scopes: limits.scopes.clone(),
-        scope_selector: limits.scope_selector.clone(),
-        used,
-        reserved,
-        summary,
-        ..ShareStatus::default()
-    })
 }

@@ -7,6 +7,7 @@ use kube::api::{Patch, PatchParams};
 use purser_controller::{Failure, call};
 use serde_json::json;
 
+use super::budgets::Budgets;
 use super::conditions;
 use super::nodes::NodeResources;
 use crate::cluster_quota::resources::{
@@ -21,6 +22,7 @@ pub(super) struct StatusWriter<'a> {
     pub(super) quotas: &'a ClusterQuotas,
     pub(super) webhook: &'a WebhookStatus,
     pub(super) nodes: &'a NodeResources,
+    pub(super) budgets: &'a Budgets,
 }
 
 impl StatusWriter<'_> {
@@ -36,22 +38,35 @@ impl StatusWriter<'_> {
     }
 
     fn status(&self, quota: &ClusterQuota) -> QuotaStatus {
-        let ledger = self.quotas.ledgers.latest(&quota.name).ledger;
+        let ledger = self.quotas.ledger_of(&quota.name);
         let hard = ledger.limits().map_or(&quota.status.hard, |limits| &limits.hard).clone();
         let (used, reserved) = (ledger.used().clone(), ledger.reserved_amounts(None));
+        let budget = self.budgets.get(quota);
         let conditions = [
-            (READY, conditions::ready(self.quotas, quota, self.webhook)),
+            (READY, conditions::ready(self.quotas, quota, self.webhook, budget.is_some())),
             (EFFECTIVE, conditions::effective(self.quotas, quota, self.nodes)),
         ];
         let conditions =
             conditions.map(|(type_, new)| new.or_else(|| quota.condition(type_).cloned()));
+        let queue = self.quotas.replica.read(|replica| match replica.view() {
+            view if view.has_all_pods() => view.queue_status(&quota.name, None),
+            _ => quota.status.queue.filter(|_| quota.queues()),
+        });
+        // What was spent must outlast a term that has not counted yet, and a spec that is invalid.
+        let has_budget = quota.limits().is_none_or(|it| it.budget.is_some());
         QuotaStatus {
+            queue,
+            budget: budget.or_else(|| quota.status.budget.clone().filter(|_| has_budget)),
             summary: resources::summary(&used, &reserved, &hard),
             hard,
             used,
             reserved,
             namespace_count: ledger.members().count(),
-            conditions: conditions.into_iter().flatten().collect(),
+            conditions: conditions
+                .into_iter()
+                .flatten()
+                .chain(conditions::queueing(quota, self.webhook))
+                .collect(),
         }
     }
 }
@@ -60,7 +75,8 @@ impl StatusWriter<'_> {
 pub(in crate::cluster_quota) async fn mark_stopped(quotas: &ClusterQuotas) -> kube::Result<()> {
     let mark = |quota: Arc<ClusterQuota>| async move {
         let stopped = Some(conditions::not_ready(&quota, NotReady::stopped()));
-        let conditions = stopped.into_iter().chain(quota.condition(EFFECTIVE).cloned()).collect();
+        let others = quota.status.conditions.iter().filter(|it| it.type_ != READY);
+        let conditions = stopped.into_iter().chain(others.cloned()).collect();
         write(quotas, &quota, &QuotaStatus { conditions, ..quota.status.clone() }).await
     };
     stream::iter(quotas.all())

@@ -22,6 +22,8 @@ use super::status::{QuotaStatus, ShareStatus};
     printcolumn = r#"{"name":"Enforcement","type":"string","jsonPath":".spec.enforcement"}"#,
     printcolumn = r#"{"name":"Namespaces","type":"integer","jsonPath":".status.namespaceCount"}"#,
     printcolumn = r#"{"name":"Used","type":"string","jsonPath":".status.summary"}"#,
+    printcolumn = r#"{"name":"Waiting","type":"integer","priority":1,"jsonPath":".status.queue.waitingPods"}"#,
+    printcolumn = r#"{"name":"Hours left","type":"string","priority":1,"jsonPath":".status.budget.remaining"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Effect","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Effective\")].message"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -40,6 +42,8 @@ pub struct QuotaDefinition {}
     printcolumn = r#"{"name":"Enforcement","type":"string","jsonPath":".status.enforcement"}"#,
     printcolumn = r#"{"name":"This namespace","type":"string","jsonPath":".status.shareSummary"}"#,
     printcolumn = r#"{"name":"All namespaces","type":"string","jsonPath":".status.summary"}"#,
+    printcolumn = r#"{"name":"Waiting","type":"integer","priority":1,"jsonPath":".status.queue.waitingPods"}"#,
+    printcolumn = r#"{"name":"Hours left","type":"string","priority":1,"jsonPath":".status.budget.remaining"}"#,
     printcolumn = r#"{"name":"Updated","type":"date","jsonPath":".status.updatedAt"}"#
 )]
 pub struct ShareDefinition {}

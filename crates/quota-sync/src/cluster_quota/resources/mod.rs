@@ -27,6 +27,7 @@ pub(super) const FIELD_MANAGER: &str = "quota-sync";
 /// The types of a ClusterQuota's conditions.
 pub(super) const READY: &str = "Ready";
 pub(super) const EFFECTIVE: &str = "Effective";
+pub(super) const QUEUEING: &str = "Queueing";
 
 /// Builds requests about ClusterQuotas.
 pub(super) fn requests() -> Request {
@@ -83,7 +84,7 @@ impl ClusterQuota {
 
     /// The status takes its limits from the ledger, and keeps them if that is lost.
     pub(super) fn was_counted(&self) -> bool {
-        !self.status.hard.is_empty()
+        !self.status.hard.is_empty() || self.status.budget.is_some()
     }
 
     /// What the core needs of it. `None` for an invalid spec.
@@ -93,11 +94,23 @@ impl ClusterQuota {
             selector: self.selector()?.clone().except(exempt),
             limits: Arc::new(self.limits()?.clone()),
             was_counted: self.was_counted(),
+            queues: self.queues(),
         })
     }
 
     pub(super) fn enforcement(&self) -> Enforcement {
         self.limits().map_or(Enforcement::Deny, |limits| limits.enforcement)
+    }
+
+    /// Whether it asks for Queue, and the leader has found nothing that makes it act as Deny.
+    pub(super) fn queues(&self) -> bool {
+        self.enforcement() == Enforcement::Queue
+            && self.condition(QUEUEING).is_none_or(|it| it.status == "True")
+    }
+
+    /// What a quota of these limits does to pods now.
+    pub(super) fn in_effect(&self, limits: &Limits) -> Enforcement {
+        if self.queues() { limits.enforcement } else { limits.enforcement.without_queue() }
     }
 
     pub(super) fn condition(&self, type_: &str) -> Option<&Condition> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::api::DynamicObject;
-use purser_quota_core::cluster_quota::{Amounts, Enforcement, ScopeSelector};
+use purser_quota_core::cluster_quota::{Amounts, Enforcement, QueueStatus, ScopeSelector};
+use purser_quota_core::metering::BudgetStatus;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,8 +27,17 @@ pub struct QuotaStatus {
     pub namespace_count: usize,
     /// Used and hard on one line.
     pub summary: String,
+    /// The pods that wait in all of the namespaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "QueueStatus")]
+    pub queue: Option<QueueStatus>,
+    /// What is spent of the budget. quota-sync carries on from these figures after a restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "BudgetStatus")]
+    pub budget: Option<BudgetStatus>,
     /// Ready is True while this generation of the spec is being enforced. Effective is False while it
-    /// selects no namespace, or limits a resource that the cluster does not have.
+    /// selects no namespace, or limits a resource that the cluster does not have. Queueing is False while
+    /// Queue acts as Deny.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
@@ -35,7 +45,7 @@ pub struct QuotaStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ShareStatus {
-    /// Deny or Warn.
+    /// Deny, Warn or Queue.
     pub enforcement: Enforcement,
     /// The limits on all of the namespaces together.
     #[schemars(with = "BTreeMap<String, String>")]
@@ -63,6 +73,18 @@ pub struct ShareStatus {
     pub share_reserved: Amounts,
     /// Used and hard on one line.
     pub summary: String,
+    /// The pods that wait in all of the namespaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "QueueStatus")]
+    pub queue: Option<QueueStatus>,
+    /// The pods that wait in this namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "QueueStatus")]
+    pub share_queue: Option<QueueStatus>,
+    /// What all of the namespaces have spent of the budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "BudgetStatus")]
+    pub budget: Option<BudgetStatus>,
     /// The share on one line.
     pub share_summary: String,
     /// When these figures were true. They are written again every few minutes, even if nothing changes.

@@ -18,6 +18,8 @@ use crate::cluster_quota::resources::GROUP;
 
 pub(super) type Entry = ValidatingWebhook;
 
+/// The end of each entry's name, which the API server quotes in its errors.
+pub(crate) const ENTRY_SUFFIX: &str = ".clusterquota.purser.dev";
 pub(super) const PROBE_MANAGER: &str = "quota-sync-probe";
 pub(super) const PROBE_NAME: &str = "probe.purser.dev";
 /// All entries share one object. This is two thirds of etcd's default limit.
@@ -65,11 +67,13 @@ pub(super) fn reviewing(
         failure_policy: Some(policy.into()),
         ..entry(create_name, config.clone(), selector)
     };
+    let mut update_rules = Vec::from_iter(
+        updates.iter().map(|it| rule("UPDATE", &it.group, it.resource, "Namespaced")),
+    );
+    update_rules.dedup();
     let update = (!updates.is_empty()).then(|| Entry {
         name: update_name,
-        rules: Some(
-            updates.iter().map(|it| rule("UPDATE", &it.group, it.resource, "Namespaced")).collect(),
-        ),
+        rules: Some(update_rules),
         match_conditions: only_if("can-raise-usage", condition(&updates)),
         ..base.clone()
     });
@@ -82,7 +86,21 @@ pub(super) fn reviewing(
 
 /// The names that [`reviewing`] gives its entries.
 pub(super) fn names(name: &str) -> [String; 2] {
-    ["create", "update"].map(|operation| format!("{operation}.{name}.clusterquota.{GROUP}"))
+    ["create", "update"].map(|operation| format!("{operation}.{name}{ENTRY_SUFFIX}"))
+}
+
+/// An entry of the mutating configuration, less its `reinvocationPolicy`.
+pub(super) fn gating(number: usize, selector: &Selector, address: &Address) -> Entry {
+    Entry {
+        rules: Some(vec![rule("CREATE", "", "pods", "Namespaced")]),
+        failure_policy: Some("Ignore".into()),
+        timeout_seconds: Some(1),
+        ..entry(
+            format!("gate.{number}{ENTRY_SUFFIX}"),
+            client_config(address, &Route::Gate),
+            selector,
+        )
+    }
 }
 
 /// Catches our own dry run alone. Its path names the entries beside it, so an answer shows that

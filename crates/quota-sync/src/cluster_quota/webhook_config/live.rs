@@ -12,7 +12,7 @@ pub(super) type WebhookConfig = ValidatingWebhookConfiguration;
 
 pub(super) const NAME: &str = "purser-cluster-quotas";
 /// Set by hand in an emergency. The configuration is then neither written nor removed.
-const DISABLED_ANNOTATION: &str = "purser.dev/disabled";
+pub(super) const DISABLED_ANNOTATION: &str = "purser.dev/disabled";
 /// Set by hand before going back to the first release.
 const DOWNGRADE_ANNOTATION: &str = "purser.dev/downgrade";
 /// The namespace of the installation that wrote it, where the ledgers are.
@@ -38,7 +38,7 @@ impl Layout {
         entries.iter().find_map(|entry| match entries::target(entry)?.1 {
             Route::Review(_) => Some(Self::Shared),
             Route::Quota(_) => Some(Self::PerQuota),
-            Route::Probe(_) => None,
+            Route::Probe(_) | Route::Gate => None,
         })
     }
 
@@ -50,7 +50,7 @@ impl Layout {
     }
 }
 
-pub(super) fn is_disabled(config: &WebhookConfig) -> bool {
+pub(super) fn is_disabled(config: &impl ResourceExt) -> bool {
     annotation(config, DISABLED_ANNOTATION) == Some("true")
 }
 
@@ -58,7 +58,7 @@ pub(super) fn is_downgrading(config: &WebhookConfig) -> bool {
     annotation(config, DOWNGRADE_ANNOTATION) == Some("true")
 }
 
-pub(super) fn annotation<'a>(config: &'a WebhookConfig, key: &str) -> Option<&'a str> {
+pub(super) fn annotation<'a>(config: &'a impl ResourceExt, key: &str) -> Option<&'a str> {
     config.annotations().get(key).map(String::as_str)
 }
 

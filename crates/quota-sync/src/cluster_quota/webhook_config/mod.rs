@@ -1,9 +1,10 @@
-//! The ValidatingWebhookConfiguration, and the certificate that it trusts.
+//! The webhook configurations, and the certificate that they trust.
 
 mod added_terms;
 mod certs;
 mod entries;
 mod live;
+mod mutating;
 mod per_quota;
 mod plan;
 mod probe;
@@ -16,6 +17,9 @@ mod status;
 mod upgrade;
 
 pub(super) use self::certs::{Pair, SECRET_NAME, serving_pair};
+pub(crate) use self::entries::ENTRY_SUFFIX;
+pub(super) use self::mutating::may_patch_pods;
 pub(super) use self::reconciler::keep_configured;
 pub(super) use self::settings::Settings;
+pub use self::settings::turn_off;
 pub(super) use self::status::{NotReady, WebhookStatus};

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::entries::{self, Coverage, Entry, MAX_BYTES, Registered};
+use super::entries::{self, Coverage, Entry, MAX_BYTES, Registered, Trigger};
 use crate::cluster_quota::admission::Route;
 use crate::cluster_quota::flags::Address;
 
@@ -56,9 +56,11 @@ pub(super) fn build(
 
 fn wanted(quota: &Coverage<'_>, address: &Address, exempt: &[String]) -> Vec<Entry> {
     let config = entries::client_config(address, &Route::Quota(quota.name.into()));
+    let mut triggers = quota.triggers.clone();
+    triggers.retain(|it| !matches!(it, Trigger::Update(rule) if rule.is_release()));
     entries::reviewing(
         quota.name,
-        &quota.triggers,
+        &triggers,
         &quota.selector.clone().except(exempt),
         quota.enforcement,
         &config,

@@ -30,7 +30,7 @@ impl<'a> Candidate<'a> {
             selector: quota.selector()?,
             limits: quota.limits()?,
             triggers: Some(entries::triggers(quota.limits()?)).filter(|it| !it.is_empty())?,
-            enforcement: quota.enforcement(),
+            enforcement: quota.enforcement().without_queue(),
         };
         Some(Self { coverage, is_counted, was_counted: quota.was_counted() })
     }

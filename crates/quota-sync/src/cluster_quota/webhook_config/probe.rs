@@ -67,6 +67,6 @@ impl Prober {
     }
 }
 
-fn not_loaded() -> NotReady {
+pub(super) fn not_loaded() -> NotReady {
     NotReady::new("Probing", "the API server has not loaded the webhook configuration yet")
 }

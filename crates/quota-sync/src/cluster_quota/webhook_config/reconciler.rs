@@ -9,32 +9,33 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{PartialObjectMeta, PostParams};
 use purser_controller::{Collection, Informer};
-use purser_quota_core::cluster_quota::MemberStorage;
+use purser_quota_core::cluster_quota::{Enforcement, MemberStorage};
 use purser_service::{Backoff, error_chain};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::certs::{SECRET_NAME, WebhookCerts};
-use super::entries::{self, Entry};
+use super::entries::{self, Coverage, Entry};
 use super::live::{
     self, AKS_ANNOTATION, HOME_ANNOTATION, LAYOUT_ANNOTATION, Layout, NAME, QUOTAS_ANNOTATION,
     WebhookConfig,
 };
+use super::mutating::{MutatingConfig, Wanted};
 use super::plan::{Candidate, Contents, Plan, Planner};
-use super::probe::Prober;
+use super::probe::{Prober, not_loaded};
 use super::repairs::Repairs;
 use super::settings::Settings;
 use super::status::{NotReady, Readiness, WebhookStatus};
 use super::upgrade::OldReplicas;
-use crate::cluster_quota::queues::Queues;
 use crate::cluster_quota::resources::ClusterQuota;
 use crate::cluster_quota::state::ClusterQuotas;
+use crate::cluster_quota::work_queues::WorkQueues;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Until then, another installation may only be restarting.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 /// The time that every API server gets to load a configuration that was written.
-const LOAD_TIME: Duration = Duration::from_secs(2);
+pub(super) const LOAD_TIME: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 const BACKOFF: Backoff = Backoff::new(SHORTEST_PAUSE, LONGEST_RETRY);
@@ -49,7 +50,7 @@ enum Error {
 
 pub(in crate::cluster_quota) async fn keep_configured(
     quotas: &ClusterQuotas,
-    queues: &Queues,
+    queues: &WorkQueues,
     settings: &Settings,
     status: &WebhookStatus,
 ) -> Infallible {
@@ -64,6 +65,7 @@ pub(in crate::cluster_quota) async fn keep_configured(
         status,
         old_replicas: &old_replicas,
         prober: Prober::default(),
+        mutating: MutatingConfig::default(),
         memory: Memory::default(),
     };
     tokio::select! {
@@ -75,11 +77,12 @@ pub(in crate::cluster_quota) async fn keep_configured(
 
 struct WebhookConfigReconciler<'a> {
     quotas: &'a ClusterQuotas,
-    queues: &'a Queues,
+    queues: &'a WorkQueues,
     settings: &'a Settings,
     status: &'a WebhookStatus,
     old_replicas: &'a OldReplicas,
     prober: Prober,
+    mutating: MutatingConfig,
     memory: Memory,
 }
 
@@ -146,11 +149,14 @@ impl WebhookConfigReconciler<'_> {
             return Ok(true);
         }
         let layout = self.choose_layout(&quotas, config.as_ref());
-        if config.as_ref().is_some_and(live::is_disabled) {
+        self.status.set_disabled(config.as_ref().is_some_and(live::is_disabled));
+        if self.status.is_disabled() {
             let message = format!(
                 "turned off by hand; delete the ValidatingWebhookConfiguration {NAME} to resume"
             );
             self.memory.written = None;
+            self.mutating.withdraw(&self.settings.client).await;
+            self.set_queueing(&quotas, Some(Err(NotReady::new("Disabled", &message))));
             self.publish(&quotas, |_| Err(NotReady::new("Disabled", &message)));
             return Ok(true);
         }
@@ -185,16 +191,27 @@ impl WebhookConfigReconciler<'_> {
         let registered =
             Planner { candidates: &candidates, live: config.as_ref(), address, exempt }
                 .registered();
+        let guarded = candidates
+            .iter()
+            .zip(&registered)
+            .filter(|(_, it)| it.is_some_and(|it| it.fails_closed));
+        let guarded = Vec::from_iter(guarded.map(|it| &it.0.coverage));
+        self.keep_gating(&quotas, &guarded, config.as_ref()).await?;
         let current =
             candidates.iter().zip(registered).filter(|(_, it)| it.is_some_and(|it| it.is_current));
         let current: HashSet<_> = current.map(|(it, _)| it.coverage.name).collect();
         let added_terms = config.as_ref().map(live::added_terms).unwrap_or_default();
+        let is_loading = self.mutating.is_loading();
         self.publish(&quotas, |quota| match &paused {
             _ if current.contains(&*quota.name) => {
                 self.quotas
                     .replica
                     .read(|it| added_terms.check_coverage(it.view(), &quota.name))?;
-                self.prober.verdict(self.status.is_proven(quota))
+                let is_proven = self.status.is_proven(quota);
+                if quota.enforcement() == Enforcement::Queue && is_loading && !is_proven {
+                    return Err(not_loaded());
+                }
+                self.prober.verdict(is_proven)
             }
             _ if is_full => Err(NotReady::new(
                 "TooManyQuotas",
@@ -205,11 +222,53 @@ impl WebhookConfigReconciler<'_> {
             None => Err(NotReady::counting()),
         });
         Ok(paused.is_none()
+            && !is_loading
             && self.memory.per_quota_reason.is_none()
             && (is_full || current.len() == candidates.len())
             && config.as_ref().is_none_or(|it| {
                 self.prober.has_arrived(it) && live::layout(it) != Some(Layout::PerQuota)
             }))
+    }
+
+    /// Gates the pods of those quotas that ask for it and are `guarded` by entries that fail closed.
+    async fn keep_gating(
+        &mut self,
+        quotas: &[Arc<ClusterQuota>],
+        guarded: &[&Coverage<'_>],
+        config: Option<&WebhookConfig>,
+    ) -> kube::Result<()> {
+        let asking = guarded.iter().filter(|it| it.limits.enforcement == Enforcement::Queue);
+        let selectors = Vec::from_iter(asking.map(|it| it.selector));
+        let queueing =
+            match config.zip(self.memory.written.as_ref()).filter(|_| !selectors.is_empty()) {
+                Some((config, (_, bundle))) if live::layout(config) == Some(Layout::Shared) => {
+                    let wanted = Wanted {
+                        selectors,
+                        exempt: &self.quotas.exempt,
+                        bundle,
+                        added_terms: &live::added_terms(config),
+                    };
+                    Some(self.mutating.register(self.settings, wanted).await?)
+                }
+                written => {
+                    self.mutating.withdraw(&self.settings.client).await;
+                    written.map(|_| {
+                        Err(NotReady::new(
+                            "OldReplicas",
+                            "replicas of the first release may be running",
+                        ))
+                    })
+                }
+            };
+        self.set_queueing(quotas, queueing);
+        Ok(())
+    }
+
+    fn set_queueing(&self, quotas: &[Arc<ClusterQuota>], queueing: Option<Readiness>) {
+        if self.status.set_queueing(queueing) {
+            let asking = quotas.iter().filter(|it| it.enforcement() == Enforcement::Queue);
+            asking.for_each(|it| self.queues.statuses.add(it.name.as_str().into()));
+        }
     }
 
     fn is_damaged(&self, config: Option<&WebhookConfig>) -> bool {
@@ -240,9 +299,8 @@ impl WebhookConfigReconciler<'_> {
         let storage =
             if is_needed || is_live { MemberStorage::Inline } else { MemberStorage::Separate };
         self.quotas.replica.update(|replica, _| replica.set_member_storage(storage));
-        let is_inline = |quota: &Arc<ClusterQuota>| {
-            !self.quotas.ledgers.latest(&quota.name).ledger.uses_member_list()
-        };
+        let is_inline =
+            |quota: &Arc<ClusterQuota>| !self.quotas.ledger_of(&quota.name).uses_member_list();
         if is_needed && (is_live || quotas.iter().all(is_inline)) {
             Layout::PerQuota
         } else {

@@ -2,7 +2,7 @@
 //! Any other, such as removing a finalizer, goes through even while the webhook is down.
 
 use purser_quota_core::Kind;
-use purser_quota_core::cluster_quota::UpdateTriggers;
+use purser_quota_core::cluster_quota::{GATE, UpdateTriggers};
 
 /// Updates of one resource, and a CEL condition on them.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,28 +12,43 @@ pub(super) struct UpdateRule {
     condition: String,
 }
 
+impl UpdateRule {
+    pub(super) fn is_release(&self) -> bool {
+        self.condition == loses_gate()
+    }
+}
+
 pub(super) fn update_rules(kind: &Kind, triggers: UpdateTriggers) -> Vec<UpdateRule> {
     let rule = |applies: bool, resource, condition| {
         applies.then_some(UpdateRule { group: kind.group().into(), resource, condition })
     };
     let rules = match kind.as_str() {
-        "pods" => [
+        "pods" => vec![
             rule(triggers.growth, "pods/resize", pod_grows()),
             rule(triggers.scope_change, "pods", changes("spec.activeDeadlineSeconds.hasValue()")),
+            rule(triggers.release, "pods", loses_gate()),
         ],
-        "services" => [rule(triggers.growth, "services", service_grows()), None],
-        "persistentvolumeclaims" => [
-            rule(triggers.growth || triggers.scope_change, "persistentvolumeclaims", claim_grows()),
-            None,
-        ],
-        _ => [None, None],
+        "services" => vec![rule(triggers.growth, "services", service_grows())],
+        "persistentvolumeclaims" => vec![rule(
+            triggers.growth || triggers.scope_change,
+            "persistentvolumeclaims",
+            claim_grows(),
+        )],
+        _ => Vec::new(),
     };
     rules.into_iter().flatten().collect()
 }
 
 /// One expression for all the rules, since a webhook's conditions must all hold.
 pub(super) fn condition(rules: &[UpdateRule]) -> String {
-    let branches = rules.iter().map(|UpdateRule { resource, condition, .. }| {
+    let mut by_resource = Vec::<(&str, String)>::new();
+    for UpdateRule { resource, condition, .. } in rules {
+        match by_resource.iter_mut().find(|it| it.0 == *resource) {
+            Some((_, all)) => *all += &format!(" || {condition}"),
+            None => by_resource.push((resource, condition.clone())),
+        }
+    }
+    let branches = by_resource.iter().map(|(resource, condition)| {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         format!(
             "request.resource.resource == '{resource}' && \
@@ -62,6 +77,13 @@ fn resources_increase(new: &str, old: &str) -> String {
         increases(&format!("{new}.?resources.?{side}"), &format!("{old}.?resources.?{side}"))
     };
     ["requests", "limits"].map(side).join(" || ")
+}
+
+fn loses_gate() -> String {
+    let [old, new] = ["oldObject", "object"].map(|it| {
+        format!("{it}.spec.?schedulingGates.orValue([]).exists(gate, gate.name == '{GATE}')")
+    });
+    format!("{old} && !{new}")
 }
 
 fn pod_grows() -> String {

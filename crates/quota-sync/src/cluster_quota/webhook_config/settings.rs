@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::rbac::v1::ClusterRole;
-use kube::api::{DeleteParams, ObjectMeta, Preconditions};
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use purser_service::health::Health;
 use purser_service::{Cluster, Readiness, Service};
 
-use super::live::{self, NAME, WebhookConfig};
+use super::live::{self, DISABLED_ANNOTATION, NAME, WebhookConfig};
+use super::mutating;
 use crate::cluster_quota::flags::{Address, WebhookFlags};
 
 pub(in crate::cluster_quota) struct Settings {
@@ -51,7 +52,11 @@ impl Settings {
     pub(in crate::cluster_quota) async fn withdraw(&self) -> kube::Result<bool> {
         let config = self.configs().get_opt(NAME).await?;
         match config.filter(|it| !live::is_disabled(it) && live::leads_to(it, &self.address)) {
-            Some(config) => self.remove(&config).await.map(|()| true),
+            Some(config) => {
+                // Left behind it would do no harm, as it fails open.
+                let _ = mutating::remove(&self.client).await;
+                self.remove(&config).await.map(|()| true)
+            }
             None => Ok(false),
         }
     }
@@ -84,4 +89,18 @@ impl Settings {
         }
         Ok(metadata)
     }
+}
+
+/// What the emergency command does, by the verbs that quota-sync's own role has.
+pub async fn turn_off(client: &Client) -> kube::Result<()> {
+    let (configs, mut tries) = (Api::<WebhookConfig>::all(client.clone()), 0..5);
+    while let Some(mut config) = configs.get_opt(NAME).await? {
+        config.annotations_mut().insert(DISABLED_ANNOTATION.into(), "true".into());
+        config.webhooks = None;
+        match configs.replace(NAME, &PostParams::default(), &config).await {
+            Err(kube::Error::Api(status)) if status.code == 409 && tries.next().is_some() => {}
+            replaced => return replaced.and(mutating::remove(client).await),
+        }
+    }
+    mutating::remove(client).await
 }

@@ -11,7 +11,7 @@ use purser_quota_core::cluster_quota::{
 use super::entries::{self, Coverage, Entry, MAX_BYTES, Registered, Trigger};
 
 /// Selectors that take more than this for one kind are replaced by the names of their namespaces.
-const MAX_REGIONS: usize = 32;
+pub(super) const MAX_REGIONS: usize = 32;
 /// Kubernetes allows 256 KiB for all of an object's annotations.
 const MAX_INDEX_BYTES: usize = 240 << 10;
 /// An entry that fails open must not hold up its callers for long while the webhook is down.
@@ -115,6 +115,8 @@ fn id(quota: &Coverage<'_>) -> String {
 /// version in the entries' path. The amounts come from the ledger.
 fn fingerprint(quota: &Coverage<'_>) -> String {
     let scopes = Vec::from_iter(quota.limits.scopes().iter().map(ToString::to_string));
-    let hash = stable_hash((quota.selector, Vec::from_iter(quota.limits.hard.keys()), scopes));
+    let names =
+        quota.limits.hard.keys().chain(quota.limits.budget.iter().flat_map(|it| it.hours.keys()));
+    let hash = stable_hash((quota.selector, Vec::from_iter(names), scopes));
     format!("{hash:.8}{}", if quota.enforcement == Enforcement::Deny { 'D' } else { 'W' })
 }

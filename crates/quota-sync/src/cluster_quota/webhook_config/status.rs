@@ -37,6 +37,9 @@ pub(in crate::cluster_quota) struct WebhookStatus {
     found: Mutex<HashMap<(String, i64), Readiness>>,
     /// The leader has looked, and found no other installation at work.
     is_ours: AtomicBool,
+    is_disabled: AtomicBool,
+    /// Whether pods can be gated and released. `None` until this term has looked.
+    queueing: Mutex<Option<Readiness>>,
 }
 
 impl WebhookStatus {
@@ -52,6 +55,24 @@ impl WebhookStatus {
     /// Returns whether that is news.
     pub(super) fn set_ours(&self, is_ours: bool) -> bool {
         self.is_ours.swap(is_ours, Ordering::Relaxed) != is_ours
+    }
+
+    /// Whether the emergency annotation has turned the validating webhook off.
+    pub(in crate::cluster_quota) fn is_disabled(&self) -> bool {
+        self.is_disabled.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_disabled(&self, is_disabled: bool) {
+        self.is_disabled.store(is_disabled, Ordering::Relaxed);
+    }
+
+    pub(in crate::cluster_quota) fn queueing(&self) -> Option<Readiness> {
+        self.queueing.lock().clone()
+    }
+
+    /// Returns whether that is news.
+    pub(super) fn set_queueing(&self, queueing: Option<Readiness>) -> bool {
+        std::mem::replace(&mut *self.queueing.lock(), queueing.clone()) != queueing
     }
 
     /// Until this term has looked, the finding of the last one holds.

@@ -24,7 +24,7 @@ pub(super) enum ShareTask {
     FindStale(Arc<str>),
 }
 
-pub(super) struct Queues {
+pub(super) struct WorkQueues {
     /// The quotas whose status is due, by name.
     pub(super) statuses: Queue<Arc<str>>,
     pub(super) shares: Queue<ShareTask>,
@@ -33,9 +33,11 @@ pub(super) struct Queues {
     pub(super) spec_changed: Notify,
     /// Signalled when a namespace enters or leaves a quota.
     pub(super) selection_changed: Notify,
+    /// Signalled when a waiting pod may fit.
+    pub(super) may_release: Notify,
 }
 
-impl Queues {
+impl WorkQueues {
     pub(super) fn new(metrics: &Metrics) -> prometheus::Result<Self> {
         Ok(Self {
             statuses: Queue::new("cluster-quota-statuses", metrics)?,
@@ -43,7 +45,14 @@ impl Queues {
             lists: Queue::new("cluster-quota-audits", metrics)?,
             spec_changed: Notify::new(),
             selection_changed: Notify::new(),
+            may_release: Notify::new(),
         })
+    }
+
+    /// A quota's status, and the totals in its shares, are due after a `delay`.
+    pub(super) fn totals_changed(&self, quota: &str, delay: Duration) {
+        self.statuses.add_after(quota.into(), delay);
+        self.shares.add_after(ShareTask::FindStale(quota.into()), delay);
     }
 
     pub(super) fn share_changed(&self, share: ObjectKey) {
