@@ -271,6 +271,45 @@ groups:
           summary: "The ClusterQuota {{ $labels.quota }} is not being enforced as written."
           remedy: Read its Ready condition with `kubectl describe clusterquota`.
           runbook_url: docs/runbooks.md#purserclusterquotanotready
+      - alert: PurserQueueWaitLong
+        expr: max by (job, quota) (purser_cluster_quota_longest_wait_seconds) > 3600
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "A pod has waited {{ $value | humanizeDuration }} for the ClusterQuota {{ $labels.quota }}."
+          remedy: Its WaitingForQuota Event says what it lacks; free some, or raise the limit.
+          runbook_url: docs/runbooks.md#purserqueuewaitlong
+      - alert: PurserQueueNotWorking
+        expr: max by (job, quota) (purser_cluster_quota_queueing) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} refuses pods that it should queue."
+          remedy: Read its Queueing condition with `kubectl describe clusterquota`.
+          runbook_url: docs/runbooks.md#purserqueuenotworking
+      # Within the last quarter of an hour, so that a pause between two jobs does not restart the wait.
+      - alert: PurserBudgetRunningOut
+        expr: |
+          (
+            min by (job, quota, resource) (last_over_time(purser_cluster_quota_budget_runs_out_timestamp_seconds[15m])) - time() < 3 * 86400
+            or max by (job, quota, resource) (purser_cluster_quota_budget_spent_hours / (purser_cluster_quota_budget_hours > 0)) >= 0.9
+          )
+          and min by (job, quota, resource) (purser_cluster_quota_budget_remaining_hours) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} is running out of {{ $labels.resource }} hours."
+          remedy: See who spends them with `purser usage --by workload`, then stop some pods or raise the budget.
+          runbook_url: docs/runbooks.md#purserbudgetrunningout
+      - alert: PurserBudgetSpent
+        expr: |
+          min by (job, quota, resource) (purser_cluster_quota_budget_remaining_hours) == 0
+          and max by (job, quota, resource) (purser_cluster_quota_budget_hours) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} has spent its {{ $labels.resource }} hours."
+          remedy: Raise the budget, or wait for the next period.
+          runbook_url: docs/runbooks.md#purserbudgetspent
       - alert: PurserQuotaDrift
         expr: max by (job, namespace, quota, resource) (abs(purser_quota_drift)) > 0
         for: 15m

@@ -56,6 +56,13 @@ tests:
       - {series: 'purser_cluster_quota_used{quota="q",resource="pods"}', values: 7x120}
       - {series: 'purser_cluster_quota_reserved{quota="q",resource="pods"}', values: 2x120}
       - {series: 'purser_cluster_quota_hard{quota="q",resource="pods"}', values: 10x120}
+      - {series: 'purser_cluster_quota_longest_wait_seconds{quota="q"}', values: 600+60x120}
+      - {series: 'purser_cluster_quota_queueing{quota="q"}', values: 0x120}
+      - {series: 'purser_cluster_quota_budget_runs_out_timestamp_seconds{quota="fast",resource="pods"}', values: 86400x120}
+      - {series: 'purser_cluster_quota_budget_remaining_hours{quota="fast",resource="pods"}', values: 90x120}
+      - {series: 'purser_cluster_quota_budget_hours{quota="q",resource="pods"}', values: 100x120}
+      - {series: 'purser_cluster_quota_budget_spent_hours{quota="q",resource="pods"}', values: 95x59 100x60}
+      - {series: 'purser_cluster_quota_budget_remaining_hours{quota="q",resource="pods"}', values: 5x59 0x60}
       - {series: 'purser_quota_drift{quota="q",resource="pods"}', values: -2x120}
       - {series: 'purser_quota_kind_stalled{kind="secrets",cause="forbidden"}', values: 1x120}
       - {series: 'purser_csr_oldest_pending_age_seconds{signer="s"}', values: 0+60x120}
@@ -96,6 +103,10 @@ tests:
           - {labels: '{alertname="PurserClusterQuotaAlmostFull"}', value: 1}
           - {labels: '{alertname="PurserClusterQuotaNotEffective"}', value: 1}
           - {labels: '{alertname="PurserClusterQuotaNotReady"}', value: 1}
+          - {labels: '{alertname="PurserQueueWaitLong"}', value: 1}
+          - {labels: '{alertname="PurserQueueNotWorking"}', value: 1}
+          - {labels: '{alertname="PurserBudgetRunningOut"}', value: 1}
+          - {labels: '{alertname="PurserBudgetSpent"}', value: 1}
           - {labels: '{alertname="PurserQuotaDrift"}', value: 1}
           - {labels: '{alertname="PurserQuotaKindStalled"}', value: 1}
           - {labels: '{alertname="PurserRequestPending"}', value: 1}
@@ -137,6 +148,11 @@ tests:
       - {series: 'purser_cluster_quota_used{quota="ban",resource="pods"}', values: 0x120}
       - {series: 'purser_cluster_quota_reserved{quota="ban",resource="pods"}', values: 0x120}
       - {series: 'purser_cluster_quota_hard{quota="ban",resource="pods"}', values: 0x120}
+      - {series: 'purser_cluster_quota_longest_wait_seconds{quota="ci"}', values: 0+60x50 0+60x50}
+      - {series: 'purser_cluster_quota_budget_hours{quota="ban",resource="pods"}', values: 0x120}
+      - {series: 'purser_cluster_quota_budget_remaining_hours{quota="ban",resource="pods"}', values: 0x120}
+      - {series: 'purser_cluster_quota_budget_runs_out_timestamp_seconds{quota="burst",resource="pods"}', values: _x9 86400x2 stale}
+      - {series: 'purser_cluster_quota_budget_remaining_hours{quota="burst",resource="pods"}', values: 90x120}
       - {series: 'purser_csr_oldest_pending_age_seconds{signer="s"}', values: 0x120}
       - {series: 'purser_csr_ca_expiration_timestamp_seconds{signer="s"}', values: 8640000x120}
       - {series: 'purser_csr_ca_expiration_timestamp_seconds{signer="m"}', values: 86400x120}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, RemovePolicyStatsRequest, ReportRequest};
-use purser_tests::quota_cluster::{QUOTAS, WEBHOOK_CONFIG, path};
+use purser_tests::quota_cluster::{QUOTAS, GATE, WEBHOOK_CONFIG, path, pod};
 use purser_tests::{Signal, eventually};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -16,7 +16,7 @@ use crate::TIMEOUT;
 use crate::checks::{Check, Checker};
 use crate::fleet::{Fleet, caller};
 use crate::load::pods::{LIMIT, TEAM};
-use crate::load::{Load, stats};
+use crate::load::{Load, queue, stats};
 
 struct Bed {
     fleet: Fleet,
@@ -43,6 +43,7 @@ async fn each_check_catches_a_fault_of_its_kind() {
     bed.double_and_lose_stats().await;
     bed.pass_the_limit_for_a_moment().await;
     bed.write_wrong_statuses().await;
+    bed.lose_hours_and_strand_a_pod().await;
     bed.approve_with_no_signer().await;
     bed.kill_one_process_and_hang_another().await;
 }
@@ -54,7 +55,7 @@ impl Bed {
         let time_limit = match check {
             Check::UsageLevel | Check::StatsCountedOnce | Check::ClusterQuotaNeverPassed => TIMEOUT,
             // The controllers are paused, so there is nothing to wait for.
-            Check::QuotasEqualRecount | Check::RequestsIssued | Check::NoRestart => Duration::ZERO,
+            Check::QuotasEqualRecount | Check::HoursCountedOnce | Check::NoPodStranded | Check::RequestsIssued | Check::NoRestart => Duration::ZERO,
         };
         let findings = self.checker.findings(&self.fleet.cluster, &self.load, time_limit).await;
         for words in words {
@@ -122,6 +123,18 @@ impl Bed {
         cluster.patch(&shared, json!({"status": {"used": {"pods": "1"}}})).await.unwrap();
         let words = ["the ResourceQuota of team-1 says", "the ClusterQuota says"];
         self.expect(Check::QuotasEqualRecount, &words).await;
+    }
+
+    async fn lose_hours_and_strand_a_pod(&mut self) {
+        let lost = json!({"status": {"budget": {"spent": {"requests.cpu": 0.5}}}});
+        self.fleet.cluster.patch(&format!("{QUOTAS}/{}/status", queue::TEAM), lost).await.unwrap();
+        self.expect(Check::HoursCountedOnce, &["one pod has spent"]).await;
+
+        let (cluster, mut gated) = (&self.fleet.cluster, pod("stranded", "1m"));
+        cluster.delete_pods(&[queue::NAMESPACE.into()]).await;
+        gated["spec"]["schedulingGates"] = json!([{"name": GATE}]);
+        cluster.create(queue::NAMESPACE, "pods", gated).await.unwrap();
+        self.expect(Check::NoPodStranded, &["stranded"]).await;
     }
 
     async fn approve_with_no_signer(&mut self) {

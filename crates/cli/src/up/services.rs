@@ -168,6 +168,7 @@ fn powers(cluster: &Cluster, webhook: &Port) -> (Vec<String>, Vec<String>) {
     ];
     let managing = vec![
         "--resource-quotas=manage".into(),
+        "--usage-interval=10s".into(),
         format!("--webhook-listen={webhook}"),
         format!("--webhook-url=https://{webhook}"),
     ];

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{Count, Pace};
 
-const TEAM: &str = "queued";
-const NAMESPACE: &str = "queued-0";
+pub const TEAM: &str = "queued";
+pub const NAMESPACE: &str = "queued-0";
 pub const LIMIT: usize = 4;
 const BACKLOG: usize = 6;
 
