@@ -1,4 +1,7 @@
 //! Audit events beside `jq`, filters over many violations, and lists of many policies.
+//!
+//! The audit log repeats a real API server's events, and its time includes creating the store. The
+//! violations are of 200 policies, 1,000 namespaces and 5,000 users over 29 days.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};

@@ -1,4 +1,7 @@
 //! An object's conditions, and how often each has changed.
+//!
+//! A condition with no status is a fault that holds, as Argo CD writes them. Two of one type that
+//! disagree give Unknown, unless a rule says which is worse. The first 64 are read.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,7 @@
 //! Update graphs in the Cincinnati format.
+//!
+//! Updates are the versions one edge away; conditional edges do not count. A build such as
+//! `v1.34.3+k3s1` falls back to `1.34.3`.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,8 @@
 //! ClusterOperators, and what stands in for them on plain Kubernetes.
+//!
+//! A stand-in's version is its label `app.kubernetes.io/version`, or else its first image's tag. It is
+//! Progressing only during a rollout. A Deployment is Degraded after a missed progress deadline or a
+//! ReplicaFailure. A DaemonSet or StatefulSet is unavailable only if it wants pods and has none.
 
 use serde_json::Value;
 

@@ -1,6 +1,10 @@
 //! Brings the rows of an older store format up to this one, in a store or in a backup alike.
 //!
 //! Records have tagged values and need no step here. Any change to another stored type does.
+//!
+//! Totals are stored as postcard, which has no field names. A new format needs a step here and in each
+//! engine's `schema.rs`. Keep the old `tests/released/store-FORMAT`, raise `NEWEST_FORMAT` in
+//! `tests/tests/compatibility/stores.rs`, and run `tests/run --test compatibility -- --ignored`.
 
 use crate::observed::{Observed, ObservedTotals};
 use crate::{BlockedNamespaces, Cause, Corrupt, Latency, Outcome, PHASES, PolicyId, Row, Rules};

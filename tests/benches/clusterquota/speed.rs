@@ -1,4 +1,7 @@
 //! Latency and throughput. The contenders take turns to go first.
+//!
+//! A round is 50 pods from one client, then 448 from 64. No stock controller runs, so the stock peer is
+//! the API server's quota admission. The idle webhook runs on the clients' thread.
 
 use std::time::Instant;
 

@@ -1,4 +1,7 @@
 //! Both controllers in turn on one cluster of 12,000 pods.
+//!
+//! A turn spoils every quota's status, starts one controller, checks its counts against the other's,
+//! and deletes 100 pods in the large namespace and 100 in small ones.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

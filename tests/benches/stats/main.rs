@@ -1,5 +1,8 @@
 //! Durable ingest beside the same server discarding what it decodes, and beside one stat per call
 //! under one lock. Each server is its own process; rounds alternate, and medians are reported.
+//!
+//! `--baseline PROGRAM` adds another aggregator, such as the first release built with the same
+//! libraries.
 
 mod load;
 mod peers;

@@ -1,4 +1,7 @@
 //! The stats that are sent.
+//!
+//! Policies come in random order, and times vary by up to four times around each policy's own.
+//! `--scattered` is the worst case: no optional fields, and times from 50 µs to 50 ms.
 
 use purser_proto::stats::v1::{self, PolicyStat};
 use rand::RngExt;

@@ -1,5 +1,7 @@
 //! Issuing, field for field as the stock signer does it: [`Authority::build`], then a signature from
 //! the CA's key, then [`TbsCertificate::assemble`].
+//!
+//! A certificate starts five minutes in the past. From eight hours up, they count towards its lifetime.
 
 use std::time::Duration;
 

@@ -1,4 +1,6 @@
 //! The subject, rebuilt from the attributes that Go's X.509 parser keeps.
+//!
+//! A T61String is read as Latin-1, where the stock signer of 1.30 copies its bytes.
 
 use std::{fmt, slice};
 

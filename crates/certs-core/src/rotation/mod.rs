@@ -7,6 +7,9 @@
 //! ```
 //!
 //! A [`Rotation`] is stored before anything acts on it, so any replica can go on from it.
+//!
+//! At most 32 CAs retire at once; another switch waits. A CA's id is the first 16 hex digits of the
+//! SHA-256 of its SubjectPublicKeyInfo.
 
 mod stored_ca;
 #[cfg(test)]

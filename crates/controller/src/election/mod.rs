@@ -2,6 +2,9 @@
 //!
 //! The renew deadline runs from before a renewal is sent, and the others' wait from after they see
 //! it. As the deadline is the shorter, a leader stops before its lease can pass to another.
+//!
+//! Workers are part of the elector's future, so dropping it at the deadline stops them. If the Lease is
+//! deleted, a replica that starts just then can lead beside the old leader until its next renewal.
 
 mod claim;
 mod flags;

@@ -1,4 +1,7 @@
 //! A keyed, de-duplicating work queue with rate-limited retries.
+//!
+//! A failed key waits for the longer of its own backoff (200 ms, doubling to 1000 s) and a bucket that
+//! all retries share (10 a second, burst 100).
 
 mod failure;
 mod schedule;

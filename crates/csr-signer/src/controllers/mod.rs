@@ -4,6 +4,9 @@
 //! fewer workers and a retry budget of its own, so a flood of them holds up nothing else. One that
 //! needs a slow key moves to `signing`, where it waits for that key alone. Pods' requests have
 //! three such queues of their own.
+//!
+//! A request whose name is not UTF-8, or takes about 60,000 bytes in a URL, cannot be written or
+//! deleted.
 
 mod authorize;
 mod cleaner;

@@ -1,4 +1,7 @@
 //! The one Secret that holds every Signer's rotation, each as JSON under a key of its own.
+//!
+//! While it cannot be written, a CA from a Signer's own Secret still signs, but is not published. Of
+//! deleted Signers, the 100 with the newest CAs are kept, so that recreating one restores them.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;

@@ -1,5 +1,16 @@
 //! Keeps requests that a later check refuses from taking the quota. None of this is needed for the
 //! limit to hold, so it may go by this replica's watch.
+//!
+//! What may be reserved for objects that have not appeared:
+//!
+//! - A workload: two objects, and within one batch another for each that has appeared.
+//! - One name, or a namespace's objects of one kind with no owner: 16 overdue requests.
+//! - A namespace: half of what the others leave, and one request more. If its reservations have kept
+//!   expiring for 40 s, only half, for as long again and at most 5 minutes.
+//!
+//! A request past these waits, and is refused once the earlier objects are overdue. That is after 0.5
+//! s. If none of the workload's has appeared lately, it is 0.25 s for a stock controller (20 ms beside
+//! overdue ones) and 2 s for others. These times grow with the API server's latency.
 
 use std::collections::HashSet;
 use std::time::Duration;

@@ -35,6 +35,9 @@
 //! Under `enforcement: Queue` a pod may wait behind a scheduling gate. The limit then holds by one more:
 //!
 //! 11. A pod behind the gate is not counted, and the update that removes the gate is decided like a create.
+//!
+//! A reservation expires after 40 s, since the API server gives up on a request after 34 s. A write
+//! that etcd commits later than that is not covered. A ledger holds 512 KiB of reservations.
 
 mod admit;
 mod arrivals;

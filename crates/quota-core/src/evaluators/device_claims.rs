@@ -1,4 +1,8 @@
 //! What a ResourceClaim uses: devices of each class.
+//!
+//! `All` counts as 32, and alternatives count as the largest in each class. The claim that the
+//! scheduler makes for a pod's extended resource is free, since the pod is charged. A ClusterQuota
+//! accepts such a claim as free only from a user who may bind pods.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,16 @@
 //! The registry of evaluators: which kind a resource name counts, and what an object of it uses.
+//!
+//! Any namespaced kind is counted as `count/…` with no code. To charge a kind for more than that:
+//!
+//! 1. Add an evaluator beside `services.rs`, and list it before `Pods` in `REGISTRY`. It must add the
+//!    kind's `count/…` too.
+//! 2. Allow its resource names in `cluster_quota/schema.rs`, and remove the narrower rule from
+//!    `tests/released/crds.txt`.
+//! 3. If an update can increase its usage, say when in quota-sync's `webhook_config/rules.rs`.
+//! 4. Add its API group to `CHARGED_GROUPS` in `fit/manifest/essentials.rs`, or the check drops its
+//!    spec.
+//! 5. Add it to the chart's `quotaSync.count.resources`.
+//! 6. Test it in `tests.rs` and `tests/tests/clusterquota/kinds.rs`.
 
 pub(crate) mod device_claims;
 pub(crate) mod device_classes;

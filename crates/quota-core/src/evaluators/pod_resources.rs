@@ -1,4 +1,9 @@
 //! The requests and limits of a whole pod.
+//!
+//! A pod uses the larger of all containers with sidecars, and each init container with the sidecars
+//! before it. Pod-level values replace that total, and overhead is added. During a resize the largest
+//! of the wanted, allocated and running values counts, without the wanted one if it is infeasible. The
+//! stock controller of 1.30 ignores the values in the status.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -4,6 +4,9 @@
 //! it charged. So amounts are matched, not objects: an increase in `used` is a *charge*, and an
 //! increase in
 //! our count cancels charges. An increase in our count that comes first waits as a *credit*.
+//!
+//! A create lasts at most 34 s, so a charge is dropped after 40 s, once a consistent list shows no
+//! object. Charges are matched by the second, so a leak can last while creates arrive every second.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

@@ -1,5 +1,7 @@
 //! The leader sends usage to the aggregator, one range after another. The aggregator says where the
 //! next begins, and ignores what it has counted.
+//!
+//! While the aggregator is down, the last 200,000 changes of pods are held.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;

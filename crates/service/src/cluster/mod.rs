@@ -1,4 +1,7 @@
 //! Finds the cluster's credentials, and builds a client that neither hangs nor retries unseen.
+//!
+//! A client certificate from a file, and whatever an exec plugin gives, is fetched again at half of its
+//! remaining life, and after a 401.
 
 mod connection;
 mod kubeconfig;

@@ -1,4 +1,7 @@
 //! A TCP listener with a limit on open connections.
+//!
+//! At the limit the idlest connection is closed, and first those that have made no request. A handshake
+//! or HTTP headers may take 10 s, and a socket may stay unread for 30 s.
 
 mod connection;
 

@@ -1,5 +1,8 @@
 //! Pages through a ranking. The first page makes it and the later ones reuse it, so that reading them
 //! all costs as much as ranking once. A token also works without it, as on another replica.
+//!
+//! Up to eight rankings are kept, for 30 s between pages. Without one, a policy whose figures change
+//! can be missed or come twice, unless the order is by name.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

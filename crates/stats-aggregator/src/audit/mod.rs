@@ -1,4 +1,7 @@
 //! Takes audit events, over HTTP and from files.
+//!
+//! A request may have 64 MiB and 100,000 violations, and a file's line 16 MiB. What is malformed or
+//! larger is left out and counted. Rotated files are read unless compressed or over six days old.
 
 mod files;
 mod http;

@@ -2,6 +2,10 @@
 //!
 //! It is not a generated server, which would buffer and decompress a message before anything could
 //! weigh it. Exports are far larger than our other messages, so they have a budget of their own.
+//!
+//! Only `service.name`, `service.namespace` and `service.instance.id` identify a process, so a
+//! collector may add other attributes. Replicas that look alike differ by their start time, which a
+//! cumulative point must have. A malformed point is rejected as a partial success.
 
 mod decode;
 mod wire;

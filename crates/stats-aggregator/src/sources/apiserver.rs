@@ -2,6 +2,9 @@
 //!
 //! Baselines belong to the process that a page came from and not to its address, so it does not
 //! matter by which way, or how often, a server is reached.
+//!
+//! The source is down if 20 rounds together miss a server. Two servers that started in the same
+//! hundredth of a second look like one, and the higher of their counts is taken.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 

@@ -1,4 +1,7 @@
 //! Starts the policies that exist at zero, and retires those that are gone.
+//!
+//! Nothing is retired while the policies cannot be listed. Nor is a name that ends in `.static.k8s.io`,
+//! which the API server loads from a file.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;

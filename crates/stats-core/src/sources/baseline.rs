@@ -1,4 +1,8 @@
 //! The last values of a stream's series, so that only their increase is counted.
+//!
+//! A baseline is kept for 35 days after its process was last heard, and a resent delta is recognised
+//! for 15 minutes. What a process counted before it was first read goes into the totals. An increase
+//! that may be over 5 minutes old stays out of the recent windows.
 
 use std::collections::BTreeSet;
 use std::ops::Range;

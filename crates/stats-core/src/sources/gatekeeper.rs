@@ -1,4 +1,6 @@
 //! What Gatekeeper's admission Events mean. Its metrics name no constraint.
+//!
+//! It writes an Event for each violation. Those of one constraint, resource and second are one request.
 
 use super::Engine;
 use super::point::{Malformed, SeriesMapping};

@@ -1,4 +1,12 @@
 //! What Kyverno's instruments mean. None of them states that a request was blocked.
+//!
+//! Rules and times come from its histograms, and namespaces from its counters; either alone gives the
+//! counts. The counters overflow first, which only widens the bounds for namespaces.
+//!
+//! The mode attribute hides overrides and `verifyImages`, and says `enforce` if any rule does. Only a
+//! watch of the policies corrects that, and shows `failurePolicy: Ignore`. Kyverno 1.16 to 1.18 omit a
+//! ValidatingPolicy's namespace, so a result that fits several policies counts for none. Kyverno 1.18
+//! records an ImageValidatingPolicy twice.
 
 use super::point::{Malformed, Phase, Point, SeriesMapping, Shape};
 use super::{Engine, KnownPolicies, PolicySettings};

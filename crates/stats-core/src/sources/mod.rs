@@ -5,6 +5,16 @@
 //!
 //! Its [`Samples`] are compared with stored baselines inside the store's transaction, and
 //! the [`Deltas`] hold both the increases and the new baselines.
+//!
+//! To add a source:
+//!
+//! 1. Add it last in `Source`, whose order is stored, and its engine to `Engine` and `Engine::ALL`. Map
+//!    its series in a file beside `kyverno.rs`, and call that from `collector.rs`.
+//!    `observed/precision.rs` says which of its figures are exact.
+//! 2. In stats-aggregator's `sources/`, fetch it in a new file, and add it to `task.rs`, `flags.rs` and
+//!    `mod.rs`. `lister.rs` names the kinds of its policies.
+//! 3. Add it to the chart's values, schema and `stats-aggregator.yaml`, and name it in `stats.proto`.
+//! 4. Test it in `tests/tests/sources` and `tests/tests/chart/statistics.rs`.
 
 mod apiserver;
 mod baseline;

@@ -1,4 +1,7 @@
 //! Chooses one source for a policy that is both pushed and scraped.
+//!
+//! The first source to report a policy keeps it, until 90 s pass without a push, or three intervals and
+//! 10 s without a scrape. The next leaves out any increase that the first may have counted.
 
 use std::collections::BTreeMap;
 

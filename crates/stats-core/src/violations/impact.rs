@@ -1,4 +1,7 @@
 //! Whether a policy that only audits or warns could deny without refusing anything.
+//!
+//! Through Kubernetes 1.36 an audit event names only a request's first failure, so for a
+//! ValidatingAdmissionPolicy the API server's counters decide.
 
 use super::{Action, ViolationRow};
 use crate::history::{AGGREGATOR, Coverage};

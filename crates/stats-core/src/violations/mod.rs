@@ -2,6 +2,10 @@
 //!
 //! Audit events, Events and clients each give [`Violation`]s. Those that say the same are one stored
 //! row, which counts by [`Witness`], so that a request that several saw is still counted once.
+//!
+//! An audit event or an Event that comes again is recognised for seven days, or about 300,000 requests.
+//! A policy that is known only from violations gets figures while under half of `--max-policies` are in
+//! use. An Event that a tenant could have written adds only to the API server's own checks.
 
 mod audit;
 mod events;

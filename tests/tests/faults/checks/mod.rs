@@ -1,4 +1,11 @@
 //! Holds the system against the run's own record.
+//!
+//! - Every aggregator's totals equal what was acknowledged.
+//! - Each quota's status and ledger equal a recount, and no ClusterQuota was ever exceeded.
+//! - No pod waits while its quota has space, and a budget has spent exactly what its pod held.
+//! - Each request got a certificate for its key, from one of the run's CAs.
+//! - No process exited or failed `/livez` unless the run made it.
+//! - Memory and descriptors end within 4 MiB and 24 of the second quarter's median.
 
 mod levels;
 mod restarts;

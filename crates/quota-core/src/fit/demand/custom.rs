@@ -1,5 +1,9 @@
 //! Custom kinds: those with a standard pod template, those that make pods in their own way, and
 //! plain configuration.
+//!
+//! One with a template needs quota for one more pod while it updates; Argo Rollouts follow their
+//! strategy. Signs of other pods are fields such as `instances` or `image`, a `scale` subresource, and
+//! owned pods.
 
 use serde_json::Value;
 

@@ -1,4 +1,7 @@
 //! The objects that someone means to apply.
+//!
+//! Limits: 64 MiB with YAML aliases expanded, 253 bytes a name, 50,000 maps an object and 256
+//! containers a pod. A namespace's LimitRanges may have 256 bounds, and 64 defaults of 4 KiB in all.
 
 mod essentials;
 mod helm;

@@ -1,5 +1,8 @@
 //! The shared layout: a few disjoint entries that together cover what all the quotas do. The webhook
 //! finds a request's quotas itself.
+//!
+//! If one kind's selectors need over 32 entries, one entry names the covered namespaces and fails
+//! closed. Another sends all the rest and fails open after 3 s, so a new namespace is checked at once.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

@@ -2,6 +2,9 @@
 //!
 //! Writers take turns on the one row of `purser_head`, and stamp what they write with its version.
 //! A replica thus finds all that it has not seen by asking for the rows above its last version.
+//!
+//! A replica that freezes in its turn holds up the others for 10 s. `synchronous_commit` is turned on
+//! for our transactions, and times come from the database's clock.
 
 mod options;
 mod schema;
