@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, RemovePolicyStatsRequest, ReportRequest};
-use purser_tests::quota_cluster::{QUOTAS, GATE, WEBHOOK_CONFIG, path, pod};
+use purser_tests::quota_cluster::{GATE, QUOTAS, WEBHOOK_CONFIG, path, pod};
 use purser_tests::{Signal, eventually};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -55,7 +55,11 @@ impl Bed {
         let time_limit = match check {
             Check::UsageLevel | Check::StatsCountedOnce | Check::ClusterQuotaNeverPassed => TIMEOUT,
             // The controllers are paused, so there is nothing to wait for.
-            Check::QuotasEqualRecount | Check::HoursCountedOnce | Check::NoPodStranded | Check::RequestsIssued | Check::NoRestart => Duration::ZERO,
+            Check::QuotasEqualRecount
+            | Check::HoursCountedOnce
+            | Check::NoPodStranded
+            | Check::RequestsIssued
+            | Check::NoRestart => Duration::ZERO,
         };
         let findings = self.checker.findings(&self.fleet.cluster, &self.load, time_limit).await;
         for words in words {

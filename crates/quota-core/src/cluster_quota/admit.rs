@@ -42,9 +42,8 @@ impl Ledger {
         let objection = match &released {
             Some(_) if warns => None,
             Some(pod) => cannot_wait(&pod.charge(&measures), limits, request, context.view),
-            None => request
-                .starting_pod()
-                .and_then(|it| self.exhausted_for(it))
+            None => self
+                .exhausted_for(|it| request.increases(it))
                 .map(|it| Refusal::HoursSpent(it.into())),
         };
         if let Some(refusal) = objection.clone().filter(|_| !warns) {

@@ -454,8 +454,9 @@ impl Surroundings<'_> {
                 .limits()
                 .is_some_and(|it| it.kinds().contains_key(&request.kind))
         };
-        let is_budgeted =
-            |it: &WatchedQuota| it.spec.limits.budget.is_some() && request.starting_pod().is_some();
+        let is_budgeted = |it: &WatchedQuota| {
+            it.spec.limits.budget_measures().values().any(|it| request.increases(it))
+        };
         self.view
             .quotas
             .get(quota)

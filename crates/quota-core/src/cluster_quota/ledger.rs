@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::Exhausted;
 use super::limits::{Amounts, Limits};
-use crate::object::ObjectUsage;
+use crate::Measure;
 use crate::{Kind, Quantity};
 
 /// Everything that a decision needs, in one object, so that one compare-and-swap guards it all.
@@ -168,13 +168,11 @@ impl Ledger {
         self.limits.iter().flat_map(|limits| &limits.hard).filter_map(amount).collect()
     }
 
-    /// The names that a pod uses, and whose hours are spent.
-    pub(super) fn exhausted_for(&self, pod: &ObjectUsage) -> Option<Exhausted> {
+    /// The names whose hours are spent, and that a pod or a request `uses`.
+    pub(super) fn exhausted_for(&self, uses: impl Fn(&Measure) -> bool) -> Option<Exhausted> {
         let measures = self.limits().filter(|_| !self.exhausted.is_empty())?.budget_measures();
         let mut exhausted = self.exhausted.clone();
-        exhausted
-            .names
-            .retain(|name| measures.get(name).is_some_and(|it| it.amount(pod).is_positive()));
+        exhausted.names.retain(|name| measures.get(name).is_some_and(&uses));
         Some(exhausted).filter(|it| !it.is_empty())
     }
 

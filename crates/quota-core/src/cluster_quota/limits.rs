@@ -219,8 +219,10 @@ impl Limits {
             // Whatever the version, so that claims are covered from the moment of an upgrade.
             measure.kinds().for_each(|kind| _ = kinds.entry(kind.clone()).or_default());
         }
-        if !self.budget_measures().is_empty() {
-            kinds.entry(PODS.clone()).or_default().release = true;
+        for measure in self.budget_measures().values() {
+            let triggers = kinds.entry(PODS.clone()).or_default();
+            triggers.release = true;
+            triggers.growth |= measure.key() != "pods";
         }
         kinds
     }

@@ -208,6 +208,11 @@ impl Request {
         (is_new && self.kind == *evaluators::PODS).then_some(&self.after)
     }
 
+    pub(super) fn increases(&self, measure: &Measure) -> bool {
+        let before = self.before.as_ref().map(|it| measure.amount(it)).unwrap_or_default();
+        *measure.kind() == self.kind && measure.amount(&self.after) > before
+    }
+
     pub(super) fn owner_starts_slowly(&self) -> bool {
         self.owner.as_ref().is_some_and(|owner| SLOW_STARTERS.contains(&&*owner.kind))
     }

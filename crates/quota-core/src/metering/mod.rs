@@ -168,7 +168,7 @@ impl Meter {
             Stage::Finished { bound_at, held, .. } => (*bound_at, held),
             Stage::Unbound | Stage::Waiting { .. } => return,
         };
-        let Self { pods, namespaces, list, blind_since, .. } = self;
+        let Self { pods, namespaces, list, blind_since, gaps, .. } = self;
         let pod = pods.entry(key).or_insert(BoundPod {
             uid: !object.uid,
             list: *list,
@@ -182,6 +182,13 @@ impl Meter {
             end(namespaces, pod, blind_since.unwrap_or(now));
             pod.uid = object.uid;
             begin(namespaces, pod, object, usage, bound_at.min(now));
+            // The watch has lagged, and readers have summed that time without this pod.
+            if blind_since.is_none() && now - bound_at >= SETTLES_AFTER + SHORTEST_GAP {
+                add_gap(gaps, bound_at..now);
+            }
+        } else if pod.holding.is_none() && matches!(object.stage, Stage::Bound { .. }) {
+            // Its status has gone back from Failed or Succeeded.
+            begin(namespaces, pod, object, usage, clock());
         }
         let Some(holding) = &pod.holding else { return };
         if let Stage::Finished { at, .. } = &object.stage {
@@ -208,12 +215,17 @@ impl Meter {
         for (_, mut pod) in self.pods.extract_if(|_, it| it.list != self.list) {
             end(&mut self.namespaces, &mut pod, since);
         }
-        match self.gaps.len() {
-            _ if now - since < SHORTEST_GAP => {}
-            MAX_GAPS.. => self.gaps[MAX_GAPS - 1].end = now,
-            _ => self.gaps.push(since..now),
+        if now - since >= SHORTEST_GAP {
+            add_gap(&mut self.gaps, since..now);
         }
     }
+}
+
+/// No earlier gap ends after the new one.
+fn add_gap(gaps: &mut Vec<Range<i64>>, mut gap: Range<i64>) {
+    let apart = gaps.partition_point(|it| it.end < gap.start).min(MAX_GAPS - 1);
+    gap.start = gaps.drain(apart..).fold(gap.start, |start, it| start.min(it.start));
+    gaps.push(gap);
 }
 
 type Histories = HashMap<Arc<str>, History>;

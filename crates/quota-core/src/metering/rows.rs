@@ -51,15 +51,20 @@ impl Meter {
             quotas.iter().filter(|it| it.scopes.is_empty()).filter_map(|it| it.of(resource)).min()
         };
         let mut rows = totals(self.held(&[namespace], range, requests), limit);
-        let pods = self.held(&[namespace], range, |it| [(&*it.workload, Quantity::ONE)]);
-        let named = BTreeSet::from_iter(pods.into_keys().take(MAX_WORKLOADS));
-        let by_workload = self.held(&[namespace], range, |holding| {
-            let workload = named.get(&*holding.workload).copied().unwrap_or(OTHER_WORKLOADS);
-            requests(holding)
-                .take(MAX_RESOURCES)
-                .map(move |(resource, amount)| ((workload, resource), amount))
-        });
-        let workloads = by_workload.into_iter().take(MAX_ROWS - rows.len());
+        let resources = BTreeSet::from_iter(rows.iter().map(|it| it.resource.clone()));
+        let by_workload = |named: Option<&BTreeSet<&str>>| {
+            self.held(&[namespace], range, |holding| {
+                let is_named = named.is_none_or(|it| it.contains(&*holding.workload));
+                let workload = if is_named { &*holding.workload } else { OTHER_WORKLOADS };
+                let listed = requests(holding).filter(|it| resources.contains(&cut(it.0)));
+                listed.map(move |(resource, amount)| ((workload, resource), amount))
+            })
+        };
+        let mut all = by_workload(None).into_keys().map(|it| it.0);
+        let mut named = BTreeSet::from_iter(all.by_ref().take(MAX_ROWS - 2 * MAX_RESOURCES));
+        all.next().map(|cut_short| named.remove(cut_short));
+        let workloads =
+            by_workload(Some(&named.into_iter().take(MAX_WORKLOADS).collect())).into_iter();
         rows.extend(workloads.map(|((workload, resource), held)| UsageRow {
             workload: cut(workload),
             resource: cut(resource),

@@ -184,6 +184,24 @@ fn a_pod_counts_from_its_creation_if_it_came_with_a_node_and_ends_when_its_grace
 }
 
 #[test]
+fn a_status_cannot_hide_hours_and_a_lagging_watch_is_marked() {
+    let mut json = pod("lost", 1, START);
+    let mut meter = listed(&[json.clone()], START);
+    let init = json!({"terminated": {"finishedAt": timestamp(START + 1)}});
+    json["status"]["initContainerStatuses"] = json!([{"state": init}]);
+    json["status"]["containerStatuses"] = json!([{"state": {"running": {}}}]);
+    for (phase, now) in [("Failed", START + 50), ("Running", START + 60)] {
+        json["status"]["phase"] = json!(phase);
+        meter.update(&WatchEvent::Applied(object("pods", &json)), || now);
+    }
+    assert_eq!(cpu_seconds(&meter, START..START + 100), 90.0);
+    for (name, bound) in [("late", START + 70), ("later", START + 80)] {
+        meter.update(&WatchEvent::Applied(object("pods", &pod(name, 1, bound))), || START + 100);
+    }
+    assert_eq!(meter.unseen(&(START..END)), Vec::from_iter(Some(START + 70..START + 100)));
+}
+
+#[test]
 fn a_tenants_many_workloads_and_resources_are_cut_and_its_totals_are_not() {
     let mut pods = Vec::from_iter((0..1500).map(|it| pod(&format!("p{it}"), 1, START)));
     for number in 0..300 {

@@ -159,10 +159,11 @@ impl PodStatus {
         Some(scheduled.last_transition_time?.seconds)
     }
 
-    /// When the last of its containers ended.
+    /// When the last of its containers ended. `None` if one is not known to have, as on a lost node.
     pub(crate) fn finished_at(&self) -> Option<i64> {
         let all = self.container_statuses.iter().chain(&self.init_container_statuses);
-        all.filter_map(|it| Some(it.state.terminated?.finished_at?.seconds)).max()
+        let ends = all.map(|it| Some(it.state.terminated?.finished_at?.seconds));
+        Option::<Vec<_>>::from_iter(ends)?.into_iter().max()
     }
 
     pub(crate) fn resize_is_infeasible(&self) -> bool {

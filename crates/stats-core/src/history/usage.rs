@@ -12,6 +12,10 @@ use crate::{Corrupt, DAY, HOUR, Micros, TimeRange};
 pub const USAGE: &str = "usage";
 /// Further workloads of a namespace's day add up under one name.
 const MAX_WORKLOADS: usize = 1000;
+const MAX_SERIES: usize = 10_000;
+/// Tenants can make resources up. Past this many in a day, only standard and limited ones are kept.
+const MAX_RESOURCES: usize = 200;
+const STANDARD_RESOURCES: [&str; 3] = ["pods", "requests.cpu", "requests.memory"];
 const OTHER_WORKLOADS: &str = "(others)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,14 +135,23 @@ impl UsageDay {
         }
         self.counted_until = range.until;
         let mut workloads = BTreeSet::from_iter(self.series.iter().map(|it| it.workload.clone()));
+        let mut resources = BTreeSet::from_iter(self.series.iter().map(|it| it.resource.clone()));
         let mut all = BTreeMap::from_iter(
             self.series.drain(..).map(|it| ((it.workload.clone(), it.resource.clone()), it)),
         );
         for (UsageKey { mut workload, resource, .. }, held) in usage {
-            if workloads.len() > MAX_WORKLOADS
-                && !workloads.contains(&workload)
-                && !workload.is_empty()
+            if resources.len() < MAX_RESOURCES
+                || held.limit.is_some()
+                || STANDARD_RESOURCES.contains(&&*resource)
             {
+                resources.insert(resource.clone());
+            } else if !resources.contains(&resource) {
+                continue;
+            }
+            let is_over = workloads.len() > MAX_WORKLOADS && !workloads.contains(&workload)
+                || all.len() >= MAX_SERIES
+                    && !all.contains_key(&(workload.clone(), resource.clone()));
+            if is_over && !workload.is_empty() {
                 workload = OTHER_WORKLOADS.into();
             }
             workloads.insert(workload.clone());
@@ -263,6 +276,21 @@ mod tests {
     #[test]
     fn a_steady_day_is_stored_as_two_runs() {
         assert!(day_of(&[3; 96]).series.iter().all(|it| it.runs.len() == 2));
+    }
+
+    #[test]
+    fn ever_new_resources_and_workloads_leave_a_day_bounded() {
+        let mut day = UsageDay::of(&key(""), DAY);
+        for step in 0..8 {
+            let usage = (0..4000).map(|it| {
+                let resource = format!("requests.example.com/{}", step * 100 + it % 100);
+                (UsageKey { resource, ..key(&format!("{step}-{}", it / 40)) }, Held::default())
+            });
+            let range = TimeRange { since: DAY + step * STEP, until: DAY + (step + 1) * STEP };
+            day.add(range, usage.chain([(key(""), Held::default())]).collect());
+        }
+        assert!(day.series.len() <= MAX_SERIES + MAX_RESOURCES, "{}", day.series.len());
+        assert!(day.series.iter().any(|it| it.resource == "pods"));
     }
 
     proptest! {

@@ -83,6 +83,10 @@ impl<'a> Capacity<'a> {
         }
     }
 
+    pub(super) fn remaining(&mut self, quota: &'a Name) -> Amounts {
+        self.account(quota).map(|it| it.remaining.clone()).unwrap_or_default()
+    }
+
     /// Keeps what a pod needs of a quota from the pods after it, unless an earlier one does.
     pub(super) fn keep_for(&mut self, quota: &'a Name, id: u64, pod: &ObjectUsage) {
         if let Some(Account { kept, measures, .. }) = self.account(quota) {
@@ -161,7 +165,8 @@ impl Account {
         };
         if let Some(excess) = Excess::over_whole(&limits.hard, &needs) {
             return Some(Obstacle::TooLarge(excess.into()));
-        } else if let Some(exhausted) = self.ledger.exhausted_for(pod) {
+        } else if let Some(exhausted) = self.ledger.exhausted_for(|it| it.amount(pod).is_positive())
+        {
             return Some(Obstacle::HoursSpent(exhausted));
         } else if !needs
             .keys()

@@ -4,29 +4,61 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use crate::cluster_quota::Amounts;
 use crate::cluster_quota::selection::Name;
 
+/// A hold begins again whenever more quota is free, until it has lasted so many times its length.
+const MAX_RENEWAL_FACTOR: u32 = 20;
 /// A hold that did not get its pod released is followed by so many times as long without one.
 const PAUSE_FACTOR: u32 = 10;
 
-/// By quota, when a pod was first held back, and for which pod one last was.
+/// By quota.
 #[derive(Debug, Default)]
-pub(super) struct Holds(HashMap<Name, (Instant, u64)>);
+pub(super) struct Holds(HashMap<Name, Hold>);
+
+#[derive(Debug)]
+struct Hold {
+    since: Instant,
+    until: Instant,
+    /// The pod for which another was last held back.
+    holder: u64,
+    most_free: Amounts,
+}
+
+/// A pod would have been released, but for what a quota keeps for the `holder`.
+pub(super) struct HeldBack {
+    pub(super) quota: Name,
+    pub(super) holder: u64,
+    pub(super) free: Amounts,
+}
 
 impl Holds {
-    pub(super) fn allows(&self, quota: &str, hold: Duration, now: Instant) -> bool {
-        now < self.0.get(quota).map_or(now, |it| it.0) + hold
+    pub(super) fn allows(&self, quota: &str, now: Instant) -> bool {
+        self.0.get(quota).is_none_or(|it| now < it.until)
     }
 
-    pub(super) fn held_back(&mut self, quota: Name, holder: u64, now: Instant) {
-        self.0.entry(quota).or_insert((now, holder)).1 = holder;
+    pub(super) fn note(
+        &mut self,
+        HeldBack { quota, holder, free }: HeldBack,
+        length: Duration,
+        now: Instant,
+    ) {
+        let new = Hold { since: now, until: now + length, holder, most_free: free.clone() };
+        let hold = self.0.entry(quota).or_insert(new);
+        hold.holder = holder;
+        for (name, most) in &mut hold.most_free {
+            if let Some(more) = free.get(name).filter(|it| **it > *most) {
+                *most = *more;
+                hold.until = (now + length).min(hold.since + length * MAX_RENEWAL_FACTOR);
+            }
+        }
     }
 
     pub(super) fn released(&mut self, pod: u64) {
-        self.0.retain(|_, (_, holder)| *holder != pod);
+        self.0.retain(|_, it| it.holder != pod);
     }
 
-    pub(super) fn forget_old(&mut self, hold: Duration, now: Instant) {
-        self.0.retain(|_, (since, _)| now < *since + hold * (1 + PAUSE_FACTOR));
+    pub(super) fn forget_old(&mut self, now: Instant) {
+        self.0.retain(|_, it| now < it.until + (it.until - it.since) * PAUSE_FACTOR);
     }
 }

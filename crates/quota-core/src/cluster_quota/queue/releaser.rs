@@ -12,7 +12,7 @@ use super::LedgerOf;
 use super::backlog::{Groups, Needs, WaitingPod};
 use super::capacity::{Capacity, Obstacle, Promise};
 use super::gate::Passes;
-use super::holds::Holds;
+use super::holds::{HeldBack, Holds};
 use super::reasons::Told;
 use crate::cluster_quota::reconciler::UsageReconciler;
 use crate::cluster_quota::selection::Name;
@@ -69,7 +69,7 @@ impl Releaser {
             .retain(|namespace, (_, at)| has_waiting(namespace) || now < *at + SERVED_MEMORY);
         self.failed_pods.retain(|_, (pod, _)| backlog.contains(pod));
         self.failed_namespaces.retain(|namespace, _| has_waiting(namespace));
-        self.holds.forget_old(view.queue_settings.hold, now);
+        self.holds.forget_old(now);
         self.passes.forget_old(now);
         self.told.retain(|_, it| backlog.contains(&it.pod));
     }
@@ -100,9 +100,7 @@ impl Replica {
         leader.releaser.settle(view);
         let Plan { releases, held_back } = plan(view, leader, most, is_enforced, ledger_of, now);
         let releaser = &mut leader.releaser;
-        held_back
-            .into_iter()
-            .for_each(|(quota, holder)| releaser.holds.held_back(quota, holder, now));
+        held_back.into_iter().for_each(|it| releaser.holds.note(it, view.queue_settings.hold, now));
         let promise = |(pod, needs): (Arc<WaitingPod>, Arc<Needs>)| {
             releaser.turns += 1;
             releaser.served.insert(pod.namespace.clone(), (releaser.turns, now));
@@ -144,8 +142,7 @@ impl Replica {
 #[derive(Default)]
 struct Plan {
     releases: Vec<(Arc<WaitingPod>, Arc<Needs>)>,
-    /// Each quota in which a pod would have gone, with the pod that held it back.
-    held_back: Vec<(Name, u64)>,
+    held_back: Vec<HeldBack>,
 }
 
 /// The first pod of each of a namespace's groups, with the pods after it.
@@ -193,14 +190,16 @@ fn plan(
                 turn = releaser.turns + plan.releases.len() as u64;
                 heads.extend(rest.find(is_due).map(|next| (next, (needs, rest))));
             }
-            [(quota, Obstacle::Full(_))]
-                if releaser.holds.allows(quota, view.queue_settings.hold, now) =>
-            {
+            [(quota, Obstacle::Full(_))] if releaser.holds.allows(quota, now) => {
                 capacity.keep_for(quota, pod.id, &needs.usage);
             }
             all => {
                 let holders = all.iter().map(|(quota, it)| match it {
-                    Obstacle::HeldBack(holder) => Some((Name::clone(quota), *holder)),
+                    Obstacle::HeldBack(holder) => Some(HeldBack {
+                        quota: Name::clone(quota),
+                        holder: *holder,
+                        free: capacity.remaining(quota),
+                    }),
                     _ => None,
                 });
                 plan.held_back.extend(Option::<Vec<_>>::from_iter(holders).unwrap_or_default());

@@ -151,6 +151,19 @@ fn a_large_pod_holds_small_ones_back_for_a_bounded_time() {
 }
 
 #[test]
+fn a_backlog_of_small_pods_does_not_starve_a_larger_one_while_quota_keeps_coming_free() {
+    let mut team = queue_of(8);
+    team.add((0..8).map(|it| Pod::new("a", it, 1)));
+    team.add([waiting("b", "large", 6), waiting("a", "small", 1)]);
+    for ended in 0..6 {
+        assert_eq!(team.release(), "");
+        team.wait(20_000);
+        team.end(&ended.to_string());
+    }
+    assert_eq!(team.release(), "large");
+}
+
+#[test]
 fn a_pod_that_something_else_holds_keeps_nothing_from_others() {
     let mut team = queue_of(8);
     team.select(["a"], &["team", "own"]);
@@ -178,7 +191,7 @@ fn a_pod_that_something_else_holds_keeps_nothing_from_others() {
 }
 
 #[test]
-fn spent_hours_stop_only_new_pods_that_use_the_resource() {
+fn spent_hours_stop_only_pods_that_ask_for_more_of_the_resource() {
     for enforcement in ["Deny", "Warn", "Queue"] {
         let mut team =
             Team::new(json!({"enforcement": enforcement, "budget": {"hours": {CPU: 1}}}));
@@ -201,6 +214,8 @@ fn spent_hours_stop_only_new_pods_that_use_the_resource() {
             other => assert!(enforcement != "Warn" && format!("{other:?}").contains(words)),
         }
         assert!(team.admits(&Pod::new("a", "free", 0)));
+        let resized = Pod::new("a", "free", 1).request("resize", Some(&Pod::new("a", "free", 0)));
+        assert!(format!("{:?}", team.call(resized).0.answer).contains(words));
         assert_eq!(team.is_gated(&pod), enforcement == "Queue");
         team.add([waiting("a", "late", 1)]);
         assert_eq!(team.release(), if enforcement == "Warn" { "late" } else { "" });
