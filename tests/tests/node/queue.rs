@@ -54,6 +54,8 @@ fn a_job_of_twenty_passes_through_room_for_three_and_an_uninstall_strands_no_pod
         node.apply(job("endless", 5, "600")).await;
         node.await_field("clusterquota ci", "/status/queue/waitingPods", 2).await;
         purser.assert_nothing_was_forbidden();
+        let without_queues = purser.try_upgrade(json!({})).await;
+        assert!(without_queues.stderr.contains("pre-upgrade hooks failed"), "{without_queues:?}");
         purser.uninstall().await;
         assert!(!node.list("pods -n ci-0").await.iter().any(is_waiting));
         node.await_field("job endless -n ci-0", "/status/ready", 5).await;

@@ -234,7 +234,8 @@ impl Replica {
             return;
         };
         let (epoch, inherited_at) = (Some(ledger.epoch), is_inherited.then_some(now));
-        *progress = QuotaProgress { epoch, inherited_at, ..QuotaProgress::default() };
+        let exhausted = progress.exhausted.take();
+        *progress = QuotaProgress { epoch, inherited_at, exhausted, ..QuotaProgress::default() };
         reconciler.wants_relist |= is_inherited;
         self.effects.ledgers.insert(quota.into());
         // One list serves all the claims at the start of a term. The next tick waits for none.

@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use purser_quota_core::metering::Meter;
@@ -118,7 +119,8 @@ async fn watch_if_nothing_does(context: &Context) -> Infallible {
         };
         tokio::select! {
             never = Box::pin(watch) => return never,
-            _ = source.wait_for(|it| matches!(it, Source::Quotas(_))) => {}
+            // The answer locks the source, which the watch's feed changes as it is dropped.
+            () = source.wait_for(|it| matches!(it, Source::Quotas(_))).map(drop) => {}
         }
     }
 }

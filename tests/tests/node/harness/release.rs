@@ -47,11 +47,15 @@ impl Release<'_> {
 
     /// `values` replace the earlier ones. Waits until every pod is new and ready.
     pub async fn upgrade(&self, values: Value) {
+        self.try_upgrade(values).await.success();
+    }
+
+    pub async fn try_upgrade(&self, values: Value) -> Output {
         let image =
             json!({"repository": images::REPOSITORY, "tag": images::tag(), "pullPolicy": "Never"});
         let values = merged(json!({"image": image}), values);
         let args = ["--install", "--wait", "--timeout=110s", "--namespace", self.namespace];
-        helm("upgrade", self.name, &args, &values).await.success();
+        helm("upgrade", self.name, &args, &values).await
     }
 
     pub async fn uninstall(&self) {

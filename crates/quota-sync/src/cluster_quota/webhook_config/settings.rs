@@ -99,8 +99,15 @@ pub async fn turn_off(client: &Client) -> kube::Result<()> {
         config.webhooks = None;
         match configs.replace(NAME, &PostParams::default(), &config).await {
             Err(kube::Error::Api(status)) if status.code == 409 && tries.next().is_some() => {}
-            replaced => return replaced.and(mutating::remove(client).await),
+            replaced => {
+                replaced?;
+                break;
+            }
         }
     }
-    mutating::remove(client).await
+    match mutating::remove(client).await {
+        // These rights go together with queues, and the mutating webhook fails open.
+        Err(kube::Error::Api(status)) if status.code == 403 => Ok(()),
+        removed => removed,
+    }
 }
