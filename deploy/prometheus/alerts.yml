@@ -113,7 +113,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The gateway's poll of {{ $labels.poll }} has failed for an hour."
-          remedy: The status page has the error; check the URL, the channel or the gateway's RBAC.
+          remedy: The console has the error; check the URL, the channel or the gateway's RBAC.
           runbook_url: docs/runbooks.md#purserpollfailing
 
   - name: purser-cluster
@@ -132,7 +132,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.name }} is not Available."
-          remedy: The status page has its reason; `kubectl describe` it and look at its pods.
+          remedy: The console has its reason; `kubectl describe` it and look at its pods.
           runbook_url: docs/runbooks.md#purseroperatordown
       - alert: PurserOperatorDegraded
         expr: |
@@ -142,7 +142,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} is Degraded."
-          remedy: The status page has its reason; repair that, or roll its last change back.
+          remedy: The console has its reason; repair that, or roll its last change back.
           runbook_url: docs/runbooks.md#purseroperatordegraded
       - alert: PurserOperatorFlapping
         expr: |
@@ -208,6 +208,17 @@ groups:
           summary: "The policy {{ $labels.policy }} keeps ending in an error."
           remedy: Read its engine's log; a rule probably uses a field that some objects lack.
           runbook_url: docs/runbooks.md#purserpolicyerrors
+      - alert: PurserRefusalsSurge
+        expr: |
+          max by (job, cluster, engine, policy) (increase(purser_policy_blocked_total[10m])) > 20
+          unless max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[10m]))
+            <= 5 * max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[6h] offset 1h))
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "The policy {{ $labels.policy }} refuses over five times as much as before."
+          remedy: See whom with `purser violations --since 1h --policy NAME`.
+          runbook_url: docs/runbooks.md#purserrefusalssurge
       - alert: PurserPolicyFailingOpen
         expr: max by (job, cluster, engine, policy) (rate(purser_policy_failed_open_total[10m])) > 0
         for: 15m
@@ -343,7 +354,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "csr-signer cannot sign for {{ $labels.signer }}."
-          remedy: Give it a CA that is valid and matches its key; the status page says what is wrong.
+          remedy: Give it a CA that is valid and matches its key; the console says what is wrong.
           runbook_url: docs/runbooks.md#pursercannotsign
       - alert: PurserCAReplacementBad
         expr: max by (job, signer) (purser_csr_ca_stale) == 1
@@ -351,7 +362,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.signer }} runs on its last good CA, which a restart would lose."
-          remedy: Repair the new certificate or key; the status page says what is wrong.
+          remedy: Repair the new certificate or key; the console says what is wrong.
           runbook_url: docs/runbooks.md#pursercareplacementbad
       - alert: PurserCAExpiring
         expr: >-

@@ -42,6 +42,7 @@ tests:
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="2"}', values: 0+100x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="+Inf"}', values: 0+100x120}
       - {series: 'purser_policy_errors_total{policy="p"}', values: 0+1x120}
+      - {series: 'purser_policy_blocked_total{policy="p"}', values: 0x30 0+9x90}
       - {series: 'purser_policy_failed_open_total{policy="p"}', values: 0+1x120}
       - {series: 'purser_webhook_errors_total{webhook="w"}', values: 0+1x120}
       - {series: 'purser_webhook_failed_open_total{webhook="w"}', values: 0+1x120}
@@ -94,6 +95,7 @@ tests:
           - {labels: '{alertname="PurserObjectUnreadable"}', value: 1}
           - {labels: '{alertname="PurserPolicySlow"}', value: 1}
           - {labels: '{alertname="PurserPolicyErrors"}', value: 1}
+          - {labels: '{alertname="PurserRefusalsSurge"}', value: 1}
           - {labels: '{alertname="PurserPolicyFailingOpen"}', value: 1}
           - {labels: '{alertname="PurserWebhookFailing"}', value: 1}
           - {labels: '{alertname="PurserStatsSourceDown"}', value: 1}
@@ -139,6 +141,7 @@ tests:
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="1"}', values: 0+100x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="+Inf"}', values: 0+100x120}
       - {series: 'purser_policy_errors_total{policy="p"}', values: 3x120}
+      - {series: 'purser_policy_blocked_total{policy="p"}', values: 0+1x70 70+4x50}
       - {series: 'purser_policy_source_up{source="apiserver"}', values: 1x120}
       - {series: 'purser_component_certificate_start_timestamp_seconds{component="csr-signer"}', values: -700000x120}
       - {series: 'purser_component_certificate_expiration_timestamp_seconds{component="csr-signer"}', values: 300000x120}

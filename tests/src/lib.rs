@@ -4,8 +4,10 @@
 //! return an error.
 
 mod api;
+mod browser;
 pub mod certs;
 pub mod chart;
+pub mod crowd;
 mod in_process;
 mod otlp;
 mod pki;
@@ -21,6 +23,7 @@ mod wait;
 mod web;
 
 pub use api::{crd, create_awkward, minor_version, send};
+pub use browser::Browser;
 pub use in_process::in_process;
 pub use otlp::KyvernoExport;
 pub use pki::{Pki, new_ca, openssl, v1_certificate};

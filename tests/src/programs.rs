@@ -102,19 +102,13 @@ pub async fn control_plane_for_pods() -> ControlPlane {
 
 /// The stock controller manager with its client-side throttle lifted, running only `controllers`.
 pub fn controller_manager(cluster: &ControlPlane, controllers: &str, args: &[&str]) -> Process {
-    let mut command = tool("kube-controller-manager");
-    command
-        .args([
-            "--secure-port=0",
-            "--leader-elect=false",
-            "--kube-api-qps=5000",
-            "--kube-api-burst=5000",
-        ])
-        .arg(format!("--controllers={controllers}"))
-        .arg("--kubeconfig")
-        .arg(cluster.kubeconfig())
-        .args(args);
-    Process::spawn(&mut command, &cluster.folder().join("kube-controller-manager.log")).unwrap()
+    cluster
+        .start_controllers(
+            tool("kube-controller-manager").get_program().as_ref(),
+            controllers,
+            args,
+        )
+        .unwrap()
 }
 
 /// kubectl, with its cache kept out of the home folder.

@@ -1,7 +1,7 @@
 //! A service's status in words.
 
 use easy_ext::ext;
-use purser_proto::gateway::v1::HealthLease;
+use purser_proto::gateway::v1::{HealthLease, ServiceState};
 use purser_proto::status::v1::{Check, GetStatusResponse};
 
 #[ext(StatusExt)]
@@ -18,7 +18,7 @@ pub impl GetStatusResponse {
     /// What its Deployment is doing, unless that is nothing.
     fn phase(&self) -> Option<&'static str> {
         let phases = [
-            (self.debug_mode, "debug mode"),
+            (self.debug_mode, "outside a pod"),
             (self.going_down, "going down"),
             (self.rolling_update, "rolling update"),
         ];
@@ -32,6 +32,13 @@ pub impl GetStatusResponse {
         let problems =
             failing.map(problem).chain(lookup.map(|error| format!("deployment: {error}")));
         problems.chain(self.warnings.iter().cloned()).collect()
+    }
+}
+
+#[ext(ServiceStateExt)]
+pub impl ServiceState {
+    fn is_well(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.live && status.ready)
     }
 }
 

@@ -1,8 +1,8 @@
 //! The purser command.
 
-mod coverage;
 mod crds;
 mod csr;
+mod health;
 mod input;
 mod output;
 mod quota;
@@ -35,6 +35,9 @@ enum Command {
 
     /// Show whether each service is ready; exits with 1 if one is not
     Status(status::Args),
+
+    /// Show what is failing in the cluster and what has changed; exits with 1 if anything fails, and 2 if it cannot tell
+    Health(health::Args),
 
     /// Show what each admission policy costs and blocks
     Stats(stats::Args),
@@ -94,6 +97,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Up(args) => up::run(args).await,
         Command::Status(args) => status::run(args).await,
+        Command::Health(args) => health::run(args).await,
         Command::Stats(args) => stats::run(args).await,
         Command::Violations(args) => violations::run(args).await,
         Command::Impact(args) => violations::impact::run(args).await,

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table, presets};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
-pub use purser_api_helpers::latency_text as latency;
+pub use purser_api_helpers::{latency_text as latency, printable, time_text as time};
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -127,19 +127,9 @@ pub fn reader_left(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Escapes control characters, and those that reorder the text around them.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
+/// Puts lines under a text, with a blank one between.
+pub fn under(text: String, lines: &[String]) -> String {
+    if lines.is_empty() { text } else { format!("{text}\n\n{}", lines.join("\n")) }
 }
 
 /// Columns without borders, as kubectl prints them. A heading that begins with `>` aligns right.
@@ -184,11 +174,6 @@ pub fn or_dash(text: &str) -> &str {
 }
 
 /// `2026-01-02T03:04:05Z`, or `-` if absent.
-pub fn time(time: Option<prost_types::Timestamp>) -> String {
-    let time = time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
-    time.map_or_else(|| "-".into(), |time| time.to_string())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

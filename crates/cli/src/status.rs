@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use purser_api_helpers::{HealthLeaseExt, StatusExt};
+use purser_api_helpers::{HealthLeaseExt, ServiceStateExt, StatusExt};
 use purser_proto::gateway::v1::gateway_service_client::GatewayServiceClient;
 use purser_proto::gateway::v1::{
     HealthLease, ListServicesRequest, ListServicesResponse, ServiceState,
@@ -31,10 +31,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .call(GatewayServiceClient::new(remote.channel()).list_services(ListServicesRequest {}))
         .await?;
     args.output.print("purser.gateway.v1.ListServicesResponse", &listed, tables)?;
-    let is_well = |service: &ServiceState| {
-        service.status.as_ref().is_some_and(|status| status.live && status.ready)
-    };
-    Ok(if listed.services.iter().all(is_well) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if listed.services.iter().all(ServiceState::is_well) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn tables(listed: &ListServicesResponse) -> String {

@@ -3,16 +3,14 @@
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use purser_api_helpers::Pages;
+use purser_api_helpers::{Pages, coverage_lines, show_amount};
 use purser_proto::stats::v1::{
     ListUsageRequest, ListUsageResponse, TimeRange, Usage, UsageGrouping,
 };
 use purser_service::Peer;
 use purser_service::process::note;
 
-use crate::coverage;
 use crate::output::{self, JsonList, printable, table};
-use crate::quota::show_amount;
 use crate::remote::ConnectArgs;
 use crate::times::RangeArgs;
 
@@ -84,14 +82,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         page.usage.splice(..0, all.usage);
         all = page;
     }
-    let remarks = coverage::lines(all.coverage.as_ref(), &all.notes, &all.damaged);
+    let remarks = coverage_lines(all.coverage.as_ref(), &all.notes, &all.damaged);
     match (list, args.output) {
         (Some(list), _) => list.finish("purser.stats.v1.ListUsageResponse", &all)?,
         (None, Format::Csv) => {
             output::print(csv(&all.usage)?.trim_end())?;
             remarks.iter().for_each(|it| note(format_args!("{it}")));
         }
-        (None, _) => output::print(coverage::under(text(&all.usage, args.by), &remarks))?,
+        (None, _) => output::print(crate::output::under(text(&all.usage, args.by), &remarks))?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -138,7 +136,9 @@ fn csv(usage: &[Usage]) -> anyhow::Result<String> {
         "mean",
         "limit",
     ])?;
-    for Usage { cluster, namespace, quota, workload, resource, hours, peak, mean, limit } in usage {
+    for Usage { cluster, namespace, quota, workload, resource, hours, peak, mean, limit, .. } in
+        usage
+    {
         let names = [cluster, namespace, quota, workload, resource].map(|it| as_text(it));
         let numbers = [Some(hours), Some(peak), Some(mean), limit.as_ref()]
             .map(|it| it.map(f64::to_string).unwrap_or_default());

@@ -146,6 +146,28 @@ impl ControlPlane {
         self.folder.path()
     }
 
+    /// Runs some of the stock controllers, named as `--controllers` takes them.
+    pub fn start_controllers(
+        &self,
+        program: &Path,
+        controllers: &str,
+        args: &[&str],
+    ) -> Result<Process, Error> {
+        let mut command = Command::new(program);
+        command
+            .args([
+                "--secure-port=0",
+                "--leader-elect=false",
+                "--kube-api-qps=5000",
+                "--kube-api-burst=5000",
+            ])
+            .arg(format!("--controllers={controllers}"))
+            .arg("--kubeconfig")
+            .arg(self.kubeconfig())
+            .args(args);
+        Process::spawn(&mut command, &self.folder().join("kube-controller-manager.log"))
+    }
+
     pub fn apiserver(&mut self) -> &mut Process {
         &mut self.apiserver
     }
@@ -222,7 +244,7 @@ fn apiserver_command(program: &Path, folder: &Path, ports: &Ports) -> Command {
             "--service-cluster-ip-range=10.96.0.0/16",
             "--authorization-mode=Node,RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
-            // No controller manager runs to make each namespace's default account.
+            // A controller manager need not run to make each namespace's default account.
             "--disable-admission-plugins=ServiceAccount",
         ])
         .args([

@@ -4,30 +4,50 @@ use std::convert::Infallible;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const PATCHES_AT_ONCE: usize = 8;
 
-/// Marks each pod as running and ready, unless it has a scheduling gate. No container runs.
-pub async fn mark_pods_running(client: Client) -> Infallible {
+/// Marks each pod as running and ready, unless it has a scheduling gate. No container runs. With a
+/// `node`, each is first bound to it, and is later removed as its kubelet would.
+pub async fn mark_pods_running(client: Client, node: Option<&str>) -> Infallible {
     let is_waiting = |pod: &Pod| {
         let is_gated =
             pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten().next().is_some();
         !is_gated && pod.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Pending")
     };
     let mark = async |pod: watcher::Result<Pod>| {
-        let Some(pod) = pod.ok().filter(is_waiting) else { return };
+        let Ok(pod) = pod else { return };
+        let (pods, name) = (
+            Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default()),
+            pod.name_any(),
+        );
+        // Each call may fail because the pod is gone already.
+        if pod.metadata.deletion_grace_period_seconds > Some(0) {
+            let at_once = DeleteParams::default()
+                .grace_period(0)
+                .preconditions(Preconditions { uid: pod.uid(), resource_version: None });
+            let _ = pods.delete(&name, &at_once).await;
+            return;
+        } else if !is_waiting(&pod) {
+            return;
+        } else if let Some(node) =
+            node.filter(|_| pod.spec.as_ref().is_some_and(|it| it.node_name.is_none()))
+        {
+            let binding = json!({"metadata": {"name": name}, "target": {"name": node}});
+            let _ = pods
+                .create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding)
+                .await;
+        }
         let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let conditions = ["PodScheduled", "Ready"]
             .map(|it| json!({"type": it, "status": "True", "lastTransitionTime": now}));
         let status =
             Patch::Merge(json!({"status": {"phase": "Running", "conditions": conditions}}));
-        let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-        // The pod may be gone already.
-        let _ = pods.patch_status(&pod.name_any(), &PatchParams::default(), &status).await;
+        let _ = pods.patch_status(&name, &PatchParams::default(), &status).await;
     };
     let pods = watcher(Api::all(client.clone()), watcher::Config::default())
         .default_backoff()

@@ -86,7 +86,7 @@ impl KindRule {
             let verdict = Verdict::Unreadable(Unreadable::Object);
             return ObjectHealth { conditions: Conditions::default(), verdict };
         }
-        if self.group == "apps" && matches!(self.kind.as_str(), "DaemonSet" | "StatefulSet") {
+        if self.counts_pods() {
             let counted = pod_counts::conditions(&self.kind, object);
             let current = counted.as_ref().filter(|it| !self.is_stale(object, it));
             let verdict = current.map_or(Verdict::Stale, |it| self.by_conditions(it));
@@ -113,6 +113,10 @@ impl KindRule {
             },
         );
         ObjectHealth { conditions, verdict }
+    }
+
+    pub(crate) fn counts_pods(&self) -> bool {
+        self.group == "apps" && matches!(self.kind.as_str(), "DaemonSet" | "StatefulSet")
     }
 
     fn check_shape(

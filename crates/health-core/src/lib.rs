@@ -8,6 +8,7 @@ mod config;
 mod graph;
 mod json;
 mod kind;
+mod lean;
 mod operator;
 mod pod_counts;
 mod rollout;
@@ -19,7 +20,7 @@ pub use graph::{GraphError, count_updates};
 pub use kind::{KindRule, ObjectHealth, Unreadable, Verdict};
 pub use operator::{Operator, UpRule};
 pub use rollout::{is_going_down, is_rolling};
-pub use version::{ClusterVersion, History, Installer, Release, VersionRow};
+pub use version::{ClusterVersion, History, Installer, Release, VersionChange, VersionRow};
 
 /// Seconds since the Unix epoch.
 pub type UnixSeconds = i64;

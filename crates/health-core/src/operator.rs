@@ -80,7 +80,7 @@ impl Operator {
     }
 
     /// The conditions that are not as they should be. Available may be absent.
-    pub fn failing(&self) -> impl Iterator<Item = (&'static str, Option<&Condition>)> {
+    pub fn failing(&self) -> impl Iterator<Item = (&str, Option<&Condition>)> {
         WANTED
             .into_iter()
             .filter(|(name, wanted)| self.conditions.is_true(name) != *wanted)

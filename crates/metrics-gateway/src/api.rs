@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use purser_proto::gateway::v1::gateway_service_server::GatewayService;
-use purser_proto::gateway::v1::{ListServicesRequest, ListServicesResponse, ServiceState};
+use purser_proto::gateway::v1::{
+    GetHealthRequest, GetHealthResponse, ListServicesRequest, ListServicesResponse, ServiceState,
+};
 use purser_service::error_chain;
 use tokio::time::Instant;
 use tonic::{Request, Response, Status};
@@ -24,6 +26,18 @@ impl GatewayService for GatewayApi {
         _: Request<ListServicesRequest>,
     ) -> Result<Response<ListServicesResponse>, Status> {
         Ok(Response::new(list_services(&self.0).await))
+    }
+
+    async fn get_health(
+        &self,
+        request: Request<GetHealthRequest>,
+    ) -> Result<Response<GetHealthResponse>, Status> {
+        let GetHealthRequest { since, until } = request.into_inner();
+        let no_cluster =
+            || Status::failed_precondition("the gateway watches no cluster; give it --kubeconfig");
+        let range =
+            since.map_or(i64::MIN, |it| it.seconds)..until.map_or(i64::MAX, |it| it.seconds);
+        Ok(Response::new(self.0.cluster.as_ref().ok_or_else(no_cluster)?.health(range)))
     }
 }
 

@@ -4,13 +4,24 @@
 //! so series that users name are written here.
 
 use std::fmt::{Display, Write};
+use std::sync::Arc;
+
+use crate::compress::{KeptText, Piece};
 
 /// One metric's samples. The format wants them together, so each family has its own buffer.
 pub(crate) struct Family {
     name: &'static str,
     kind: &'static str,
     help: &'static str,
+    /// These come before `samples`.
+    kept: Vec<Arc<KeptText>>,
     samples: String,
+    series: usize,
+}
+
+/// Samples that serve for many scrapes.
+pub(crate) struct Samples {
+    text: Arc<KeptText>,
     series: usize,
 }
 
@@ -39,7 +50,7 @@ impl Labels {
 
 impl Family {
     pub(crate) fn counter(name: &'static str, help: &'static str) -> Self {
-        Self { name, kind: "counter", help, samples: String::new(), series: 0 }
+        Self { name, kind: "counter", help, kept: Vec::new(), samples: String::new(), series: 0 }
     }
 
     pub(crate) fn gauge(name: &'static str, help: &'static str) -> Self {
@@ -77,6 +88,15 @@ impl Family {
         self.line("_count", labels, count);
     }
 
+    pub(crate) fn keep(self) -> Samples {
+        Samples { text: KeptText::new(self.samples).into(), series: self.series }
+    }
+
+    pub(crate) fn add_kept(&mut self, samples: &Samples) {
+        self.kept.extend((samples.series > 0).then(|| samples.text.clone()));
+        self.series += samples.series;
+    }
+
     pub(crate) fn series(&self) -> usize {
         self.series
     }
@@ -86,6 +106,10 @@ impl Family {
         if self.series <= most {
             return;
         }
+        self.samples.insert_str(
+            0,
+            &String::from_iter(std::mem::take(&mut self.kept).iter().map(|it| it.as_str())),
+        );
         let (mut bytes, mut kept) = (0, (0, 0));
         for (count, line) in (1..).zip(self.samples.split_inclusive('\n').take(most)) {
             bytes += line.len();
@@ -125,17 +149,18 @@ pub(crate) fn cap(families: &mut [Family], limit: usize) -> usize {
 }
 
 /// The text in pieces, so that megabytes of samples are not copied. An empty family is left out.
-pub(crate) fn pieces(families: impl IntoIterator<Item = Family>) -> Vec<String> {
-    let filled = families.into_iter().filter(|family| !family.samples.is_empty());
-    let with_heading = |Family { name, kind, help, samples, .. }| {
-        [format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"), samples]
+pub(crate) fn pieces(families: impl IntoIterator<Item = Family>) -> Vec<Piece> {
+    let filled = families.into_iter().filter(|family| family.series > 0);
+    let with_heading = |Family { name, kind, help, kept, samples, .. }| {
+        let heading = Piece::New(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"));
+        [heading].into_iter().chain(kept.into_iter().map(Piece::Kept)).chain([Piece::New(samples)])
     };
     filled.flat_map(with_heading).collect()
 }
 
 #[cfg(test)]
 pub(crate) fn render(families: impl IntoIterator<Item = Family>) -> String {
-    pieces(families).concat()
+    pieces(families).iter().map(Piece::as_str).collect()
 }
 
 #[cfg(test)]
@@ -158,6 +183,16 @@ mod tests {
             [15, 14, 7, 4].map(capped),
             [([12, 3], 0), ([8, 3], 4), ([4, 3], 8), ([0, 2], 13)]
         );
+    }
+
+    #[test]
+    fn kept_samples_are_counted_and_cut_like_any() {
+        let [mut earlier, mut family] = [(); 2].map(|()| Family::gauge("g", ""));
+        (1..3).for_each(|it| earlier.sample(&Labels::default(), it));
+        family.add_kept(&earlier.keep());
+        family.sample(&Labels::default(), 3);
+        assert_eq!(cap(std::slice::from_mut(&mut family), 1), 2);
+        assert!(render([family]).ends_with("gauge\ng 1\n"));
     }
 
     #[test]

@@ -3,14 +3,15 @@
 mod api;
 mod cluster_state;
 mod compress;
+mod console;
 mod exposition;
 mod gateway;
 mod health;
 mod outbox;
-mod page;
 mod scrape;
 mod sources;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use clap::Parser;
@@ -45,6 +46,10 @@ pub struct Flags {
     #[arg(long, value_name = "URL")]
     csr_signer: Option<Peer>,
 
+    /// Also serve the console here, on loopback and with no login, for a port-forward
+    #[arg(long, value_name = "ADDRESS")]
+    console_listen: Option<SocketAddr>,
+
     /// The most series that a service or the cluster adds to a scrape; the rest are counted
     #[arg(long, value_name = "COUNT", default_value = "500000")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1000..))]
@@ -65,7 +70,10 @@ pub enum Error {
 
 pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let config = flags.cluster.read_config().map_err(Error::Config)?;
-    let service = Service::bind(NAME, &flags.service, shutdown).await?;
+    let mut service = Service::bind(NAME, &flags.service, shutdown).await?;
+    if let Some(address) = flags.console_listen {
+        service.serve_pages_locally("--console-listen", address).await?;
+    }
     if let (None, Some(flag)) = (&service.cluster, flags.cluster.needs_cluster()) {
         return Err(purser_service::Error::NoCluster(flag).into());
     }
@@ -89,7 +97,7 @@ pub async fn run(flags: Flags, shutdown: Shutdown) -> Result<(), Error> {
     let service = service
         .with_grpc(GatewayServiceServer::new(GatewayApi(gateway.clone())))
         .with_metrics_page(scrape::page(gateway.clone()))
-        .with_pages(page::routes(gateway.clone()));
+        .with_pages(console::routes(gateway.clone()));
     tokio::select! {
         served = service.serve() => Ok(served?),
         Some(never) = OptionFuture::from(watching) => match never {},

@@ -1,5 +1,6 @@
 //! `/metrics`: asks every source at once, and serves whatever answers in time.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +9,12 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
-use futures::future::join_all;
+use futures::FutureExt;
+use futures::future::{BoxFuture, WeakShared, join_all};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::compress::Piece;
 use crate::exposition::{self, Family, Labels};
 use crate::sources::Answer;
 use crate::{Gateway, compress, health};
@@ -21,20 +25,40 @@ const USUAL_TIMEOUT_SECONDS: f64 = 10.0;
 /// The rest of the scraper's time is for rendering and sending.
 const SOURCES_SHARE: f64 = 0.7;
 
+/// The scrapes that are being built, by their time limit and whether they take gzip.
+type UnderWay = Mutex<HashMap<(Duration, bool), WeakShared<BoxFuture<'static, compress::Answer>>>>;
+
 pub(crate) fn page(gateway: Arc<Gateway>) -> MethodRouter {
-    get(scrape).with_state(gateway)
+    get(scrape).with_state((gateway, Arc::default()))
 }
 
-async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
+/// A scrape that arrives while a like one is being built gets the same answer.
+async fn scrape(
+    State((gateway, under_way)): State<(Arc<Gateway>, Arc<UnderWay>)>,
+    headers: HeaderMap,
+) -> Response {
     let _turn = match gateway.admit() {
         Ok(turn) => turn,
         Err(refusal) => return refusal.into_response(),
     };
-    let deadline = Instant::now() + time_limit(&headers);
+    let wishes = (time_limit(&headers), compress::accepts_gzip(&headers));
+    let answer = {
+        let mut under_way = under_way.lock();
+        under_way.retain(|_, it| it.upgrade().is_some_and(|it| it.peek().is_none()));
+        let answer = under_way.get(&wishes).and_then(WeakShared::upgrade);
+        let answer = answer.unwrap_or_else(|| build(gateway, wishes).boxed().shared());
+        under_way.extend(answer.downgrade().map(|it| (wishes, it)));
+        answer
+    };
+    answer.await.respond(prometheus::TEXT_FORMAT)
+}
+
+async fn build(gateway: Arc<Gateway>, (time_limit, is_gzip): (Duration, bool)) -> compress::Answer {
+    let deadline = Instant::now() + time_limit;
     let answers = join_all(gateway.sources.iter().map(|source| source.collect(deadline))).await;
-    compress::respond(&gateway.clone().outbox, &headers, prometheus::TEXT_FORMAT, move || {
+    compress::Answer::build(&gateway.clone().outbox, is_gzip, move || {
         let mut pieces = exposition::pieces(families(&gateway, answers));
-        pieces.push(gateway.metrics.render().map_err(io::Error::other)?);
+        pieces.push(Piece::New(gateway.metrics.render().map_err(io::Error::other)?));
         Ok(pieces)
     })
     .await

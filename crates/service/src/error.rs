@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    #[error("{0} serves personal data with no login, so it must be on loopback")]
+    NotLoopback(&'static str),
     #[error("cannot listen on {address} ({flag})")]
     Listen { flag: &'static str, address: SocketAddr, source: io::Error },
     #[error("cannot use {origin}")]

@@ -25,6 +25,7 @@ mod status;
 pub mod tls;
 
 pub use auth::Caller;
+pub use auth::viewer::Viewer;
 pub use cluster::Cluster;
 pub use error::{Error, error_chain};
 pub use flags::ServiceFlags;

@@ -9,11 +9,13 @@ use axum::Router;
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::MethodRouter;
+use futures::future::OptionFuture;
 use purser_proto::status::v1::status_service_server::StatusServiceServer;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 
 use crate::auth::layers::ReportGuard;
+use crate::auth::viewer::{ViewerRules, identify};
 use crate::auth::{self, Guard};
 use crate::grpc::{self, GrpcServer};
 use crate::health::Health;
@@ -46,6 +48,9 @@ pub struct Service {
     report_guard: ReportGuard,
     /// The guard of pages, and whether the port has TLS.
     page_guard: Option<(Arc<Guard>, bool)>,
+    viewer_rules: ViewerRules,
+    /// A further listener for the pages, on loopback.
+    local: Option<HttpListener>,
     pages: Router,
     metrics_page: MethodRouter,
 }
@@ -99,6 +104,13 @@ impl Service {
                 has_tls: http_acceptor.has_tls(),
                 is_exposed: security.is_exposed(flags.http_listen),
             },
+            viewer_rules: ViewerRules {
+                is_loopback: flags.http_listen.ip().to_canonical().is_loopback(),
+                guard: guard.clone(),
+                needs_tls: http_acceptor.has_tls() || security.is_exposed(flags.http_listen),
+                is_strict: false,
+            },
+            local: None,
             page_guard: guard
                 .clone()
                 .filter(|_| security.http_auth)
@@ -153,6 +165,20 @@ impl Service {
             .with_header_timeout(http_listener::WEBHOOK_HEADER_TIMEOUT))
     }
 
+    /// Also serves the pages at an address on loopback, where they need no login. `flag` names it in errors.
+    pub async fn serve_pages_locally(
+        &mut self,
+        flag: &'static str,
+        address: SocketAddr,
+    ) -> Result<(), Error> {
+        if !address.ip().to_canonical().is_loopback() {
+            return Err(Error::NotLoopback(flag));
+        }
+        let listener = Listener::bind(flag, address, self.refusals("http_connections")).await?;
+        self.local = Some(HttpListener::new(listener, Acceptor::Plain, false));
+        Ok(())
+    }
+
     /// Counts what the service refuses at a limit of its own.
     pub fn refusals(&self, limit: &'static str) -> prometheus::IntCounter {
         self.grpc.refused.with_label_values(&[limit])
@@ -178,6 +204,7 @@ impl Service {
         self
     }
 
+    /// Their requests carry a [`Viewer`](crate::Viewer).
     #[must_use]
     pub fn with_pages(mut self, pages: Router) -> Self {
         self.pages = self.pages.merge(pages);
@@ -216,13 +243,29 @@ impl Service {
             grpc_done.run_until_cancelled(shutdown.cancelled()).await;
             running.fail("draining");
         };
-        let mut pages = pages.route("/metrics", metrics_page);
+        let local = self.local.map(|listener| {
+            let rules =
+                ViewerRules { is_loopback: true, is_strict: true, ..ViewerRules::default() };
+            let pages = pages.clone().route("/metrics", metrics_page.clone());
+            listener.serve(pages.layer(from_fn_with_state(rules, identify)), &grpc_done)
+        });
+        let mut pages = pages
+            .layer(from_fn_with_state(self.viewer_rules, identify))
+            .route("/metrics", metrics_page);
         if let Some(guard) = self.page_guard {
             pages = pages.layer(from_fn_with_state(guard, auth::layers::pages));
         }
         let http = http.serve(pages.merge(self.probes), &grpc_done);
         let version = self.server_version.follow(self.cluster.map(|it| it.client));
         let version = grpc_done.run_until_cancelled(Box::pin(version));
-        tokio::join!(grpc, draining, http, version, self.health.run(&readiness, &grpc_done)).0
+        tokio::join!(
+            grpc,
+            draining,
+            http,
+            OptionFuture::from(local),
+            version,
+            self.health.run(&readiness, &grpc_done)
+        )
+        .0
     }
 }

@@ -13,4 +13,6 @@ pub enum Error {
     Store(#[from] OpenError),
     #[error("the store's writer stopped")]
     WriterStopped,
+    #[error("cannot write the past: {0}")]
+    Backfill(String),
 }

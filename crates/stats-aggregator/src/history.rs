@@ -65,9 +65,13 @@ fn size(text: &str) -> Result<u64, &'static str> {
         .ok_or("expected a size of at least 1Mi, such as 512Mi or 4Gi")
 }
 
+pub(crate) fn running() -> Watched {
+    Watched::new("", AGGREGATOR, TOLERANCE)
+}
+
 /// The store logs its failures, here and below.
 pub(crate) async fn note_running(store: &Store) {
-    let _ = store.watch(Watched::new("", AGGREGATOR, TOLERANCE)).await;
+    let _ = store.watch(running()).await;
 }
 
 pub(crate) async fn maintain(store: &Store) -> Infallible {

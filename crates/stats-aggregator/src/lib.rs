@@ -25,6 +25,7 @@ use purser_stats_core::PolicyRegistry;
 
 pub use self::error::Error;
 use crate::api::{BackupApi, RecordApi, StatsApi, ViolationApi};
+pub use crate::api::{PastReports, backfill};
 use crate::audit::AuditSink;
 use crate::history::HistoryFlags;
 use crate::otlp::OtlpApi;

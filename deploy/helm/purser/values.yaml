@@ -223,7 +223,7 @@ metricsGateway:
   # The config file of docs/metrics-gateway.md. Each kind also names its resource, for RBAC:
   #   kinds: [{apiVersion: cert-manager.io/v1, kind: Certificate, resource: certificates}]
   config: {}
-  # For the status page and /metrics, which anyone who reaches it can read unless auth.http is set.
+  # For the console and /metrics, which anyone who reaches it can read unless auth.http is set.
   # With that or tls.only the backend is HTTPS, which some controllers must be told by an annotation.
   ingress:
     enabled: false
@@ -260,7 +260,7 @@ tls:
 auth:
   # Accept ServiceAccount tokens. Without this the CLI cannot get in with a kubeconfig alone.
   kubernetes: true
-  # /metrics and the status page need the read right, over HTTPS.
+  # /metrics and the console need the read right, over HTTPS.
   http: false
   # A Secret whose key tokens.csv has lines of token,user,uid,"group,group".
   tokenSecret: ""
@@ -279,7 +279,7 @@ networkPolicy:
   enabled: true
   # NetworkPolicy peers that may reach gRPC, besides purser and the namespaces named under access.
   grpcFrom: []
-  # Those that may reach /metrics and the status page.
+  # Those that may reach /metrics and the console.
   httpFrom: [{namespaceSelector: {}}]
   # Those that may reach the ClusterQuota webhook, such as [{ipBlock: {cidr: 10.0.0.0/28}}] for the
   # API servers. Empty admits everyone.

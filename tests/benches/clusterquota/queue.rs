@@ -43,7 +43,7 @@ pub async fn run() {
             .patch(&format!("{QUOTAS}/team"), json!({"spec": {"hard": {"pods": 100_000}}}))
             .await
             .unwrap();
-        while cluster.ledger("team").await["used"]["pods"] != (ROOM + count).to_string() {
+        while cluster.ledger("team").await["used"]["pods"] != json!((ROOM + count).to_string()) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         let (ours, after) = (count as f64 / began.elapsed().as_secs_f64(), cpu_ms());

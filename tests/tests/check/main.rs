@@ -69,7 +69,7 @@ impl Fixture {
             // The stock controller can leave a usage too high until it counts again, by default for 5 minutes.
             &["--horizontal-pod-autoscaler-sync-period=2s", "--resource-quota-sync-period=15s"],
         );
-        tokio::spawn(purser_dev_cluster::mark_pods_running(cluster.client.clone()));
+        tokio::spawn(purser_dev_cluster::mark_pods_running(cluster.client.clone(), None));
         let tenant = cluster.plane.kubeconfig_as("ada", &["system:authenticated"]).unwrap();
         Self { _controllers, replica: cluster.replica(&[]).await, tenant, cluster }
     }

@@ -1,6 +1,6 @@
 //! Conditions of any kind.
 
-use purser_tests::{binary, checkout, create_awkward, http_get, run};
+use purser_tests::{Running, binary, checkout, create_awkward, eventually, http_get, run};
 use serde_json::{Value, json};
 
 use crate::support::{Cluster, assert_promtool_accepts, condition, expect};
@@ -152,4 +152,41 @@ async fn a_config_mistake_stops_the_start_and_names_its_line() {
 
     let example = std::fs::read_to_string(checkout("docs/examples/metrics-gateway.yaml"));
     assert!(refusal(&example.unwrap()).await.contains("--config needs a cluster"));
+}
+
+#[tokio::test]
+async fn purser_health_says_what_fails_what_changed_and_what_it_cannot_tell() {
+    let cluster = Cluster::start().await;
+    let ready = |status| json!({"metadata": {"name": "one"}, "status": {"conditions": [{"type": "Ready", "status": status, "reason": "Test", "lastTransitionTime": jiff::Timestamp::now()}]}});
+    cluster.create("/api/v1/nodes", ready("True")).await;
+    let expect_health = async |gateway: &Running, code, words: &[&str]| {
+        eventually(words[0], async || {
+            let said = purser_tests::run(
+                purser_tests::binary("purser"),
+                &["health", "--metrics-gateway", &gateway.grpc_url()],
+                "",
+            )
+            .await;
+            if said.code == Some(code) && words.iter().all(|it| said.stdout.contains(it)) {
+                Ok(())
+            } else {
+                Err(said)
+            }
+        })
+        .await;
+    };
+    let gateway = cluster.gateway(&[]).await;
+    expect_health(&gateway, 0, &["The cluster is well.", "CHANGED", "Ready: True", "VERSION"])
+        .await;
+    let config =
+        cluster.write_file("missing.yaml", "kinds: [{apiVersion: example.com/v1, kind: Missing}]");
+    expect_health(
+        &cluster.gateway(&["--config", &config]).await,
+        2,
+        &["Cannot read Missing", "Cannot tell"],
+    )
+    .await;
+    cluster.patch("/api/v1/nodes/one/status", ready("False")).await;
+    expect_health(&gateway, 1, &["Something is failing.", "FAILING", "Node one   Ready: False"])
+        .await;
 }

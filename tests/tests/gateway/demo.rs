@@ -1,16 +1,18 @@
-//! The dashboards and the status page on `purser up --demo`.
+//! The dashboards and the console on `purser up --demo`.
 
 use std::path::Path;
 
-use purser_tests::{Port, Process, Signal, binary, checkout, eventually, http_get, tool};
+use purser_tests::{
+    Browser, Port, Process, Signal, binary, checkout, eventually, http_get, run, tool,
+};
 use serde_json::{Value, json};
 
-use crate::page::{assert_light_and_dark, dom_saying};
+use crate::console::{assert_fits_every_screen, open_saying};
 
 const DASHBOARDS: [&str; 5] = ["overview", "policies", "quotas", "certificates", "cluster-health"];
 
 #[tokio::test]
-async fn the_demo_fills_every_panel_and_the_page() {
+async fn the_demo_fills_every_panel_and_every_view() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = binary("purser");
     command.current_dir(&folder).args(["up", "--demo", "--free-ports"]);
@@ -29,10 +31,19 @@ async fn the_demo_fills_every_panel_and_the_page() {
         check_dashboard(&prometheus, &dashboard).await;
     }
     drop(prometheus);
-    check_page(&format!("http://{gateway}/")).await;
+    check_console(&format!("http://{gateway}/")).await;
 
     up.signal(Signal::INT);
     eventually("the exit", async || up.exit_status().ok_or("it runs")).await;
+}
+
+#[tokio::test]
+async fn grafanas_own_models_read_all_of_each_dashboard() {
+    let mut python = tool("python3");
+    python
+        .arg(checkout("tests/tests/gateway/dashboards.py"))
+        .args(DASHBOARDS.map(|it| checkout(&format!("deploy/grafana/dashboards/{it}.json"))));
+    assert_eq!(run(python, &[], "").await.success(), "");
 }
 
 struct Prometheus {
@@ -131,15 +142,58 @@ fn assert_legend_is_filled(target: &Value, labels: &Value) {
     }
 }
 
-async fn check_page(url: &str) {
-    let expected = [
-        ("services", "1/1 beating"),
-        ("conditions", "DiskPressure: True"),
-        ("slowest", "<rect"),
-        ("blocking", "demo-require-labels"),
-        ("quotas", "role=\"meter\""),
-        ("certificates", "purser-demo-pending"),
+async fn check_console(url: &str) {
+    let mut browser = Browser::start().await;
+    let views: [(&str, &[_]); 13] = [
+        ("policies", &[("tbody", "demo-verify-images")]),
+        (
+            "policy?name=demo-verify-images&engine=demo",
+            &[("#refusals", "refused"), ("#latency", "not known"), ("#violations", "Sample:")],
+        ),
+        ("violations?q=checkout", &[("tbody", "exceeded quota: demo-team")]),
+        ("quotas", &[("tbody", "4 waiting")]),
+        (
+            "quota?name=demo-ci",
+            &[
+                ("#limits", "Waiting pods 4"),
+                ("#budget-0", "hours so far"),
+                ("#usage-0", "Queue"),
+                ("#usage-1", "limit"),
+            ],
+        ),
+        ("namespaces", &[("tbody", "demo-batch")]),
+        ("namespace?name=demo-shop", &[("#quotas", "demo-team"), ("#workloads", "Deployment/web")]),
+        ("usage?by=workload", &[("tbody", "Job/train")]),
+        ("signers", &[("#signers", "example.com/demo")]),
+        ("signer?name=kubernetes.io/kube-apiserver-client", &[("#issued", "purser-demo-approved")]),
+        ("requests", &[("tbody", "purser-demo-pending")]),
+        (
+            "health",
+            &[("#conditions", "demo-ingress"), ("#changes", "Available"), ("#versions", "1.")],
+        ),
+        (
+            "",
+            &[
+                ("#services", "1 replica"),
+                ("#conditions", "DiskPressure: True"),
+                ("#blocking", "demo-require-labels"),
+                ("#refused", "demo-shop"),
+            ],
+        ),
     ];
-    dom_saying(url, &expected).await;
-    assert_light_and_dark(url, "demo", 1080).await;
+    for (view, expected) in views {
+        open_saying(&mut browser, &format!("{url}{view}"), expected).await;
+        assert_fits_every_screen(&mut browser, &format!("demo-{view}")).await;
+    }
+
+    // What refused the team in the last day, and why.
+    browser.click("header", "Quotas").await;
+    browser.click("tbody", "demo-team").await;
+    browser.click("#violations .more", "violations").await;
+    let listed = browser.text("tbody").await;
+    assert!(
+        listed.contains("demo-web Deployment/blog demo-author Sample: the label team is required")
+            && !listed.contains("demo-batch"),
+        "{listed}"
+    );
 }

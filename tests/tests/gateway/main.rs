@@ -2,10 +2,10 @@
 
 mod alerts;
 mod conditions;
+mod console;
 mod demo;
 mod health;
 mod openshift;
-mod page;
 mod plain;
 mod rollout;
 mod serving;

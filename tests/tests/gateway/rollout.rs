@@ -157,5 +157,5 @@ async fn people_see_the_rollout(service: &Running) {
     let shown = run(binary("purser"), &["status", "--metrics-gateway", &gateway.grpc_url()], "")
         .await
         .stdout;
-    assert!(shown.contains("rolling update") && shown.contains("debug mode"), "{shown}");
+    assert!(shown.contains("rolling update") && shown.contains("outside a pod"), "{shown}");
 }

@@ -1,7 +1,8 @@
 //! The HTTP port, as curl sees it.
 
-use purser_tests::Pki;
-use purser_tests::{Running, eventually, run, tool};
+use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
+use purser_proto::stats::v1::{PolicyStat, ReportRequest, ViolationDetails};
+use purser_tests::{Pki, Port, Running, binary, eventually, run, tool};
 
 /// The status code, or 000 if there was no answer.
 async fn curl(pki: &Pki, service: &Running, scheme: &str, path: &str, args: &[&str]) -> String {
@@ -82,4 +83,71 @@ async fn pages_can_demand_the_read_right_while_probes_stay_open() {
             "{scheme} {path} {args:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn personal_views_need_a_login_or_a_listener_on_loopback() {
+    let (pki, local) = (Pki::new(), Port::reserve().unwrap());
+    pki.write("tokens.csv", "reads,person,1,purser:read\nreports,engine,2,purser:report");
+    let aggregator = Running::start("stats-aggregator", &[]).await;
+    let violation =
+        Some(Box::new(ViolationDetails { user: "secret-user".into(), ..Default::default() }));
+    let stats = vec![PolicyStat {
+        policy: "strict".into(),
+        namespace: "shop".into(),
+        blocked: true,
+        violation,
+        ..Default::default()
+    }];
+    StatsServiceClient::new(aggregator.channel())
+        .report(ReportRequest { stats, ..Default::default() })
+        .await
+        .unwrap();
+    let flags =
+        [format!("--stats-aggregator={}", aggregator.grpc), format!("--console-listen={local}")];
+    let gateway = pki
+        .serve("metrics-gateway", &["--token-auth-file=@tokens.csv", &flags[0], &flags[1]])
+        .await;
+
+    // A name that is not loopback's is treated as a listener elsewhere is.
+    let (main, elsewhere) = (gateway.http.address(), "--header=Host: purser.example.com");
+    for (url, args, status, is_shown) in [
+        (format!("http://{main}/violations"), &[][..], "200", true),
+        (format!("http://{local}/policy?name=strict"), &[], "200", true),
+        (format!("http://{local}/"), &[elsewhere], "403", false),
+        (format!("http://{main}/violations"), &[elsewhere, "--user=a:reads"], "403", false),
+        (format!("https://{main}/violations"), &[elsewhere], "401", false),
+        (format!("https://{main}/usage"), &[elsewhere, "--user=a:reports"], "403", false),
+        (format!("https://{main}/policy?name=strict"), &[elsewhere], "200", false),
+        (
+            format!("https://{main}/namespace?name=shop"),
+            &[elsewhere, "--user=a:wrong"],
+            "200",
+            false,
+        ),
+        (
+            format!("https://{main}/namespace?name=shop"),
+            &[elsewhere, "--user=a:reads"],
+            "200",
+            true,
+        ),
+    ] {
+        let mut curl = tool("curl");
+        curl.args(["--cacert", &pki.clean_copy("ca.crt"), "-w", "%{http_code}", &url])
+            .args(args.iter().flat_map(|it| it.splitn(2, '=')));
+        let page = run(curl, &[], "").await.stdout;
+        assert_eq!(
+            (&page[page.len() - 3..], page.contains("secret-user")),
+            (status, is_shown),
+            "{url} {args:?}"
+        );
+    }
+
+    let flags =
+        ["--grpc-listen=127.0.0.1:0", "--http-listen=127.0.0.1:0", "--console-listen=0.0.0.0:0"];
+    let refused = run(binary("metrics-gateway"), &flags, "").await;
+    assert!(
+        refused.stderr.contains("--console-listen serves personal data with no login"),
+        "{refused:?}"
+    );
 }

@@ -108,7 +108,7 @@ async fn a_kyverno_that_has_never_pushed_is_down_everywhere_and_has_no_zeros() {
     let page = http_get(&gateway.http_url("/")).await.unwrap();
     for shown in [page, purser_stats(&aggregator, &[]).await.success()] {
         assert!(shown.contains("The source kyverno-otlp is down"), "{shown}");
-        assert!(!shown.contains("Nothing has been blocked"), "{shown}");
+        assert!(!shown.contains("Nothing was refused"), "{shown}");
     }
 
     let mut kyverno = Kyverno::start(&["--push", &aggregator.grpc.to_string()], &[]);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use purser_api_helpers::Pages;
+use purser_api_helpers::{Pages, coverage_lines};
 use purser_proto::stats::v1::{
     IssuedCertificate, ListCertificatesRequest, ListCertificatesResponse, TimeRange,
 };
@@ -12,8 +12,8 @@ use purser_service::flags::long_duration;
 
 use crate::output::{self, Format, JsonList, OutputArgs, or_dash, table, time};
 use crate::remote::ConnectArgs;
+use crate::times;
 use crate::times::RangeArgs;
-use crate::{coverage, times};
 
 const TABLE_ROWS: usize = 500;
 
@@ -99,5 +99,5 @@ fn text(mut listed: ListCertificatesResponse) -> String {
             all.iter().take(TABLE_ROWS).rev().map(row),
         ),
     };
-    coverage::under(text, &coverage::lines(None, &listed.notes, &listed.damaged))
+    crate::output::under(text, &coverage_lines(None, &listed.notes, &listed.damaged))
 }

@@ -2,12 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 use purser_api_helpers::Pages;
+use purser_api_helpers::show_amount;
 use purser_proto::quota::v1::{
     BudgetResource, ClusterQuota, ClusterResource, CountState, Enforcement,
     ListClusterQuotasRequest, ListClusterQuotasResponse,
 };
 
-use super::units::{Unit, bar, show_amount};
+use super::units::{Unit, bar};
 use crate::output::{self, printable, table};
 use crate::remote::Remote;
 

@@ -24,7 +24,6 @@ use purser_service::Peer;
 
 use self::filter::Filter;
 use self::source::Source;
-pub use self::units::show_amount;
 use crate::output::{self, Format, OutputArgs};
 use crate::remote::{ConnectArgs, Remote};
 

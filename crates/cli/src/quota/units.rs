@@ -1,5 +1,6 @@
 //! Showing the amounts of one limit in one unit.
 
+use purser_api_helpers::is_bytes;
 use purser_proto::quota::v1::Quantity;
 
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -10,12 +11,6 @@ const BAR_CELLS: usize = 20;
 pub struct Unit {
     size: f64,
     suffix: &'static str,
-}
-
-/// An amount or its hours, to three decimals. Bytes are shown in Gi.
-pub fn show_amount(resource: &str, amount: f64) -> String {
-    let (size, unit) = if is_bytes(resource) { (f64::from(1 << 30), "Gi") } else { (1.0, "") };
-    format!("{}{unit}", format!("{:.3}", amount / size).trim_end_matches('0').trim_end_matches('.'))
 }
 
 impl Unit {
@@ -46,14 +41,6 @@ impl Unit {
             number => format!("{number}{}", self.suffix),
         }
     }
-}
-
-fn is_bytes(resource: &str) -> bool {
-    let name =
-        resource.strip_prefix("requests.").or(resource.strip_prefix("limits.")).unwrap_or(resource);
-    matches!(name, "memory" | "storage" | "ephemeral-storage")
-        || name.starts_with("hugepages-")
-        || name.ends_with("/requests.storage")
 }
 
 /// Empty only when nothing is used, and full only when nothing is left.

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Subcommand, ValueEnum};
-use purser_api_helpers::Pages;
+use purser_api_helpers::{Pages, coverage_lines};
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{
     self, GetPolicyStatsRequest, ListPolicyStatsRequest, ListPolicyStatsResponse, PolicyFilter,
@@ -18,7 +18,6 @@ use purser_service::{Channel, Peer};
 
 pub use self::tables::origin;
 use self::tables::{View, Window};
-use crate::coverage;
 use crate::output::{self, Format, JsonList, OutputArgs};
 use crate::remote::{ConnectArgs, Remote};
 use crate::times::RangeArgs;
@@ -174,8 +173,8 @@ impl Args {
         };
         let answer = remote.call(client(remote).get_policy_stats(request)).await?;
         let stats = answer.stats.clone().unwrap_or_default();
-        let lines = coverage::lines(answer.coverage.as_ref(), &answer.notes, &stats.damaged);
-        let text = coverage::under(self.view().details(&stats), &lines);
+        let lines = coverage_lines(answer.coverage.as_ref(), &answer.notes, &stats.damaged);
+        let text = crate::output::under(self.view().details(&stats), &lines);
         match answer.coverage {
             Some(_) => {
                 self.output.print("purser.stats.v1.GetPolicyStatsResponse", &answer, |_| text)

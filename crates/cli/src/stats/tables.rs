@@ -3,14 +3,13 @@
 use clap::ValueEnum;
 use prost_types::Duration;
 use purser_api_helpers::{
-    FiguresExt, LatencyExt, PrecisionExt, ResultExt, SourceStatusExt, seconds,
+    FiguresExt, LatencyExt, PrecisionExt, ResultExt, SourceStatusExt, coverage_lines, seconds,
 };
 use purser_proto::stats::v1::{
     Activity, Figures, Latency, ListPolicyStatsResponse, NamespaceCount, PolicyStats, Precision,
     Precisions, SourceStatus, WatchPolicyStatsResponse,
 };
 
-use crate::coverage;
 use crate::output::{self, or_dash, printable, table};
 
 const LEGEND: &str =
@@ -36,10 +35,10 @@ pub type Row = [String; 10];
 
 /// `listed` is the rest of the answer that gave the rows.
 pub fn list(rows: Vec<Row>, listed: &ListPolicyStatsResponse) -> String {
-    let mut lines = coverage::lines(listed.coverage.as_ref(), &listed.notes, &listed.damaged);
+    let mut lines = coverage_lines(listed.coverage.as_ref(), &listed.notes, &listed.damaged);
     lines.extend(listed.sources.iter().filter_map(SourceStatus::warning).map(|it| printable(&it)));
     if rows.is_empty() {
-        return coverage::under("No policies found.".into(), &lines);
+        return crate::output::under("No policies found.".into(), &lines);
     }
     let headings = [
         "POLICY",
@@ -55,7 +54,10 @@ pub fn list(rows: Vec<Row>, listed: &ListPolicyStatsResponse) -> String {
     ];
     let more = (listed.total_size as usize).saturating_sub(rows.len());
     let shown = with_legend(table(headings, rows));
-    coverage::under(if more == 0 { shown } else { format!("{shown}\n... and {more} more") }, &lines)
+    crate::output::under(
+        if more == 0 { shown } else { format!("{shown}\n... and {more} more") },
+        &lines,
+    )
 }
 
 impl View {

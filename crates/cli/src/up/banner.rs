@@ -23,7 +23,7 @@ pub fn text(addresses: &Addresses, cluster: &Cluster, demo: bool) -> String {
     let [first, second, third] = things_to_try(addresses, cluster, demo);
     let steps = [export(addresses, running, cluster), first, second, third];
     [
-        "purser is up.".into(),
+        format!("purser is up. Open the console at http://{}", gateway.http),
         table(["SERVICE", "GRPC", "HTTP"], rows),
         kubeconfig.map_or(NO_CLUSTER.into(), |path| format!("kubeconfig: {}", path.display())),
         format!("Try, in another terminal:\n  {}", steps.join("\n  ")),
@@ -51,11 +51,14 @@ fn export(addresses: &Addresses, running: &[&Listeners], cluster: &Cluster) -> S
 }
 
 fn things_to_try(addresses: &Addresses, cluster: &Cluster, demo: bool) -> [String; 3] {
-    let (first, other) =
-        if demo { ("purser stats", "purser status") } else { ("purser status", "purser stats") };
+    let (first, other) = if demo {
+        ("purser violations --since 24h", "purser stats")
+    } else {
+        ("purser status", "purser stats")
+    };
     let second = match cluster {
         Cluster::None => other,
-        Cluster::Throwaway(_) if demo => "kubectl get resourcequota,csr --all-namespaces",
+        Cluster::Throwaway(_) if demo => "purser why deployment/checkout -n demo-shop",
         Cluster::Throwaway(_) => "kubectl create quota team --hard=pods=2 && purser quota",
         Cluster::Existing(_) => "purser quota",
     };

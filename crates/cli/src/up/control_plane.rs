@@ -1,11 +1,18 @@
 //! Which cluster `purser up` uses, if any.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use purser_dev_cluster::{ControlPlane, Error, KUBERNETES, Options};
+use anyhow::Context;
+use purser_dev_cluster::{ControlPlane, Error, KUBERNETES, Options, Process, mark_pods_running};
 use purser_service::process::note;
+
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,garbagecollector,namespace,serviceaccount,clusterrole-aggregation";
+/// No such Node exists. A pod's hours count only once it is bound.
+const NODE: &str = "purser-up";
+const AUDIT_POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+  "rules": [{"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]}]}"#;
 
 pub enum Target {
     Throwaway,
@@ -14,9 +21,58 @@ pub enum Target {
 }
 
 pub enum Cluster {
-    Throwaway(Box<RefCell<ControlPlane>>),
+    Throwaway(Box<Throwaway>),
     Existing(PathBuf),
     None,
+}
+
+pub struct Throwaway {
+    controllers: Option<RefCell<Process>>,
+    pub plane: RefCell<ControlPlane>,
+    pub audit_log: PathBuf,
+}
+
+impl Throwaway {
+    async fn start(folder: &Path) -> anyhow::Result<Self> {
+        note("Starting a throwaway etcd and kube-apiserver...");
+        let (policy, audit_log, mut options) = (
+            folder.join("audit-policy.json"),
+            folder.join("audit.log"),
+            Options::with_pod_certificates()?,
+        );
+        std::fs::write(&policy, AUDIT_POLICY).context("cannot write the audit policy")?;
+        options.apiserver_args.extend([
+            format!("--audit-policy-file={}", policy.display()),
+            format!("--audit-log-path={}", audit_log.display()),
+            "--audit-log-maxsize=20".into(),
+            "--audit-log-maxbackup=1".into(),
+        ]);
+        let plane = ControlPlane::start(&options).await?;
+        crate::crds::install(plane.client()).await?;
+        let program = KUBERNETES.installed("kube-controller-manager");
+        program
+            .is_none()
+            .then(|| note("kube-controller-manager was not found, so workloads will get no pods."));
+        let controllers =
+            program.map(|it| plane.start_controllers(&it, CONTROLLERS, &[])).transpose()?;
+        Ok(Self { controllers: controllers.map(RefCell::new), plane: plane.into(), audit_log })
+    }
+
+    async fn stopped(&self) -> anyhow::Error {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if let Err(error) = self.plane.borrow_mut().check_running() {
+                return error.into();
+            } else if let Some(it) =
+                self.controllers.as_ref().filter(|it| it.borrow_mut().exit_status().is_some())
+            {
+                return anyhow::anyhow!(
+                    "kube-controller-manager stopped:\n{}",
+                    it.borrow().log_tail()
+                );
+            }
+        }
+    }
 }
 
 impl Target {
@@ -35,14 +91,9 @@ impl Target {
         }
     }
 
-    pub async fn start(self) -> anyhow::Result<Cluster> {
+    pub async fn start(self, folder: &Path) -> anyhow::Result<Cluster> {
         Ok(match self {
-            Self::Throwaway => {
-                note("Starting a throwaway etcd and kube-apiserver...");
-                let plane = ControlPlane::start(&Options::with_pod_certificates()?).await?;
-                crate::crds::install(plane.client()).await?;
-                Cluster::Throwaway(Box::new(plane.into()))
-            }
+            Self::Throwaway => Cluster::Throwaway(Throwaway::start(folder).await?.into()),
             Self::Existing(kubeconfig) => Cluster::Existing(kubeconfig),
             Self::None => Cluster::None,
         })
@@ -52,7 +103,7 @@ impl Target {
 impl Cluster {
     pub fn kubeconfig(&self) -> Option<PathBuf> {
         match self {
-            Self::Throwaway(plane) => Some(plane.borrow().kubeconfig().into()),
+            Self::Throwaway(own) => Some(own.plane.borrow().kubeconfig().into()),
             Self::Existing(kubeconfig) => Some(kubeconfig.clone()),
             Self::None => None,
         }
@@ -62,14 +113,13 @@ impl Cluster {
         matches!(self, Self::Throwaway(_))
     }
 
-    /// Resolves if a program that we started stops.
-    pub async fn stopped(&self) -> anyhow::Error {
-        let Self::Throwaway(plane) = self else { return std::future::pending().await };
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            if let Err(error) = plane.borrow_mut().check_running() {
-                return error.into();
-            }
+    /// Stands in for our own cluster's kubelets. Resolves if a program that we started stops.
+    pub async fn run(&self) -> anyhow::Error {
+        let Self::Throwaway(own) = self else { return std::future::pending().await };
+        let client = own.plane.borrow().client();
+        tokio::select! {
+            error = own.stopped() => error,
+            never = mark_pods_running(client, Some(NODE)) => match never {},
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Add sample policy traffic, pods, a quota, certificate requests and nodes, all named "demo"
+    /// Add a day of sample history, policy traffic, quotas, a queue, certificates and nodes, all named "demo"
     #[arg(long)]
     demo: bool,
 
@@ -59,9 +59,16 @@ async fn run_until(args: &Args, target: Target, interrupt: Shutdown) -> anyhow::
         .clone()
         .unwrap_or_else(|| format!("sqlite://{}", folder.path().join("stats.db").display()));
     let addresses = Addresses::choose(args.free_ports)?;
-    let Some(cluster) = interrupt.run_until_cancelled(target.start()).await.transpose()? else {
+    let Some(cluster) =
+        interrupt.run_until_cancelled(target.start(folder.path())).await.transpose()?
+    else {
         return Ok(());
     };
+
+    // A store that the user keeps gets no made-up past.
+    if args.demo && args.store.is_none() {
+        demo::prepare(&store, &cluster).await?;
+    }
 
     let (stop_services, mut demo) = (Shutdown::new(), None);
     let accompany = async {
@@ -85,7 +92,7 @@ async fn run_until(args: &Args, target: Target, interrupt: Shutdown) -> anyhow::
         };
         tokio::select! {
             () = interrupt.cancelled() => Ok(()),
-            error = cluster.stopped() => Err(error),
+            error = cluster.run() => Err(error),
             never = traffic => match never {},
         }
     };

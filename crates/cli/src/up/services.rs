@@ -120,8 +120,11 @@ pub async fn run(
         .map_or("--no-cluster".into(), |path| format!("--kubeconfig={}", path.display()))];
     let mut store = vec![format!("--store={store}")];
     // Another cluster may not grant the rights for these.
-    if cluster.is_throwaway() {
-        store.extend(["--scrape-apiserver", "--watch-events"].map(String::from));
+    if let Cluster::Throwaway(own) = cluster {
+        store.extend(
+            ["--scrape-apiserver", "--scrape-interval=5s", "--watch-events"].map(String::from),
+        );
+        store.push(format!("--audit-log={}", own.audit_log.display()));
     }
     let sources: &[_] = if kubeconfig.is_some() { &[stats, quota, certs] } else { &[stats] };
     let sources: Vec<_> = sources.iter().map(|source| source.as_peer()).collect();
@@ -157,8 +160,8 @@ pub async fn run(
 
 /// The flags that let quota-sync and csr-signer write. They get them only in our own cluster.
 fn powers(cluster: &Cluster, webhook: &Port) -> (Vec<String>, Vec<String>) {
-    let Cluster::Throwaway(plane) = cluster else { return Default::default() };
-    let plane = plane.borrow();
+    let Cluster::Throwaway(own) = cluster else { return Default::default() };
+    let plane = own.plane.borrow();
     let signing = vec![
         format!("--cluster-signing-cert-file={}", plane.ca_cert_file().display()),
         format!("--cluster-signing-key-file={}", plane.ca_key_file().display()),

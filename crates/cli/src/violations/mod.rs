@@ -6,7 +6,7 @@ mod tables;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use purser_api_helpers::Pages;
+use purser_api_helpers::{Pages, coverage_lines};
 use purser_proto::stats::v1::{
     ListStandingViolationsRequest, ListStandingViolationsResponse, ListViolationsRequest,
     ListViolationsResponse, ViolationFilter,
@@ -14,10 +14,10 @@ use purser_proto::stats::v1::{
 use purser_service::Peer;
 use purser_service::process::note;
 
+use crate::EXIT_ERROR;
 use crate::output::{self, Format, JsonList, OutputArgs, printable};
 use crate::remote::{ConnectArgs, Remote};
 use crate::times::RangeArgs;
-use crate::{EXIT_ERROR, coverage};
 
 const SERVICE: &str = "stats-aggregator";
 const TABLE_ROWS: u32 = 100;
@@ -117,7 +117,7 @@ impl Args {
             all = ListViolationsResponse { violations: all.violations, ..page };
         }
         let is_unanswered = count == 0 && !all.unanswerable.is_empty();
-        let mut lines = coverage::lines(all.coverage.as_ref(), &all.notes, &all.damaged);
+        let mut lines = coverage_lines(all.coverage.as_ref(), &all.notes, &all.damaged);
         match json {
             Some(json) => json.finish("purser.stats.v1.ListViolationsResponse", &all)?,
             None if is_unanswered => {}
@@ -127,7 +127,7 @@ impl Args {
                         .then(|| format!("Note: {}.", printable(&all.unanswerable))),
                 );
                 let table = tables::violations(&all.violations) + more(&pages.request.page_token);
-                output::print(coverage::under(table, &lines))?;
+                output::print(crate::output::under(table, &lines))?;
             }
         }
         Ok(if is_unanswered { cannot_tell(&all.unanswerable) } else { ExitCode::SUCCESS })
@@ -153,7 +153,7 @@ impl Args {
             let unlisted = (all.unlisted > 0)
                 .then(|| format!("{} more are counted, and not listed.", all.unlisted));
             let table = tables::standing(&all.violations) + more(&pages.request.page_token);
-            output::print(coverage::under(table, unlisted.as_slice()))?;
+            output::print(crate::output::under(table, unlisted.as_slice()))?;
         }
         Ok(if all.unanswerable.is_empty() {
             ExitCode::SUCCESS

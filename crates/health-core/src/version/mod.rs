@@ -37,6 +37,14 @@ pub struct ClusterVersion {
     updates: usize,
 }
 
+#[derive(Debug, PartialEq)]
+pub struct VersionChange<'a> {
+    pub version: &'a str,
+    pub from_version: &'a str,
+    pub started: Option<UnixSeconds>,
+    pub completed: Option<UnixSeconds>,
+}
+
 impl ClusterVersion {
     pub fn read(object: &Value) -> Self {
         let (spec, status) = (&object["spec"], &object["status"]);
@@ -89,6 +97,17 @@ impl ClusterVersion {
             rows.push(row("failure", pending.or(Some(&self.running)), from, failing.since));
         }
         rows
+    }
+
+    /// Latest first.
+    pub fn changes(&self) -> impl Iterator<Item = VersionChange<'_>> {
+        let entries = self.history.as_ref().map_or(&[][..], History::entries);
+        entries.iter().enumerate().map(|(index, entry)| VersionChange {
+            version: &entry.release.version,
+            from_version: version_of(entries.get(index + 1)),
+            started: entry.started,
+            completed: entry.ended.filter(|_| entry.completed),
+        })
     }
 
     /// The upstream, the channel and the count, if the cluster looks for updates.

@@ -71,6 +71,7 @@ impl ClusterState {
             api_services: (config.api_services)
                 .then(|| operators("apiregistration.k8s.io", "APIService", Selection::default())),
             kinds: kinds.collect(),
+            rendered: Default::default(),
             leases: KindInformer::new(
                 target("health", "coordination.k8s.io", "Lease", leases),
                 grace,
@@ -125,12 +126,18 @@ impl ClusterState {
             loops.push(self.watch_operators(api_services, Operator::of_api_service));
         }
         for (rule, informer) in &self.kinds {
-            let watch = informer.watch(&self.discovery, |object, earlier| {
-                let mut health = rule.judge(object);
-                earlier
-                    .inspect(|earlier| health.conditions.continue_from(&earlier.conditions, now()));
-                Some(health)
-            });
+            let parser = rule.clone();
+            let watch = informer.watch_parsed(
+                &self.discovery,
+                move |json| parser.parse(json),
+                |object, earlier| {
+                    let mut health = rule.judge(object);
+                    earlier.inspect(|earlier| {
+                        health.conditions.continue_from(&earlier.conditions, now())
+                    });
+                    Some(health)
+                },
+            );
             loops.push(watch.boxed());
         }
         loops

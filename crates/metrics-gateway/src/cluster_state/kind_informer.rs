@@ -86,6 +86,15 @@ impl<V: PartialEq> KindInformer<V> {
         discovery: &Arc<Discovery>,
         project: impl Fn(&Value, Option<&V>) -> Option<V>,
     ) -> Infallible {
+        self.watch_parsed(discovery, |json| serde_json::from_str(json), project).await
+    }
+
+    pub(crate) async fn watch_parsed(
+        &self,
+        discovery: &Arc<Discovery>,
+        parse: impl Fn(&str) -> serde_json::Result<Value> + Send + Sync + 'static,
+        project: impl Fn(&Value, Option<&V>) -> Option<V>,
+    ) -> Infallible {
         let Target { gvk, selection: Selection { namespace, labels }, name, .. } = &self.target;
         let wanted = gvk.clone();
         let all = Collection::discovered(
@@ -96,6 +105,7 @@ impl<V: PartialEq> KindInformer<V> {
         );
         let labelled = labels.as_deref().into_iter().fold(all, Collection::labels);
         let chosen = name.iter().copied().fold(labelled, Collection::named);
-        self.informer.run(chosen.json(), |object, earlier| project(&object, earlier), drop).await
+        let parsed = chosen.json_with(move |json| parse(json).map_err(|error| error.to_string()));
+        self.informer.run(parsed, |object, earlier| project(&object, earlier), drop).await
     }
 }

@@ -2,12 +2,12 @@
 
 mod families;
 mod flags;
+mod health;
 mod informers;
 mod kind_informer;
 mod leases;
 mod observer;
 mod poll;
-mod summary;
 mod updates;
 
 use std::collections::BTreeMap;
@@ -24,7 +24,6 @@ use self::leases::LeaseRecord;
 use self::observer::Observer;
 use self::poll::Poll;
 pub(crate) use self::poll::now;
-pub(crate) use self::summary::{Failing, Summary};
 use self::updates::UpdateService;
 
 pub(crate) struct ClusterState {
@@ -41,6 +40,7 @@ pub(crate) struct ClusterState {
     workloads: Vec<KindInformer<Operator>>,
     api_services: Option<KindInformer<Operator>>,
     kinds: Vec<(KindRule, KindInformer<ObjectHealth>)>,
+    rendered: families::Rendered,
     leases: KindInformer<LeaseRecord>,
 }
 

@@ -90,6 +90,11 @@ impl ClusterQuotas {
         })
     }
 
+    /// `None` if the quota has no queue.
+    pub(crate) fn waiting_pods(&self, quota: &str) -> Option<usize> {
+        self.replica.read(|it| Some(it.view().queue_status(quota, None)?.waiting_pods))
+    }
+
     /// The earliest time from which a new leader would have to count hours. `None` if that is not known.
     pub(crate) fn budgets_counted_until(&self) -> Option<i64> {
         let quotas = self.all_if_synced()?;

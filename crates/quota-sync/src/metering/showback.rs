@@ -13,7 +13,7 @@ use prost::Message;
 use prost_types::Timestamp;
 use purser_proto::stats::v1::record_service_client::RecordServiceClient;
 use purser_proto::stats::v1::{ReportUsageRequest, TimeRange, Usage};
-use purser_quota_core::metering::{QuotaLimits, UsageRow};
+use purser_quota_core::metering::{Held, QuotaLimits, UsageRow};
 use purser_service::{Channel, error_chain};
 use tokio::time::{sleep, timeout};
 use tonic::Status;
@@ -23,6 +23,8 @@ use crate::context::unix_seconds;
 use crate::resource_quota::state::ResourceQuotas;
 
 const HOUR: i64 = 3600;
+const SAMPLE_SLACK_SECONDS: i64 = 30;
+const WAITING_PODS: &str = "waiting-pods";
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// With the rows of one more namespace, a call is still within the aggregator's limits.
@@ -119,7 +121,9 @@ impl Showback {
         };
         let of_cluster_quota = |(name, quota, namespaces): (String, _, Vec<String>)| {
             let namespaces = Vec::from_iter(namespaces.iter().map(String::as_str));
-            usage("", &name, meter.read(|it| it.quota_rows(&quota, &namespaces, &range)))
+            let mut rows = meter.read(|it| it.quota_rows(&quota, &namespaces, &range));
+            rows.extend(self.queue_row(&name, &range));
+            usage("", &name, rows)
         };
         let mut all = meter.read(|it| it.namespaces()).into_iter().flat_map(of_namespace);
         let mut shared =
@@ -141,6 +145,16 @@ impl Showback {
         }
         let unseen = meter.read(|it| it.unseen(&range)).iter().map(time_range).collect();
         self.send(ReportUsageRequest { is_partial: false, unseen, ..request }).await
+    }
+
+    /// The queue's length is a sample, which says nothing of a range that is long past.
+    fn queue_row(&self, quota: &str, range: &Range<i64>) -> Option<UsageRow> {
+        let is_recent =
+            unix_seconds() - range.start <= 2 * self.interval_seconds + SAMPLE_SLACK_SECONDS;
+        let quotas = self.cluster_quotas.as_ref().filter(|_| is_recent)?;
+        let peak = quotas.waiting_pods(quota).filter(|it| *it > 0)? as f64;
+        let held = Held { hours: peak * (range.end - range.start) as f64 / HOUR as f64, peak };
+        Some(UsageRow { workload: String::new(), resource: WAITING_PODS.into(), held, limit: None })
     }
 
     fn resource_quotas_in(&self, namespace: &str) -> BTreeMap<Arc<str>, QuotaLimits> {

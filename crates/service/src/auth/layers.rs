@@ -46,12 +46,15 @@ pub(crate) async fn pages(
     }
     match guard.admit(token(request.headers()).as_deref(), &transport, Some(Right::Read)).await {
         Ok(_) => next.run(request).await,
-        Err(denied) => {
-            let challenge =
-                [(header::WWW_AUTHENTICATE, r#"Basic realm="purser: the password is a token""#)];
-            (codes(&denied).1, challenge, format!("{denied}\n")).into_response()
-        }
+        Err(denied) => challenge(&denied),
     }
+}
+
+/// Has a browser ask for a password.
+pub(super) fn challenge(denied: &Denied) -> Response {
+    let challenge =
+        [(header::WWW_AUTHENTICATE, r#"Basic realm="purser: the password is a token""#)];
+    (codes(denied).1, challenge, format!("{denied}\n")).into_response()
 }
 
 /// How the routes that take reports over HTTP are protected.
@@ -100,7 +103,7 @@ fn codes(denied: &Denied) -> (Code, StatusCode) {
 }
 
 /// A bearer token, or the password that a browser sends.
-fn token(headers: &HeaderMap) -> Option<String> {
+pub(super) fn token(headers: &HeaderMap) -> Option<String> {
     let (scheme, value) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let token = match scheme.to_ascii_lowercase().as_str() {
         _ if value.len() > MAX_TOKEN_BYTES => return None,

@@ -5,6 +5,7 @@ mod identity;
 mod kubernetes;
 pub(crate) mod layers;
 mod token_file;
+pub(crate) mod viewer;
 
 use std::sync::Arc;
 

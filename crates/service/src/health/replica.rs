@@ -22,7 +22,7 @@ const HOSTNAME_FILE: &str = "/proc/sys/kernel/hostname";
 pub struct Lifecycle {
     /// The process does not run in a pod, so it has no Deployment.
     pub debug_mode: bool,
-    /// `None` in debug mode, for a pod of something else, and until it is found.
+    /// `None` outside a pod, for a pod of something else, and until it is found.
     pub deployment: Option<String>,
     /// The Deployment is rolling out, or could not be looked up.
     pub rolling_update: bool,
@@ -41,7 +41,7 @@ impl Lifecycle {
 pub(super) struct Replica {
     pub(super) client: Client,
     pub(super) namespace: String,
-    /// The pod's name; in debug mode the host's, with the gRPC port.
+    /// The pod's name; outside a pod, the host's, with the gRPC port.
     pub(super) name: String,
     pub(super) in_pod: bool,
     /// Remembered, since the pod and its ReplicaSet may be deleted before the process ends.

@@ -1,5 +1,6 @@
 //! `purser.stats.v1.StatsService`.
 
+mod backfill;
 mod backup;
 mod certificates;
 mod error;
@@ -37,6 +38,7 @@ use tokio::sync::Semaphore;
 use tokio::sync::watch::Receiver;
 use tonic::{Request, Response, Status, Streaming};
 
+pub use self::backfill::{PastReports, backfill};
 pub(crate) use self::backup::BackupApi;
 use self::error::ApiError;
 use self::ingest::Ingest;

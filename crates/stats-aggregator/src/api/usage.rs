@@ -1,18 +1,16 @@
 //! Takes reports of usage, and adds it up.
 
-use std::collections::BTreeMap;
-
 use purser_proto::stats::v1::{
     ListUsageRequest, ListUsageResponse, ReportUsageRequest, ReportUsageResponse, Usage,
-    UsageGrouping,
+    UsageGrouping, UsagePeriod,
 };
 use purser_stats_core::history::{
-    Grouping, Held, Lookup, RecordKind, Selection, UsageDay, UsageKey, UsageSums, tag,
+    Grouping, Held, Lookup, RecordKind, Selection, UsageDay, UsageKey, UsageSum, UsageSums, tag,
 };
-use purser_stats_core::{HOUR, MINUTE, Micros, TimeRange};
+use purser_stats_core::{DAY, HOUR, MINUTE, Micros, TimeRange};
 
 use super::error::ApiError;
-use super::figures::timestamp;
+use super::figures::{duration, timestamp};
 use super::range;
 use super::records::RecordApi;
 use super::violations::BAD_TOKEN;
@@ -22,6 +20,8 @@ const MAX_REPORTED: usize = 20_000;
 const MAX_NAME_BYTES: usize = 320;
 /// Rows with the longest names still fit in one message.
 const PAGE_ROWS: usize = 2500;
+const PAGE_ROWS_WITH_PERIODS: usize = 150;
+const HOURLY_UP_TO: Micros = 8 * DAY;
 const DAYS_AT_ONCE: usize = 200;
 /// A range from the future would keep out all usage until then.
 const MAX_CLOCK_SKEW: Micros = 5 * MINUTE;
@@ -78,24 +78,42 @@ impl RecordApi {
             UsageGrouping::Namespace | UsageGrouping::Unspecified => Grouping::Namespace,
             UsageGrouping::Workload => Grouping::Workload,
         };
-        let ListUsageRequest { range: asked, namespace, resource, page_token, .. } = request;
+        let ListUsageRequest {
+            range: asked,
+            namespace,
+            quota,
+            resource,
+            page_token,
+            with_periods,
+            ..
+        } = request;
         let after = (!page_token.is_empty())
             .then(|| serde_json::from_str(&page_token).map_err(|_| BAD_TOKEN))
             .transpose()?;
         let coverage =
             self.store.cover_usage(range::from_message(asked.unwrap_or_default())?).await?;
-        let (range, lookup) = (
-            coverage.range,
-            namespace.as_ref().map_or(Lookup::Tag(0, by.tag()), |it| Lookup::Tag(1, tag(&[it]))),
-        );
+        let lookup = match (&namespace, &quota) {
+            (_, Some(quota)) => Lookup::Tag(2, tag(&[quota])),
+            (Some(namespace), None) => Lookup::Tag(1, tag(&[namespace])),
+            (None, None) => Lookup::Tag(0, by.tag()),
+        };
+        let (range, rows) =
+            (coverage.range, if with_periods { PAGE_ROWS_WITH_PERIODS } else { PAGE_ROWS });
+        let step = with_periods.then_some(if range.until - range.since > HOURLY_UP_TO {
+            DAY
+        } else {
+            HOUR
+        });
         let mut sums = UsageSums {
             by,
             range,
             namespace,
+            quota,
             resource,
+            step,
             after,
-            most: PAGE_ROWS + 1,
-            sums: BTreeMap::new(),
+            most: rows + 1,
+            ..UsageSums::default()
         };
         let mut selection = Some(Selection {
             kind: RecordKind::Usage,
@@ -109,22 +127,33 @@ impl RecordApi {
             selection = days.next.map(|after| Selection { after: Some(after), ..next });
             days.values().for_each(|it| sums.add(it));
         }
-        let has_more = sums.sums.len() > PAGE_ROWS && sums.sums.pop_last().is_some();
+        let has_more = sums.sums.len() > rows && sums.sums.pop_last().is_some();
         let last = sums.sums.last_key_value().filter(|_| has_more);
         Ok(ListUsageResponse {
             next_page_token: last
                 .and_then(|it| serde_json::to_string(it.0).ok())
                 .unwrap_or_default(),
             usage: sums.sums.into_iter().map(|it| usage(it, range)).collect(),
-            coverage: Some(range::to_message(range, &coverage.gaps(|_| true), None)),
+            coverage: Some(purser_proto::stats::v1::Coverage {
+                step: step.and_then(|it| duration(it as u128 * 1000)),
+                ..range::to_message(range, &coverage.gaps(|_| true), None)
+            }),
             damaged: range::damaged(&self.store.damage().await?, RecordKind::Usage, range),
             notes: coverage.notes,
         })
     }
 }
 
-fn usage((key, Held { hours, peak, limit }): (UsageKey, Held), range: TimeRange) -> Usage {
+fn usage((key, UsageSum { held, periods }): (UsageKey, UsageSum), range: TimeRange) -> Usage {
+    let Held { hours, peak, limit } = held;
+    let period = |(since, Held { hours, peak, limit })| UsagePeriod {
+        since: Some(timestamp(since)),
+        hours,
+        peak,
+        limit,
+    };
+    let periods = periods.into_iter().map(period).collect();
     let UsageKey { cluster, namespace, quota, workload, resource } = key;
     let mean = hours * HOUR as f64 / (range.until - range.since) as f64;
-    Usage { quota, namespace, workload, resource, hours, peak, mean, limit, cluster }
+    Usage { quota, namespace, workload, resource, hours, peak, mean, limit, cluster, periods }
 }

@@ -7,7 +7,7 @@ use purser_stats_core::history::{
     Selection, Watched, Watermark,
 };
 use purser_stats_core::violations::Sighting;
-use purser_stats_core::{Cause, Corrupt, Micros, PolicyKey, TimeRange};
+use purser_stats_core::{Batch, Cause, Corrupt, Micros, PolicyKey, TimeRange};
 
 use super::database::Access;
 use super::{Selected, Store, StoreError, UsageReport};
@@ -31,6 +31,20 @@ impl Store {
             state.add_sightings(sightings, now)?;
             progress.map(|it| state.set_watermark(it, now)).transpose()?;
             state.watch(watched, now)
+        })
+        .await
+    }
+
+    /// Stores a batch as if it had come at the start of a range, in all of which the aggregator was `running`.
+    pub(crate) async fn report_at(
+        &self,
+        batch: Batch,
+        running: Watched,
+        range: TimeRange,
+    ) -> Result<(), StoreError> {
+        self.run(Access::Write, move |state, _| {
+            state.report([&batch].into_iter(), range.since)?;
+            state.watch(running, range.until)
         })
         .await
     }

@@ -19,7 +19,7 @@ pub use self::coverage::{AGGREGATOR, CLIENTS, Coverage, Gap, Watched};
 pub use self::damage::{Damage, Damaged};
 pub use self::limits::{Dropped, HistoryLimits, excess};
 pub use self::periods::{PeriodFigures, Resolution};
-pub use self::usage::{Grouping, Held, USAGE, UsageDay, UsageKey, UsageSums};
+pub use self::usage::{Grouping, Held, USAGE, UsageDay, UsageKey, UsageSum, UsageSums};
 pub use self::watermark::Watermark;
 use crate::sources::id_of;
 use crate::{Micros, PolicyKey, TimeRange};

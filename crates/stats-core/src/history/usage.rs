@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use prost::Message;
 
 use super::{Record, RecordKind, tag, timed_id};
+use crate::window::floor;
 use crate::{Corrupt, DAY, HOUR, Micros, TimeRange};
 
 /// The source whose [`Watched`](super::Watched) record says how far usage is stored.
@@ -18,9 +19,10 @@ const MAX_RESOURCES: usize = 200;
 const STANDARD_RESOURCES: [&str; 3] = ["pods", "requests.cpu", "requests.memory"];
 const OTHER_WORKLOADS: &str = "(others)";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Grouping {
     Quota,
+    #[default]
     Namespace,
     Workload,
 }
@@ -177,34 +179,58 @@ impl UsageDay {
             (self.day + 1) * DAY - 1,
             self.encode_to_vec(),
         );
-        Record { first: self.day * DAY, tags: [by.tag(), tag(&[&self.namespace]), 0, 0], ..record }
+        let quota = if self.quota.is_empty() { 0 } else { tag(&[&self.quota]) };
+        Record {
+            first: self.day * DAY,
+            tags: [by.tag(), tag(&[&self.namespace]), quota, 0],
+            ..record
+        }
     }
 }
 
 impl Grouping {
-    /// The first tag of the records that it is added up from. The second is the namespace.
+    /// The first tag of the records that it is added up from. Then come the namespace and the quota.
     pub fn tag(self) -> i64 {
         if self == Self::Quota { 1 } else { 2 }
     }
 }
 
 /// One page of sums. Only the keys of that page are held, however many there are.
+#[derive(Default)]
 pub struct UsageSums {
     pub by: Grouping,
     /// Whole hours.
     pub range: TimeRange,
     pub namespace: Option<String>,
+    pub quota: Option<String>,
     pub resource: Option<String>,
+    /// The length of the periods, if they are wanted: an hour or a day.
+    pub step: Option<Micros>,
     pub after: Option<UsageKey>,
     pub most: usize,
-    pub sums: BTreeMap<UsageKey, Held>,
+    pub sums: BTreeMap<UsageKey, UsageSum>,
+}
+
+#[derive(Debug, Default)]
+pub struct UsageSum {
+    pub held: Held,
+    /// By their starts.
+    pub periods: BTreeMap<Micros, Held>,
+}
+
+impl Held {
+    /// The limit stays the latest.
+    fn add_earlier(&mut self, earlier: Self, hours: i64) {
+        self.add(Self { hours: earlier.hours * hours as f64, limit: self.limit, ..earlier });
+    }
 }
 
 impl UsageSums {
     /// Takes the days latest first, so that the limit is the latest.
     pub fn add(&mut self, day: UsageDay) {
         let is_wanted = day.quota.is_empty() != (self.by == Grouping::Quota)
-            && self.namespace.as_ref().is_none_or(|it| *it == day.namespace);
+            && self.namespace.as_ref().is_none_or(|it| *it == day.namespace)
+            && self.quota.as_ref().is_none_or(|it| *it == day.quota);
         let [first, last] =
             [self.range.since, self.range.until - 1].map(|it| it.div_euclid(HOUR) - 24 * day.day);
         for Series { workload, resource, runs } in day.series.into_iter().filter(|_| is_wanted) {
@@ -221,17 +247,21 @@ impl UsageSums {
                 resource,
             };
             for run in runs.iter().rev().filter(|_| Some(&key) > self.after.as_ref()) {
-                let hours = run.last.min(last) - run.first.max(first) + 1;
-                if hours > 0 {
-                    let sum = self
-                        .sums
-                        .entry(key.clone())
-                        .or_insert(Held { limit: run.held.limit, ..Held::default() });
-                    sum.add(Held {
-                        hours: run.held.hours * hours as f64,
-                        limit: sum.limit,
-                        ..run.held
-                    });
+                let hours = run.first.max(first)..run.last.min(last) + 1;
+                if hours.is_empty() {
+                    continue;
+                }
+                let none = Held { limit: run.held.limit, ..Held::default() };
+                let sum = self
+                    .sums
+                    .entry(key.clone())
+                    .or_insert(UsageSum { held: none, ..UsageSum::default() });
+                sum.held.add_earlier(run.held, hours.end - hours.start);
+                for (step, hour) in
+                    self.step.into_iter().flat_map(|step| hours.clone().map(move |it| (step, it)))
+                {
+                    let start = floor(day.day * DAY + hour * HOUR, step);
+                    sum.periods.entry(start).or_insert(none).add_earlier(run.held, 1);
                 }
             }
             if self.sums.len() > self.most {
@@ -302,11 +332,15 @@ mod tests {
             (first, hours) in (0..24_usize, 1..30_usize),
         ) {
             let range = TimeRange { since: DAY + first as i64 * HOUR, until: DAY + (first + hours) as i64 * HOUR };
-            let mut sums = UsageSums { by: Grouping::Workload, range, namespace: None, resource: None, after: None, most: 9, sums: BTreeMap::new() };
+            let mut sums = UsageSums { by: Grouping::Workload, range, step: Some(HOUR), most: 9, ..UsageSums::default() };
             sums.add(day_of(&levels));
             let within = || levels.iter().skip(4 * first).take(4 * hours).map(|it| f64::from(*it));
             let expected = Held { hours: within().sum::<f64>() / 4.0, peak: within().fold(0.0, f64::max), limit: None };
-            prop_assert_eq!(sums.sums, BTreeMap::from([(key("a"), expected)]));
+            let (sum, hourly) = (&sums.sums[&key("a")], Vec::from_iter(within()));
+            prop_assert_eq!((sums.sums.len(), sum.held), (1, expected));
+            prop_assert_eq!(sum.periods.keys().next(), Some(&range.since));
+            let each = hourly.chunks(4).map(|it| it.iter().sum::<f64>() / 4.0);
+            prop_assert_eq!(Vec::from_iter(sum.periods.values().map(|it| it.hours)), Vec::from_iter(each));
         }
     }
 }

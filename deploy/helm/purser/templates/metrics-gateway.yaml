@@ -30,6 +30,7 @@
 peers: [stats-aggregator, quota-sync, csr-signer]
 args:
   - --config=/etc/purser/config/config.yaml
+  - --console-listen=127.0.0.1:9098
   {{- if $updates.url }}
   - {{ printf "--update-service=%s" $updates.url | quote }}
   - {{ printf "--update-channel=%s" $updates.channel | quote }}

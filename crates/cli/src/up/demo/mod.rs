@@ -1,14 +1,18 @@
-//! `--demo`: made-up activity, sent through the real APIs and named so that nobody mistakes it.
+//! `--demo`: made-up activity, named so that nobody mistakes it.
 
 mod health;
+mod history;
 mod objects;
+mod teams;
 mod traffic;
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use purser_proto::stats::v1::ReportRequest;
+use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_service::process::note;
-use purser_stats_client::StatsClient;
+use tonic::transport::Channel;
 
 use self::objects::Objects;
 use super::control_plane::Cluster;
@@ -18,16 +22,25 @@ const TICK: Duration = Duration::from_millis(200);
 const TICKS_PER_POD_CHANGE: u32 = 15;
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// What must be in place before the services start: the past, and the hours that it has spent.
+pub async fn prepare(store: &str, cluster: &Cluster) -> anyhow::Result<()> {
+    let now = jiff::Timestamp::now();
+    history::write(store, now.as_second()).await?;
+    if let Cluster::Throwaway(own) = cluster {
+        let client = own.plane.borrow().client();
+        teams::carry_hours_over(&client, now).await?;
+    }
+    Ok(())
+}
+
 pub struct Demo {
-    stats: StatsClient,
+    stats: StatsServiceClient<Channel>,
     objects: Option<Objects>,
 }
 
 impl Demo {
     pub async fn start(addresses: &Addresses, cluster: &Cluster) -> anyhow::Result<Self> {
-        let stats = StatsClient::builder("demo").start(addresses.stats.channel()?);
-        // A head start, so that the first look shows something.
-        (0..50).flat_map(|_| traffic::one_request()).for_each(|stat| stats.record(stat));
+        let stats = StatsServiceClient::new(addresses.stats.channel()?);
         let objects = match cluster.kubeconfig() {
             Some(kubeconfig) => Some(Objects::create(&kubeconfig, cluster.is_throwaway()).await?),
             None => None,
@@ -38,7 +51,10 @@ impl Demo {
     pub async fn run(&self) -> Infallible {
         let mut ticks = 0u32;
         loop {
-            traffic::one_request().for_each(|stat| self.stats.record(stat));
+            let request =
+                ReportRequest { stats: traffic::one_request(1.0).collect(), ..Default::default() };
+            // Made-up figures are not worth a retry.
+            let _ = self.stats.clone().report(request).await;
             if let Some(objects) =
                 self.objects.as_ref().filter(|_| ticks.is_multiple_of(TICKS_PER_POD_CHANGE))
             {

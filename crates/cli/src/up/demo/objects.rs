@@ -7,15 +7,14 @@ use anyhow::Context;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::{Namespace, Pod, ResourceQuota};
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-    PostParams,
-};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use purser_service::{Cluster, error_chain};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+use super::teams;
 
 pub const LABEL: &str = "purser.dev/demo";
 const MOST_PODS: u32 = 8;
@@ -51,7 +50,12 @@ impl Objects {
         self.request_certificate("pending").await?;
         // In someone's cluster, an approval would issue a real credential.
         if self.throwaway {
-            self.share_a_budget().await?;
+            let label =
+                Patch::Merge(json!({"metadata": {"labels": {teams::TEAM_LABEL: teams::TEAM}}}));
+            Api::<Namespace>::all(self.client.clone())
+                .patch(&self.prefix, &PatchParams::default(), &label)
+                .await?;
+            teams::create(&self.client).await?;
             let name = self.request_certificate("approved").await?;
             let approved = json!({"status": {"conditions": [{"type": "Approved", "status": "True", "reason": "Demo"}]}});
             self.requests()
@@ -59,20 +63,6 @@ impl Objects {
                 .await?;
             super::health::create(&self.client).await?;
         }
-        Ok(())
-    }
-
-    /// Sets up a ClusterQuota. It runs only in our own cluster, where quota-sync enforces them.
-    async fn share_a_budget(&self) -> anyhow::Result<()> {
-        let kind = GroupVersionKind::gvk("purser.dev", "v1alpha1", "ClusterQuota");
-        let resource = ApiResource::from_gvk_with_plural(&kind, "clusterquotas");
-        let selector = json!({"matchLabels": {LABEL: self.prefix}});
-        let spec =
-            json!({"namespaceSelector": selector, "hard": {"pods": "12", "requests.cpu": "4"}});
-        let quota = DynamicObject::new("demo-team", &resource).data(json!({"spec": spec}));
-        Api::all_with(self.client.clone(), &resource)
-            .create(&PostParams::default(), &quota)
-            .await?;
         Ok(())
     }
 

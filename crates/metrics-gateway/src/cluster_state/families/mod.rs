@@ -4,6 +4,7 @@ mod objects;
 mod operators;
 mod version;
 
+pub(super) use self::objects::Rendered;
 use super::{ClusterState, Platform};
 use crate::exposition::{Family, Labels};
 

@@ -1,9 +1,14 @@
 //! The `purser_object_*` families: conditions of any kind.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use purser_controller::ObjectKey;
 use purser_health_core::{KindRule, ObjectHealth, Verdict};
 
 use crate::cluster_state::ClusterState;
-use crate::exposition::{Family, Labels};
+use crate::exposition::{Family, Labels, Samples};
 
 struct Families {
     up: Family,
@@ -15,17 +20,53 @@ struct Families {
     transitions: Family,
 }
 
+/// A change to one object has so many written and compressed again.
+const OBJECTS_IN_CHUNK: usize = 64;
+
+/// The series of the last scrape, by kind and position. Few objects change between two scrapes.
+#[derive(Default)]
+pub(in crate::cluster_state) struct Rendered(Mutex<HashMap<(usize, usize), Chunk>>);
+
+struct Chunk {
+    objects: Vec<Arc<ObjectHealth>>,
+    samples: [Samples; 7],
+}
+
 pub(super) fn families(view: &ClusterState) -> [Family; 7] {
-    let mut families = Families::new();
-    for (rule, informer) in &view.kinds {
-        let kind = Labels::new([("group", &rule.group), ("kind", &rule.kind)]);
-        for (key, health) in informer.objects().unwrap_or_default() {
-            let object = kind.clone().with("namespace", &key.namespace).with("name", &key.name);
-            families.add(&object, rule, &health);
+    let (mut families, mut chunks) = (Families::new().into_array(), view.rendered.0.lock());
+    let mut before = std::mem::take(&mut *chunks);
+    for (kind, (rule, informer)) in view.kinds.iter().enumerate() {
+        for (position, objects) in
+            informer.objects().unwrap_or_default().chunks(OBJECTS_IN_CHUNK).enumerate()
+        {
+            let is_same = |it: &Chunk| {
+                it.objects.iter().map(Arc::as_ptr).eq(objects.iter().map(|it| Arc::as_ptr(&it.1)))
+            };
+            let chunk = before
+                .remove(&(kind, position))
+                .filter(is_same)
+                .unwrap_or_else(|| render(rule, objects));
+            families.iter_mut().zip(&chunk.samples).for_each(|(family, it)| family.add_kept(it));
+            chunks.insert((kind, position), chunk);
         }
     }
-    let Families { up, stale, unreadable, failing, conditions, since, transitions } = families;
-    [up, stale, unreadable, failing, conditions, since, transitions]
+    families
+}
+
+fn render(rule: &KindRule, objects: &[(ObjectKey, Arc<ObjectHealth>)]) -> Chunk {
+    let (mut families, kind) =
+        (Families::new(), Labels::new([("group", &rule.group), ("kind", &rule.kind)]));
+    for (key, health) in objects {
+        families.add(
+            &kind.clone().with("namespace", &key.namespace).with("name", &key.name),
+            rule,
+            health,
+        );
+    }
+    Chunk {
+        objects: objects.iter().map(|it| it.1.clone()).collect(),
+        samples: families.into_array().map(Family::keep),
+    }
 }
 
 impl Families {
@@ -57,6 +98,11 @@ impl Families {
                 "How often the condition changed status while this gateway watched.",
             ),
         }
+    }
+
+    fn into_array(self) -> [Family; 7] {
+        let Self { up, stale, unreadable, failing, conditions, since, transitions } = self;
+        [up, stale, unreadable, failing, conditions, since, transitions]
     }
 
     fn add(&mut self, object: &Labels, rule: &KindRule, health: &ObjectHealth) {

@@ -62,6 +62,7 @@ impl ClusterQuotaService for ClusterQuotaApi {
         let (quotas, quota) = self.named(&name)?;
         Ok(Response::new(GetClusterQuotaResponse {
             cluster_quota: Some(quotas.report(&quota, None, top)),
+            namespaces: quotas.ledger_of(&name).members().cloned().collect(),
         }))
     }
 

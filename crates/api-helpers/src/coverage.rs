@@ -1,13 +1,16 @@
 //! What an answer covers and lacks, as lines under its table.
 
-use purser_api_helpers::{seconds, span_text};
 use purser_proto::stats::v1::{Coverage, Gap};
 
-use crate::output::{printable, time};
+use crate::{printable, seconds, span_text, time_text as time};
 
 const MAX_GAPS: usize = 10;
 
-pub fn lines(coverage: Option<&Coverage>, notes: &[String], damaged: &[String]) -> Vec<String> {
+pub fn coverage_lines(
+    coverage: Option<&Coverage>,
+    notes: &[String],
+    damaged: &[String],
+) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(Coverage { since, until, step, gaps }) = coverage {
         let step = step
@@ -26,11 +29,6 @@ pub fn lines(coverage: Option<&Coverage>, notes: &[String], damaged: &[String]) 
     lines.extend(notes.iter().map(|it| format!("Note: {it}.")));
     lines.extend(damaged.iter().map(|it| format!("The store is damaged, and has lost {it}.")));
     lines.iter().map(|it| printable(it)).collect()
-}
-
-/// Puts lines under a text, with a blank one between.
-pub fn under(text: String, lines: &[String]) -> String {
-    if lines.is_empty() { text } else { format!("{text}\n\n{}", lines.join("\n")) }
 }
 
 fn gap(Gap { source, cluster, since, until }: &Gap) -> String {

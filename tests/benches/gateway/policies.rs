@@ -7,7 +7,6 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use clap::Parser;
 use http::{Request, header};
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
@@ -21,22 +20,12 @@ use purser_tests::{
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::Options;
+
 const EVALUATIONS_PER_POLICY: usize = 200;
 const PREFIX: &str = "purser_policy_";
 
-type Http = Client<HttpConnector, Full<Bytes>>;
-
-#[derive(Parser)]
-struct Options {
-    /// At least this many.
-    #[arg(long, default_value_t = 100_000)]
-    series: usize,
-    #[arg(long, default_value_t = 31)]
-    rounds: u32,
-    /// Passed by cargo.
-    #[arg(long, hide = true)]
-    bench: bool,
-}
+pub type Http = Client<HttpConnector, Full<Bytes>>;
 
 struct Server {
     name: &'static str,
@@ -44,9 +33,7 @@ struct Server {
     pids: Vec<u32>,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let options = Options::parse();
+pub async fn run(options: &Options) {
     let http: Http = Client::builder(TokioExecutor::new()).build_http();
     let aggregator = Running::start("stats-aggregator", &[]).await;
     let gateway =
@@ -73,6 +60,13 @@ async fn main() {
     let [ours, store, theirs] =
         [gateway.process.id(), aggregator.process.id(), pushgateway.id()].map(peak_memory_mib);
     println!("\nPeak MiB: gateway {ours:.0}, aggregator {store:.0}, Pushgateway {theirs:.0}");
+    for encoding in ["gzip", "identity"] {
+        futures::future::join_all((0..32).map(|_| scrape(&http, &servers[0].url, encoding))).await;
+        println!(
+            "After 32 scrapes at once, {encoding}: gateway {:.0}",
+            peak_memory_mib(gateway.process.id())
+        );
+    }
 }
 
 fn count_series(text: &str) -> usize {
@@ -131,7 +125,7 @@ async fn compare(http: &Http, servers: &[Server; 2], encoding: &str, rounds: u32
     let cpu = |server: &Server| server.pids.iter().map(|pid| cpu_time(*pid)).sum::<Duration>();
     let mut bytes = [0; 2];
     for (server, bytes) in servers.iter().zip(&mut bytes) {
-        let body = scrape(http, server, encoding).await;
+        let body = scrape(http, &server.url, encoding).await;
         assert_eq!(count_series(&decode(&body, encoding)), series, "{}", server.name);
         *bytes = body.len();
     }
@@ -139,7 +133,7 @@ async fn compare(http: &Http, servers: &[Server; 2], encoding: &str, rounds: u32
     for _ in 0..rounds {
         for (server, times) in servers.iter().zip(&mut times) {
             let began = Instant::now();
-            scrape(http, server, encoding).await;
+            scrape(http, &server.url, encoding).await;
             times.push(began.elapsed().as_secs_f64() * 1e3);
         }
     }
@@ -156,14 +150,14 @@ async fn compare(http: &Http, servers: &[Server; 2], encoding: &str, rounds: u32
     }
 }
 
-async fn scrape(http: &Http, server: &Server, encoding: &str) -> Bytes {
-    let request = Request::get(&server.url).header(header::ACCEPT_ENCODING, encoding);
+pub async fn scrape(http: &Http, url: &str, encoding: &str) -> Bytes {
+    let request = Request::get(url).header(header::ACCEPT_ENCODING, encoding);
     let response = http.request(request.body(Full::default()).unwrap()).await.unwrap();
     assert!(response.status().is_success());
     response.into_body().collect().await.unwrap().to_bytes()
 }
 
-fn decode(mut body: &[u8], encoding: &str) -> String {
+pub fn decode(mut body: &[u8], encoding: &str) -> String {
     let mut text = String::new();
     match encoding {
         "gzip" => flate2::read::GzDecoder::new(body).read_to_string(&mut text).unwrap(),
