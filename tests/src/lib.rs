@@ -31,7 +31,7 @@ pub use posing::Posing;
 pub use postgres::Postgres;
 pub use programs::{
     Output, binary, binary_after, checkout, control_plane, control_plane_for_pods,
-    controller_manager, kubectl, run, tool,
+    controller_manager, first_release, kubectl, run, tool,
 };
 pub use purser_dev_cluster::{ControlPlane, Options, Port, Process};
 pub use rights::with_documented_rights;

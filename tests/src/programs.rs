@@ -43,6 +43,15 @@ pub fn binary(name: &str) -> Command {
     command
 }
 
+/// A program of the first release, which `.ci/full upgrade` builds.
+pub fn first_release(name: &str) -> Command {
+    let folder =
+        std::env::var_os("FIRST_RELEASE").expect("FIRST_RELEASE is not set: run .ci/full upgrade");
+    let mut command = Command::new(Path::new(&folder).join(name));
+    command.env_clear();
+    command
+}
+
 /// [`binary`], started by a shell that has run `script` in the same process.
 pub fn binary_after(script: &str, name: &str) -> Command {
     let (binary, mut shell) = (binary(name), Command::new("/bin/sh"));

@@ -1,7 +1,6 @@
 //! From the first release and back, under load, with that release's own binaries.
 
 use std::cell::Cell;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use kube::Api;
 use purser_tests::quota_cluster::{
     Alternator, QUOTAS, QuotaCluster, Replica, WEBHOOK_CONFIG, assert_refused, path,
 };
-use purser_tests::{Options, Signal, binary, eventually, run};
+use purser_tests::{Options, Signal, binary, eventually, first_release, run};
 use serde_json::{Value, json};
 
 use crate::faults::QUICK_ELECTION;
@@ -18,14 +17,6 @@ use crate::faults::QUICK_ELECTION;
 /// Enough to need a member list.
 const NAMESPACES: usize = 60;
 const LAYOUT: &str = "/metadata/annotations/purser.dev~1layout";
-
-fn first_release(name: &str) -> Command {
-    let folder =
-        std::env::var_os("FIRST_RELEASE").expect("FIRST_RELEASE is not set: run .ci/full upgrade");
-    let mut command = Command::new(Path::new(&folder).join(name));
-    command.env_clear();
-    command
-}
 
 /// Replicas behind one address, as in a Deployment.
 struct Fleet<'a> {

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use tokio::time::sleep;
 
 use crate::TIMEOUT;
-use crate::fleet::{Fleet, Two};
+use crate::fleet::{Fleet, Release, Two};
 use crate::inject::cluster::roles;
 use crate::load::Load;
 use crate::load::certificates::Certificates;
@@ -26,7 +26,7 @@ const NAMESPACE: &str = "default";
 #[ignore = "a measurement: tests/faults --failover"]
 async fn measure() {
     let mut random = StdRng::seed_from_u64(1);
-    let fleet = Fleet::start("failover", &[], &mut random).await;
+    let fleet = Fleet::start("failover", Release::Present, &[], &mut random).await;
     let (load, replicas) = (Load::prepare(&fleet).await, &fleet.replicas);
     add_roomy_quota(&fleet.cluster, NAMESPACE).await;
 

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use futures::future::join_all;
 use purser_service::{Cluster, Credentials};
 use purser_tests::certs::ca::Ca;
 use purser_tests::quota_cluster::{Alternator, QuotaCluster, pod};
-use purser_tests::{Pki, Port, Postgres, binary_after};
+use purser_tests::{Pki, Port, Postgres, binary, first_release};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tokio::time::{sleep, timeout};
@@ -43,6 +44,21 @@ const ROLES: [&str; 3] = [
       subjects: [{kind: ServiceAccount, name: quota-sync, namespace: purser}]}",
 ];
 
+const CHART_VALUES: &str = include_str!("../../../deploy/helm/purser/values.yaml");
+/// Each with its key in the chart's values.
+pub const SERVICES: [(&str, &str); 4] = [
+    ("stats-aggregator", "statsAggregator"),
+    ("quota-sync", "quotaSync"),
+    ("csr-signer", "csrSigner"),
+    ("metrics-gateway", "metricsGateway"),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Release {
+    First,
+    Present,
+}
+
 /// The first of a pair is never killed, so that a leak has the whole run in which to show.
 pub type Two = [Arc<Replica>; 2];
 
@@ -72,14 +88,38 @@ pub fn caller(pki: &Pki, right: &str) -> Credentials {
     pki.issue(right, &format!("purser:{right}"), 4000)
 }
 
+/// Chooses the programs that replicas start as from now on.
+pub fn install(cluster: &QuotaCluster, release: Release) {
+    for (service, _) in SERVICES {
+        let program =
+            if release == Release::First { first_release(service) } else { binary(service) };
+        let link = cluster.plane.folder().join(service);
+        let _ = std::fs::remove_file(&link);
+        std::os::unix::fs::symlink(program.get_program(), link).unwrap();
+    }
+}
+
+fn memory_limit_kib(service: &str) -> u64 {
+    let values: serde_json::Value = serde_saphyr::from_str(CHART_VALUES).unwrap();
+    let key = SERVICES.iter().find(|it| it.0 == service).unwrap().1;
+    let limit = values[key]["resources"]["limits"]["memory"].as_str().unwrap();
+    limit.strip_suffix("Mi").unwrap().parse::<u64>().unwrap() << 10
+}
+
 impl Fleet {
-    pub async fn start(name: &str, election: &[&str], random: &mut StdRng) -> Self {
+    pub async fn start(
+        name: &str,
+        release: Release,
+        election: &[&str],
+        random: &mut StdRng,
+    ) -> Self {
         let (cluster, database, pki) = (QuotaCluster::start().await, Postgres::start(), Pki::new());
         cluster
             .kubectl(&["create", "-f-"], &format!("---\n{}", ROLES.join("\n---\n")))
             .await
             .success();
         let _ = ["report", "read"].map(|right| caller(&pki, right));
+        install(&cluster, release);
         let signing_ca = Ca::new("first");
         let ca_files = signing_ca.write(Path::new(&pki.path("")), SIGNING_CA);
         let alternator =
@@ -108,9 +148,12 @@ impl Fleet {
         };
         let quota_syncs = starter.two("quota-sync", &controller, quota_sync).await;
         let signer = |index| {
-            let own =
-                [peer("stats-aggregator", &aggregators, index), "--approve-node-clients".into()];
-            [own, ca_files.flags("")].concat()
+            let own = [
+                peer("stats-aggregator", &aggregators, index),
+                "--approve-node-clients".into(),
+                "--signer-domains=example.com".into(),
+            ];
+            own.into_iter().chain(ca_files.flags("")).collect()
         };
         let signers = starter.two("csr-signer", &controller, signer).await;
         let sources = [
@@ -196,8 +239,12 @@ impl Starter<'_> {
         let upstream = Cluster::from_kubeconfig(&rights).await.unwrap().client;
         let kubeconfig = plane.folder().join(&name);
         let proxy = Proxy::start(upstream, StdRng::from_rng(self.random), &kubeconfig).await;
-        // So that a write past the file size limit fails, and is not fatal.
-        let mut command = binary_after("trap '' XFSZ", service);
+        // A write past the file size limit must fail, and not be fatal. The limit on data stands in
+        // for a cgroup, which needs root. It also counts the pages that were never touched.
+        let script =
+            format!(r#"trap '' XFSZ; ulimit -d {} && exec "$0" "$@""#, memory_limit_kib(service));
+        let mut command = Command::new("/bin/sh");
+        command.env_clear().args(["-c", &script]).arg(plane.folder().join(service));
         command.env("POD_NAME", &name).arg("--kubeconfig").arg(kubeconfig);
         command.args(self.pki.expand(&[EVERY_SERVICE, shared].concat())).args(own);
         Replica::start(&name, command, proxy)

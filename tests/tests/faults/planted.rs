@@ -12,11 +12,11 @@ use serde_json::json;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::TIMEOUT;
 use crate::checks::{Check, Checker};
-use crate::fleet::{Fleet, caller};
+use crate::fleet::{Fleet, Release, caller};
 use crate::load::pods::{LIMIT, TEAM};
-use crate::load::{Load, queue, stats};
+use crate::load::{Load, queue, rotation, stats, tenants};
+use crate::{TIMEOUT, until};
 
 struct Bed {
     fleet: Fleet,
@@ -29,22 +29,26 @@ struct Bed {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn each_check_catches_a_fault_of_its_kind() {
     let mut random = StdRng::seed_from_u64(1);
-    let fleet = Fleet::start("planted", &[], &mut random).await;
+    let fleet = Fleet::start("planted", Release::Present, &[], &mut random).await;
     let (load, checker) = (Load::prepare(&fleet).await, Checker::start(&fleet.replicas));
+    load.await_queue(&fleet.cluster).await;
     let flows = async {
+        until("a certificate of the managed CA", async || load.rotation.counts().0 > 0).await;
         tokio::join!(load.flows_through_the_cluster(), load.flows_through_the_stores());
     };
-    load.during(&mut random, flows).await;
+    load.during(Release::Present, &mut random, flows).await;
     (0..8).for_each(|_| checker.levels.sample());
     assert_eq!(checker.findings(&fleet.cluster, &load, TIMEOUT).await, []);
 
     let mut bed = Bed { fleet, load, checker, planted: Vec::new() };
     bed.leak_memory_and_descriptors().await;
     bed.double_and_lose_stats().await;
+    bed.take_the_bystanders_quota().await;
     bed.pass_the_limit_for_a_moment().await;
     bed.write_wrong_statuses().await;
     bed.lose_hours_and_strand_a_pod().await;
     bed.approve_with_no_signer().await;
+    bed.empty_the_trust_bundle().await;
     bed.kill_one_process_and_hang_another().await;
 }
 
@@ -53,11 +57,15 @@ impl Bed {
     async fn expect(&mut self, check: Check, words: &[&str]) {
         self.planted.push(check);
         let time_limit = match check {
-            Check::UsageLevel | Check::StatsCountedOnce | Check::ClusterQuotaNeverPassed => TIMEOUT,
+            Check::UsageLevel
+            | Check::BystanderUnharmed
+            | Check::StatsCountedOnce
+            | Check::ClusterQuotaNeverPassed => TIMEOUT,
             // The controllers are paused, so there is nothing to wait for.
             Check::QuotasEqualRecount
             | Check::HoursCountedOnce
             | Check::NoPodStranded
+            | Check::CertificatesTrusted
             | Check::RequestsIssued
             | Check::NoRestart => Duration::ZERO,
         };
@@ -101,6 +109,23 @@ impl Bed {
         let words =
             ["policy-0 on stats-aggregator-1 has Total", "stats-aggregator-sqlite has nothing"];
         self.expect(Check::StatsCountedOnce, &words).await;
+    }
+
+    async fn take_the_bystanders_quota(&mut self) {
+        let none = json!({"spec": {"hard": {"requests.cpu": 0}}});
+        self.fleet.cluster.patch(&format!("{QUOTAS}/{}", tenants::TEAM), none).await.unwrap();
+        until("a refusal", async || {
+            self.load.tenants.create_and_delete().await;
+            !self.load.tenants.harm().is_empty()
+        })
+        .await;
+        self.expect(Check::BystanderUnharmed, &["the bystander was refused"]).await;
+    }
+
+    async fn empty_the_trust_bundle(&mut self) {
+        let emptied = json!({"data": {rotation::FILE: null}});
+        self.fleet.cluster.patch(&path(rotation::NAME, rotation::BUNDLE), emptied).await.unwrap();
+        self.expect(Check::CertificatesTrusted, &["no longer trusted"]).await;
     }
 
     /// The pods are gone again by the time of the check.

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
+use purser_tests::median;
 use purser_tests::quota_cluster::{QuotaCluster, path};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -10,8 +11,8 @@ use rand::seq::SliceRandom;
 use serde_json::Value;
 
 use crate::checks::Checker;
-use crate::fleet::{Fleet, QUICK_ELECTION};
-use crate::inject::{cluster, stores};
+use crate::fleet::{Fleet, QUICK_ELECTION, Release};
+use crate::inject::{cluster, stores, upgrade};
 use crate::load::Load;
 use crate::load::pods::LIMIT;
 use crate::{TIMEOUT, grows_by, until};
@@ -25,8 +26,16 @@ fn setting(variable: &str, default: u64) -> u64 {
 async fn every_promise_holds_through_every_fault() {
     let (seed, minutes) = (setting("FAULTS_SEED", 1), setting("FAULTS_MINUTES", 0));
     let mut random = StdRng::seed_from_u64(seed);
-    let mut fleet = Fleet::start("run", QUICK_ELECTION, &mut random).await;
+    let release =
+        if std::env::var_os("FIRST_RELEASE").is_some() { Release::First } else { Release::Present };
+    let mut fleet = Fleet::start("run", release, QUICK_ELECTION, &mut random).await;
     let (load, checker) = (Load::prepare(&fleet).await, Checker::start(&fleet.replicas));
+    if release == Release::First {
+        println!("Upgrading from the first release");
+        load.during(release, &mut random, upgrade::inject(&fleet.replicas, &fleet.cluster, &load))
+            .await;
+    }
+    load.await_queue(&fleet.cluster).await;
     let (began, first_certificate) = (Instant::now(), webhook_certificate(&fleet.cluster).await);
 
     let rounds = async {
@@ -51,6 +60,8 @@ async fn every_promise_holds_through_every_fault() {
     // Without these, a check would have had nothing to catch.
     assert_eq!(load.pods.peak.until_now(&fleet.cluster).await, LIMIT);
     assert!(load.queue.released.get() > 0 && load.queue.refused_ungatings.get() > 0);
+    assert!(load.rotation.counts().1 > 1 && !load.tenants.seconds.lock().is_empty());
+    assert!(!fleet.cluster.failed_creates("mixed-2").await.is_empty());
     assert!(load.postgres.duplicates.get() > 0 && load.sqlite.duplicates.get() > 0);
     let is_rotated = async || webhook_certificate(&fleet.cluster).await != first_certificate;
     until("the webhook's certificate to rotate", is_rotated).await;
@@ -88,7 +99,7 @@ async fn round(fleet: &mut Fleet, load: &Load, random: &mut StdRng, began: Insta
         tokio::join!(in_cluster, in_stores);
         load.flows_through_the_stores().await;
     };
-    load.during(random, Box::pin(faults)).await;
+    load.during(Release::Present, random, Box::pin(faults)).await;
 }
 
 async fn webhook_certificate(cluster: &QuotaCluster) -> Value {
@@ -101,7 +112,7 @@ fn say(began: Instant, what: impl Debug) {
 }
 
 fn print_counts(
-    Load { postgres, sqlite, pods, queue, certificates, scrapes }: &Load,
+    Load { postgres, sqlite, pods, queue, tenants, certificates, rotation, scrapes }: &Load,
     checker: &Checker,
 ) {
     for (name, store) in [("PostgreSQL", postgres), ("SQLite", sqlite)] {
@@ -126,6 +137,14 @@ fn print_counts(
         "  certificates: {} from {} CAs",
         certificates.issued.get(),
         certificates.cas.lock().len()
+    );
+    let (issued, cas) = rotation.counts();
+    println!("  under a managed CA: {issued} from {cas} CAs");
+    let seconds = tenants.seconds.lock().clone();
+    println!(
+        "  the bystander: {} pods, in a median of {:.0} ms",
+        seconds.len(),
+        median(seconds.clone()) * 1e3
     );
     println!(
         "  whole scrapes: {}; liveness probes: {}",

@@ -53,8 +53,11 @@ impl Throwaway {
         program
             .is_none()
             .then(|| note("kube-controller-manager was not found, so workloads will get no pods."));
-        let controllers =
-            program.map(|it| plane.start_controllers(&it, CONTROLLERS, &[])).transpose()?;
+        let controllers = program
+            .map(|it| {
+                plane.start_controllers(&it, CONTROLLERS, &["--use-service-account-credentials"])
+            })
+            .transpose()?;
         Ok(Self { controllers: controllers.map(RefCell::new), plane: plane.into(), audit_log })
     }
 

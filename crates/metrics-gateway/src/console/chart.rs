@@ -80,6 +80,22 @@ impl Axis {
         periods.chunk_by(|one, other| start(one) == start(other)).filter_map(point).collect()
     }
 
+    /// Each column's sum of its own points and all earlier ones.
+    pub(super) fn running_totals(&self, points: &[Point]) -> Vec<Point> {
+        let starts = (self.range.start.div_euclid(self.step) * self.step..self.range.end)
+            .step_by(self.step as usize);
+        let total = |since| {
+            let earlier = points.iter().filter(|it| it.since <= since);
+            let has_gap = self.gaps.iter().any(|it| it.start < since + self.step);
+            Point {
+                since,
+                value: earlier.map(|it| it.value).sum(),
+                precision: if has_gap { Precision::AtLeast } else { Precision::Exact },
+            }
+        };
+        starts.map(total).collect()
+    }
+
     /// The left edge and the width, in hundredths.
     fn place(&self, span: &Range<i64>) -> (f64, f64) {
         let Range { start, end } = self.range;

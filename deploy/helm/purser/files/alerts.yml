@@ -113,7 +113,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The gateway's poll of {{ $labels.poll }} has failed for an hour."
-          remedy: The status page has the error; check the URL, the channel or the gateway's RBAC.
+          remedy: The console has the error; check the URL, the channel or the gateway's RBAC.
           runbook_url: docs/runbooks.md#purserpollfailing
 
   - name: purser-cluster
@@ -132,7 +132,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.name }} is not Available."
-          remedy: The status page has its reason; `kubectl describe` it and look at its pods.
+          remedy: The console has its reason; `kubectl describe` it and look at its pods.
           runbook_url: docs/runbooks.md#purseroperatordown
       - alert: PurserOperatorDegraded
         expr: |
@@ -142,7 +142,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} is Degraded."
-          remedy: The status page has its reason; repair that, or roll its last change back.
+          remedy: The console has its reason; repair that, or roll its last change back.
           runbook_url: docs/runbooks.md#purseroperatordegraded
       - alert: PurserOperatorFlapping
         expr: |
@@ -208,6 +208,17 @@ groups:
           summary: "The policy {{ $labels.policy }} keeps ending in an error."
           remedy: Read its engine's log; a rule probably uses a field that some objects lack.
           runbook_url: docs/runbooks.md#purserpolicyerrors
+      - alert: PurserRefusalsSurge
+        expr: |
+          max by (job, cluster, engine, policy) (increase(purser_policy_blocked_total[10m])) > 20
+          unless max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[10m]))
+            <= 5 * max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[6h] offset 1h))
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "The policy {{ $labels.policy }} refuses over five times as much as before."
+          remedy: See whom with `purser violations --since 1h --policy NAME`.
+          runbook_url: docs/runbooks.md#purserrefusalssurge
       - alert: PurserPolicyFailingOpen
         expr: max by (job, cluster, engine, policy) (rate(purser_policy_failed_open_total[10m])) > 0
         for: 15m
@@ -271,6 +282,45 @@ groups:
           summary: "The ClusterQuota {{ $labels.quota }} is not being enforced as written."
           remedy: Read its Ready condition with `kubectl describe clusterquota`.
           runbook_url: docs/runbooks.md#purserclusterquotanotready
+      - alert: PurserQueueWaitLong
+        expr: max by (job, quota) (purser_cluster_quota_longest_wait_seconds) > 3600
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "A pod has waited {{ $value | humanizeDuration }} for the ClusterQuota {{ $labels.quota }}."
+          remedy: Its WaitingForQuota Event says what it lacks; free some, or raise the limit.
+          runbook_url: docs/runbooks.md#purserqueuewaitlong
+      - alert: PurserQueueNotWorking
+        expr: max by (job, quota) (purser_cluster_quota_queueing) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} refuses pods that it should queue."
+          remedy: Read its Queueing condition with `kubectl describe clusterquota`.
+          runbook_url: docs/runbooks.md#purserqueuenotworking
+      # Within the last quarter of an hour, so that a pause between two jobs does not restart the wait.
+      - alert: PurserBudgetRunningOut
+        expr: |
+          (
+            min by (job, quota, resource) (last_over_time(purser_cluster_quota_budget_runs_out_timestamp_seconds[15m])) - time() < 3 * 86400
+            or max by (job, quota, resource) (purser_cluster_quota_budget_spent_hours / (purser_cluster_quota_budget_hours > 0)) >= 0.9
+          )
+          and min by (job, quota, resource) (purser_cluster_quota_budget_remaining_hours) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} is running out of {{ $labels.resource }} hours."
+          remedy: See who spends them with `purser usage --by workload`, then stop some pods or raise the budget.
+          runbook_url: docs/runbooks.md#purserbudgetrunningout
+      - alert: PurserBudgetSpent
+        expr: |
+          min by (job, quota, resource) (purser_cluster_quota_budget_remaining_hours) == 0
+          and max by (job, quota, resource) (purser_cluster_quota_budget_hours) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The ClusterQuota {{ $labels.quota }} has spent its {{ $labels.resource }} hours."
+          remedy: Raise the budget, or wait for the next period.
+          runbook_url: docs/runbooks.md#purserbudgetspent
       - alert: PurserQuotaDrift
         expr: max by (job, namespace, quota, resource) (abs(purser_quota_drift)) > 0
         for: 15m
@@ -304,7 +354,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "csr-signer cannot sign for {{ $labels.signer }}."
-          remedy: Give it a CA that is valid and matches its key; the status page says what is wrong.
+          remedy: Give it a CA that is valid and matches its key; the console says what is wrong.
           runbook_url: docs/runbooks.md#pursercannotsign
       - alert: PurserCAReplacementBad
         expr: max by (job, signer) (purser_csr_ca_stale) == 1
@@ -312,7 +362,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.signer }} runs on its last good CA, which a restart would lose."
-          remedy: Repair the new certificate or key; the status page says what is wrong.
+          remedy: Repair the new certificate or key; the console says what is wrong.
           runbook_url: docs/runbooks.md#pursercareplacementbad
       - alert: PurserCAExpiring
         expr: >-

@@ -1,8 +1,10 @@
 //! Holds the system against the run's own record.
 //!
-//! - Every aggregator's totals equal what was acknowledged.
+//! - Every aggregator's totals and violations equal what was acknowledged.
 //! - Each quota's status and ledger equal a recount, and no ClusterQuota was ever exceeded.
 //! - No pod waits while its quota has space, and a budget has spent exactly what its pod held.
+//! - A bystander beside stuck tenants was never refused, and its median create took under a second.
+//! - The trust bundle covered each certificate of a rotating CA, from the first moment to the last.
 //! - Each request got a certificate for its key, from one of the run's CAs.
 //! - No process exited or failed `/livez` unless the run made it.
 //! - Memory and descriptors end within 4 MiB and 24 of the second quarter's median.
@@ -28,7 +30,9 @@ pub enum Check {
     ClusterQuotaNeverPassed,
     NoPodStranded,
     HoursCountedOnce,
+    BystanderUnharmed,
     RequestsIssued,
+    CertificatesTrusted,
     NoRestart,
     UsageLevel,
 }
@@ -72,7 +76,9 @@ impl Checker {
             (Check::ClusterQuotaNeverPassed, passed),
             (Check::NoPodStranded, stranded),
             (Check::HoursCountedOnce, hours),
+            (Check::BystanderUnharmed, load.tenants.harm()),
             (Check::RequestsIssued, requests),
+            (Check::CertificatesTrusted, load.rotation.untrusted().await),
             (Check::NoRestart, self.restarts.until_now().await),
             (Check::UsageLevel, self.levels.rises()),
         ];

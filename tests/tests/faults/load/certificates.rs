@@ -50,15 +50,31 @@ impl Certificates {
         let name = format!("request-{}", self.asked.add(1));
         let draft = if as_kubelet { Draft::kubelet(&name, &[]) } else { Draft::client() };
         self.owed.lock().insert(name.clone());
-        let request = draft.object(&name);
+        self.submit(&name, &draft, !as_kubelet).await;
+        name
+    }
+
+    /// Waits for a certificate from another signer, outside this record.
+    pub async fn obtain(&self, name: &str, draft: &Draft) -> Vec<u8> {
+        self.submit(name, draft, true).await;
+        loop {
+            if let Some(pem) = self.requests.get(name).await.ok().as_ref().and_then(certificate) {
+                let _ = self.requests.delete(name, &DeleteParams::default()).await;
+                return pem.into();
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn submit(&self, name: &str, draft: &Draft, approves: bool) {
+        let request = draft.object(name);
         while !is_done(self.requests.create(&PostParams::default(), &request).await, 409) {
             sleep(RETRY_PAUSE).await;
         }
         // It is gone if an earlier try worked, and its certificate has been collected.
-        while !as_kubelet && !is_done(self.approve(&name).await, 404) {
+        while approves && !is_done(self.approve(name).await, 404) {
             sleep(RETRY_PAUSE).await;
         }
-        name
     }
 
     async fn approve(&self, name: &str) -> kube::Result<Csr> {

@@ -3,8 +3,10 @@
 pub mod certificates;
 pub mod pods;
 pub mod queue;
+pub mod rotation;
 pub mod scrapes;
 pub mod stats;
+pub mod tenants;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use purser_service::Shutdown;
+use purser_tests::quota_cluster::QuotaCluster;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::task::JoinSet;
@@ -20,9 +23,11 @@ use tokio::time::{sleep, timeout};
 use self::certificates::Certificates;
 use self::pods::Pods;
 use self::queue::Queue;
+use self::rotation::Rotation;
 use self::scrapes::Scrapes;
 use self::stats::Store;
-use crate::fleet::Fleet;
+use self::tenants::Tenants;
+use crate::fleet::{Fleet, Release};
 use crate::{TIMEOUT, grows_by};
 
 #[derive(Default)]
@@ -57,36 +62,55 @@ pub struct Load {
     pub sqlite: Arc<Store>,
     pub pods: Arc<Pods>,
     pub queue: Arc<Queue>,
+    pub tenants: Arc<Tenants>,
     pub certificates: Arc<Certificates>,
+    pub rotation: Arc<Rotation>,
     pub scrapes: Arc<Scrapes>,
 }
 
 impl Load {
     pub async fn prepare(Fleet { replicas, cluster, pki, signing_ca, .. }: &Fleet) -> Self {
+        let certificates = Arc::new(Certificates::new(cluster, signing_ca));
         Self {
             postgres: Store::new(&replicas.aggregators, 3, pki).into(),
             sqlite: Store::new(std::slice::from_ref(&replicas.on_sqlite), 1, pki).into(),
             pods: Pods::prepare(cluster).await.into(),
             queue: Queue::prepare(cluster).await.into(),
-            certificates: Certificates::new(cluster, signing_ca).into(),
+            tenants: Tenants::prepare(cluster).await.into(),
+            rotation: Rotation::prepare(cluster, certificates.clone()).await.into(),
+            certificates,
             scrapes: Scrapes::new(&replicas.gateways).into(),
         }
     }
 
-    /// Keeps the work flowing during `faults`, then lets each client finish what it has begun.
-    pub async fn during(&self, random: &mut StdRng, faults: impl Future<Output = ()>) {
+    /// Keeps the work that a release can take flowing during `faults`, then lets each client finish
+    /// what it has begun.
+    pub async fn during(
+        &self,
+        release: Release,
+        random: &mut StdRng,
+        faults: impl Future<Output = ()>,
+    ) {
         let (mut clients, stop) = (JoinSet::new(), Shutdown::new());
         let mut pace = || Pace { random: StdRng::from_rng(random), stop: stop.clone() };
         for store in [&self.postgres, &self.sqlite] {
             for sender in 0..store.senders() {
-                clients.spawn(store.clone().keep_reporting(sender, pace()));
+                clients.spawn(store.clone().keep_reporting(
+                    sender,
+                    release == Release::Present,
+                    pace(),
+                ));
             }
         }
         for _ in 0..pods::CREATORS {
             clients.spawn(self.pods.clone().keep_creating(pace()));
         }
         clients.spawn(self.pods.clone().keep_deleting(pace()));
-        clients.spawn(self.queue.clone().keep_churning(pace()));
+        if release == Release::Present {
+            clients.spawn(self.queue.clone().keep_churning(pace()));
+            clients.spawn(self.tenants.clone().keep_standing_by(pace()));
+            clients.spawn(self.rotation.clone().keep_rotating(pace()));
+        }
         clients.spawn(self.certificates.clone().keep_asking(pace()));
         clients.spawn(self.certificates.clone().keep_collecting(pace()));
         clients.spawn(self.scrapes.clone().keep_scraping(pace()));
@@ -95,6 +119,12 @@ impl Load {
             ended = clients.join_next() => panic!("a client ended early: {ended:?}"),
         }
         timeout(TIMEOUT, clients.join_all()).await.expect("every client to get its answer");
+    }
+
+    /// Waits for what the first release ignores.
+    pub async fn await_queue(&self, cluster: &QuotaCluster) {
+        cluster.expect_reason(queue::TEAM, "Enforcing").await;
+        cluster.expect_gating(queue::NAMESPACE, true).await;
     }
 
     /// Waits for work that needs the API server and both controllers.

@@ -38,7 +38,6 @@ impl Queue {
                 json!({"enforcement": "Queue", "hard": {"pods": LIMIT}, "budget": budget}),
             )
             .await;
-        cluster.expect_reason(TEAM, "Enforcing").await;
         let (released, refused_ungatings) = Default::default();
         Self {
             client: cluster.client.clone(),

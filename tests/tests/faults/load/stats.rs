@@ -5,7 +5,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
-use purser_proto::stats::v1::{GetPolicyStatsRequest, PolicyStat, ReportRequest};
+use purser_proto::stats::v1::violation_service_client::ViolationServiceClient;
+use purser_proto::stats::v1::{
+    GetPolicyStatsRequest, ListViolationsRequest, PolicyStat, ReportRequest, ViolationDetails,
+    ViolationFilter,
+};
 use purser_service::Credentials;
 use purser_tests::Pki;
 use rand::RngExt;
@@ -23,6 +27,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 struct Total {
     evaluations: u64,
     rules_applied: u64,
+    violations: u64,
 }
 
 #[derive(Default)]
@@ -75,11 +80,23 @@ impl Store {
         self.senders.iter().map(|sender| sender.acknowledged.lock().evaluations).sum()
     }
 
-    pub async fn keep_reporting(self: Arc<Self>, sender: usize, mut pace: Pace) {
+    /// The first release would drop the violations.
+    pub async fn keep_reporting(
+        self: Arc<Self>,
+        sender: usize,
+        with_violations: bool,
+        mut pace: Pace,
+    ) {
         let mut channels: Vec<_> =
             self.replicas.iter().map(|it| it.channel(&self.reporter)).collect();
         while pace.rest(50..250).await {
-            let batch = batch(sender, self.senders[sender].sequence.add(1));
+            let mut batch = batch(sender, self.senders[sender].sequence.add(1));
+            let violation = ViolationDetails {
+                workload: format!("Deployment/web{}", batch.sequence % 5),
+                ..Default::default()
+            };
+            (batch.stats[0].blocked, batch.stats[0].violation) =
+                (true, with_violations.then(|| violation.into()));
             // Some acknowledgements are taken for lost.
             let mut answers_needed = if pace.random.random_ratio(1, 10) { 2 } else { 1 };
             while answers_needed > 0 {
@@ -99,6 +116,7 @@ impl Store {
             let mut total = self.senders[sender].acknowledged.lock();
             total.evaluations += batch.stats.len() as u64;
             total.rules_applied += batch.stats.len() as u64 * batch.sequence;
+            total.violations += u64::from(with_violations);
             self.batches.add(1);
         }
     }
@@ -128,6 +146,15 @@ impl Store {
         let mut client = StatsServiceClient::new(replica.channel(&self.reader));
         let stats = client.get_policy_stats(request).await?.into_inner().stats.unwrap();
         let total = stats.admission.unwrap().total.unwrap();
-        Ok(Total { evaluations: total.evaluations(), rules_applied: total.rules_applied() })
+        let filter = Some(ViolationFilter { policy: Some(policy.into()), ..Default::default() });
+        let mut client = ViolationServiceClient::new(replica.channel(&self.reader));
+        let listed =
+            client.list_violations(ListViolationsRequest { filter, ..Default::default() }).await?;
+        let violations = listed.get_ref().violations.iter().map(|it| it.count).sum();
+        Ok(Total {
+            evaluations: total.evaluations(),
+            rules_applied: total.rules_applied(),
+            violations,
+        })
     }
 }

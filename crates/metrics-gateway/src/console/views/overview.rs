@@ -15,5 +15,5 @@ pub(in crate::console) async fn view(page: Arc<Page>) -> Markup {
         quotas::fullest(&page),
         signers::cards(&page)
     );
-    html! { (health) (refused) (quotas) (policies) (signers) }
+    html! { (health) (refused) (policies) (quotas) (signers) }
 }

@@ -164,16 +164,16 @@ pub(super) async fn budget_charts(page: &Page, quota: &ClusterQuota) -> Markup {
         [budget.counted_since, budget.period_end].map(|it| it.unwrap_or_default().seconds);
     let axis = Axis::new(since..end.min(page.now + 1), &found.coverage.unwrap_or_default());
     let chart = |usage: &Usage, hours: f64| {
-        let mut sum = 0.0;
-        let spent = axis.points(
+        let each = axis.points(
             &usage.periods,
             |it| it.since,
-            |column| {
-                sum += column.iter().map(|it| it.hours).sum::<f64>();
-                Some((sum, Precision::Exact))
-            },
+            |column| Some((column.iter().map(|it| it.hours).sum(), Precision::Exact)),
         );
-        let limit = spent.iter().map(|it| Point { value: hours, ..*it }).collect();
+        let spent = axis.running_totals(&each);
+        let limit = spent
+            .iter()
+            .map(|it| Point { since: it.since, value: hours, precision: Precision::Exact })
+            .collect();
         let all = [
             Series { name: "hours so far", style: Style::Columns, points: spent },
             Series { name: "budget", style: Style::Limit, points: limit },

@@ -29,6 +29,14 @@ spec:
     - jsonPath: .status.summary
       name: Used
       type: string
+    - jsonPath: .status.queue.waitingPods
+      name: Waiting
+      priority: 1
+      type: integer
+    - jsonPath: .status.budget.remaining
+      name: Hours left
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       priority: 1
@@ -57,12 +65,56 @@ spec:
               allNamespaces:
                 description: Selects every namespace that is not exempt, in place of a selector.
                 type: boolean
+              budget:
+                description: >-
+                  Limits on what pods hold over time. Once one is spent, new pods that use its
+                  resource are over it.
+                properties:
+                  hours:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0.0
+                      pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    description: >-
+                      For each resource, the amount times hours. 2 GPUs for 3 hours are 6, and 2Gi
+                      for 3 hours are 6Gi.
+                    maxProperties: 64
+                    minProperties: 1
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each name must be pods or a request, such as requests.cpu or
+                        requests.example.com/gpu
+                      messageExpression: "'%s: each name must be pods or a request, such as requests.cpu or requests.example.com/gpu'.format([self.filter(name, !(name.matches('^(pods|(requests[.])?(cpu|memory|ephemeral-storage|hugepages-[0-9A-Za-z]+)|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$')))[0]])"
+                      rule: >-
+                        self.all(name,
+                        name.matches('^(pods|(requests[.])?(cpu|memory|ephemeral-storage|hugepages-[0-9A-Za-z]+)|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$'))
+                  period:
+                    default: Month
+                    description: When what was spent returns to zero. A week begins on Monday.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  timeZone:
+                    description: Where periods begin at midnight, as in Europe/Berlin. UTC by default.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                required:
+                - hours
+                type: object
               enforcement:
                 default: Deny
-                description: Deny refuses what would pass a limit. Warn admits it, and warns the client.
+                description: |-
+                  Deny refuses what would pass a limit. Warn admits it, and warns the client. Queue has pods
+                  wait behind a scheduling gate until they fit, and is like Deny for everything else.
                 enum:
                 - Deny
                 - Warn
+                - Queue
                 type: string
               hard:
                 additionalProperties:
@@ -200,10 +252,12 @@ spec:
                 x-kubernetes-validations:
                 - message: no object is within both a scope and its opposite
                   rule: "!('Terminating' in self && 'NotTerminating' in self || 'BestEffort' in self && 'NotBestEffort' in self)"
-            required:
-            - hard
             type: object
             x-kubernetes-validations:
+            - message: give hard, a budget, or both
+              rule: has(self.hard) || has(self.budget)
+            - message: a budget counts pods, and the scope VolumeAttributesClass holds none
+              rule: "!has(self.budget) || !(has(self.scopes) && 'VolumeAttributesClass' in self.scopes || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'VolumeAttributesClass'))"
             - message: "give either a namespaceSelector that is not empty, or allNamespaces: true"
               rule: >-
                 (has(self.allNamespaces) && self.allNamespaces) != (has(self.namespaceSelector)
@@ -212,21 +266,110 @@ spec:
                 size(self.namespaceSelector.matchExpressions) > 0))
             - message: with a scope of pods, each name must count pods or their resources
               messageExpression: "'%s: with a scope of pods, each name must count pods or their resources'.format([self.hard.filter(name, !(name.matches('^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$')))[0]])"
-              rule: "!(has(self.scopes) && self.scopes.exists(it, it != 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName != 'VolumeAttributesClass')) || self.hard.all(name, name.matches('^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$'))"
+              rule: "!(has(self.scopes) && self.scopes.exists(it, it != 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName != 'VolumeAttributesClass')) || !has(self.hard) || self.hard.all(name, name.matches('^((count/)?pods|((requests|limits)[.])?(cpu|memory|ephemeral-storage|hugepages-.*)|requests[.].*/.*)$'))"
             - message: with the scope BestEffort, only pods can be counted
               messageExpression: "'%s: with the scope BestEffort, only pods can be counted'.format([self.hard.filter(name, !(name.matches('^((count/)?pods)$')))[0]])"
-              rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'BestEffort') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'BestEffort')) || self.hard.all(name, name.matches('^((count/)?pods)$'))"
+              rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'BestEffort') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'BestEffort')) || !has(self.hard) || self.hard.all(name, name.matches('^((count/)?pods)$'))"
             - message: >-
                 with the scope VolumeAttributesClass, each name must count claims or their
                 storage
               messageExpression: "'%s: with the scope VolumeAttributesClass, each name must count claims or their storage'.format([self.hard.filter(name, !(name.matches('^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$')))[0]])"
-              rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'VolumeAttributesClass')) || self.hard.all(name, name.matches('^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$'))"
+              rule: "!(has(self.scopes) && self.scopes.exists(it, it == 'VolumeAttributesClass') || has(self.scopeSelector) && has(self.scopeSelector.matchExpressions) && self.scopeSelector.matchExpressions.exists(it, it.scopeName == 'VolumeAttributesClass')) || !has(self.hard) || self.hard.all(name, name.matches('^((count/|.*/)?(persistentvolumeclaims|requests[.]storage))$'))"
           status:
             properties:
+              budget:
+                description: >-
+                  What is spent of the budget. quota-sync carries on from these figures after a
+                  restart.
+                properties:
+                  countedSince:
+                    default: "1970-01-01T00:00:00Z"
+                    description: >-
+                      The start of the period, or later if the budget was added or its period changed
+                      since.
+                    format: date-time
+                    type: string
+                  countedUntil:
+                    default: "1970-01-01T00:00:00Z"
+                    description: Hours up to this time are in spent.
+                    format: date-time
+                    type: string
+                  exhausted:
+                    description: New pods that use these are over the budget.
+                    items:
+                      type: string
+                    type: array
+                  hours:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0.0
+                      pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    description: >-
+                      For each resource, the amount times hours. 2 GPUs for 3 hours are 6, and 2Gi
+                      for 3 hours are 6Gi.
+                    maxProperties: 64
+                    minProperties: 1
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each name must be pods or a request, such as requests.cpu or
+                        requests.example.com/gpu
+                      messageExpression: "'%s: each name must be pods or a request, such as requests.cpu or requests.example.com/gpu'.format([self.filter(name, !(name.matches('^(pods|(requests[.])?(cpu|memory|ephemeral-storage|hugepages-[0-9A-Za-z]+)|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$')))[0]])"
+                      rule: >-
+                        self.all(name,
+                        name.matches('^(pods|(requests[.])?(cpu|memory|ephemeral-storage|hugepages-[0-9A-Za-z]+)|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$'))
+                  period:
+                    default: Month
+                    description: When what was spent returns to zero. A week begins on Monday.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  periodEnd:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When spent returns to zero.
+                    format: date-time
+                    type: string
+                  remaining:
+                    additionalProperties:
+                      format: double
+                      type: number
+                    description: What is left of each.
+                    type: object
+                  runsOutAt:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      When each will be spent if the present pods go on, if that is before the period
+                      ends.
+                    type: object
+                  spent:
+                    additionalProperties:
+                      format: double
+                      type: number
+                    description: For each resource, cores, bytes or pods times hours.
+                    type: object
+                  timeZone:
+                    description: Where periods begin at midnight, as in Europe/Berlin. UTC by default.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  unseenSeconds:
+                    description: >-
+                      For how long pods were not watched in this period. Those that came and went
+                      then are not in spent.
+                    format: int64
+                    type: integer
+                required:
+                - hours
+                type: object
               conditions:
                 description: |-
                   Ready is True while this generation of the spec is being enforced. Effective is False while it
-                  selects no namespace, or limits a resource that the cluster does not have.
+                  selects no namespace, or limits a resource that the cluster does not have. Queueing is False while
+                  Queue acts as Deny.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -285,6 +428,18 @@ spec:
                 description: How many namespaces are counted.
                 format: int64
                 type: integer
+              queue:
+                description: The pods that wait in all of the namespaces.
+                properties:
+                  waitingPods:
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  waitingSince:
+                    description: When the one that has waited longest was created.
+                    format: date-time
+                    type: string
+                type: object
               reserved:
                 additionalProperties:
                   type: string

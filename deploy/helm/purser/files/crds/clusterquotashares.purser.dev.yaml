@@ -23,6 +23,14 @@ spec:
     - jsonPath: .status.summary
       name: All namespaces
       type: string
+    - jsonPath: .status.queue.waitingPods
+      name: Waiting
+      priority: 1
+      type: integer
+    - jsonPath: .status.budget.remaining
+      name: Hours left
+      priority: 1
+      type: string
     - jsonPath: .status.updatedAt
       name: Updated
       type: date
@@ -35,17 +43,116 @@ spec:
         properties:
           status:
             properties:
+              budget:
+                description: What all of the namespaces have spent of the budget.
+                properties:
+                  countedSince:
+                    default: "1970-01-01T00:00:00Z"
+                    description: >-
+                      The start of the period, or later if the budget was added or its period changed
+                      since.
+                    format: date-time
+                    type: string
+                  countedUntil:
+                    default: "1970-01-01T00:00:00Z"
+                    description: Hours up to this time are in spent.
+                    format: date-time
+                    type: string
+                  exhausted:
+                    description: New pods that use these are over the budget.
+                    items:
+                      type: string
+                    type: array
+                  hours:
+                    additionalProperties:
+                      maxLength: 64
+                      minimum: 0.0
+                      pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    description: >-
+                      For each resource, the amount times hours. 2 GPUs for 3 hours are 6, and 2Gi
+                      for 3 hours are 6Gi.
+                    maxProperties: 64
+                    minProperties: 1
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        each name must be pods or a request, such as requests.cpu or
+                        requests.example.com/gpu
+                      messageExpression: "'%s: each name must be pods or a request, such as requests.cpu or requests.example.com/gpu'.format([self.filter(name, !(name.matches('^(pods|(requests[.])?(cpu|memory|ephemeral-storage|hugepages-[0-9A-Za-z]+)|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$')))[0]])"
+                      rule: >-
+                        self.all(name,
+                        name.matches('^(pods|(requests[.])?(cpu|memory|ephemeral-storage|hugepages-[0-9A-Za-z]+)|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$'))
+                  period:
+                    default: Month
+                    description: When what was spent returns to zero. A week begins on Monday.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  periodEnd:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When spent returns to zero.
+                    format: date-time
+                    type: string
+                  remaining:
+                    additionalProperties:
+                      format: double
+                      type: number
+                    description: What is left of each.
+                    type: object
+                  runsOutAt:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      When each will be spent if the present pods go on, if that is before the period
+                      ends.
+                    type: object
+                  spent:
+                    additionalProperties:
+                      format: double
+                      type: number
+                    description: For each resource, cores, bytes or pods times hours.
+                    type: object
+                  timeZone:
+                    description: Where periods begin at midnight, as in Europe/Berlin. UTC by default.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  unseenSeconds:
+                    description: >-
+                      For how long pods were not watched in this period. Those that came and went
+                      then are not in spent.
+                    format: int64
+                    type: integer
+                required:
+                - hours
+                type: object
               enforcement:
                 default: Deny
-                description: Deny or Warn.
+                description: Deny, Warn or Queue.
                 enum:
                 - Deny
                 - Warn
+                - Queue
                 type: string
               hard:
                 additionalProperties:
                   type: string
                 description: The limits on all of the namespaces together.
+                type: object
+              queue:
+                description: The pods that wait in all of the namespaces.
+                properties:
+                  waitingPods:
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  waitingSince:
+                    description: When the one that has waited longest was created.
+                    format: date-time
+                    type: string
                 type: object
               reserved:
                 additionalProperties:
@@ -107,6 +214,18 @@ spec:
                 additionalProperties:
                   type: string
                 description: What this namespace uses.
+                type: object
+              shareQueue:
+                description: The pods that wait in this namespace.
+                properties:
+                  waitingPods:
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  waitingSince:
+                    description: When the one that has waited longest was created.
+                    format: date-time
+                    type: string
                 type: object
               shareReserved:
                 additionalProperties:
