@@ -1,5 +1,6 @@
 //! `purser health`.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -39,9 +40,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let request = GetHealthRequest { since: Some(times::message(args.since)), until: None };
     let health = remote.call(gateway.get_health(request)).await?;
     let listed = remote.call(gateway.list_services(ListServicesRequest {})).await?;
-    let unwell = Vec::from_iter(
-        listed.services.iter().filter(|it| !it.is_well()).map(|it| it.name.as_str()),
-    );
+    let services = listed.services.iter().filter(|it| !it.is_well()).map(|it| it.name.as_str());
+    let replicas = listed.leases.iter().filter(|it| !(it.fresh && it.failing_checks.is_empty()));
+    let unwell =
+        Vec::from_iter(BTreeSet::from_iter(services.chain(replicas.map(|it| it.service.as_str()))));
     let (code, verdict) = match () {
         () if health.failing_total > 0 || !unwell.is_empty() => (1, "Something is failing."),
         () if !health.unreadable.is_empty() => (2, "Cannot tell whether the cluster is well."),

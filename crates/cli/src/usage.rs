@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(short, long, hide_env = true)]
     namespace: Option<String>,
 
-    /// Only this resource, such as requests.nvidia.com/gpu
+    /// Only this resource, such as pods, cpu or nvidia.com/gpu
     #[arg(long, value_name = "NAME", hide_env = true)]
     resource: Option<String>,
 
@@ -68,7 +68,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         range: args.range.range()?,
         by: by.into(),
         namespace: args.namespace,
-        resource: args.resource,
+        resource: args.resource.map(|it| {
+            if it.ends_with("pods") && !it.contains('/') || it.starts_with("requests.") {
+                it
+            } else {
+                format!("requests.{it}")
+            }
+        }),
         ..Default::default()
     };
     let mut list =

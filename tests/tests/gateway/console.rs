@@ -86,6 +86,12 @@ async fn an_empty_console_says_why() {
         ("#blocking tbody", "strict 1 100.0%"),
     ];
     open_saying(&mut browser, &gateway.http_url("/?period=5m"), &filled).await;
+    open_saying(
+        &mut browser,
+        &gateway.http_url("/?since=2020-01-01&until=2020-02-01"),
+        &[("#blocking", "No refusal is known")],
+    )
+    .await;
     browser.submit("since", "last tuesday").await;
     assert!(browser.text("main").await.starts_with("From: expected a time ago"));
 }

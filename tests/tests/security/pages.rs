@@ -122,7 +122,7 @@ async fn personal_views_need_a_login_or_a_listener_on_loopback() {
         (
             format!("https://{main}/namespace?name=shop"),
             &[elsewhere, "--user=a:wrong"],
-            "200",
+            "401",
             false,
         ),
         (
@@ -137,7 +137,7 @@ async fn personal_views_need_a_login_or_a_listener_on_loopback() {
             .args(args.iter().flat_map(|it| it.splitn(2, '=')));
         let page = run(curl, &[], "").await.stdout;
         assert_eq!(
-            (&page[page.len() - 3..], page.contains("secret-user")),
+            (&page[page.len() - 3..], page.contains("secret-user") || page.contains("shop")),
             (status, is_shown),
             "{url} {args:?}"
         );

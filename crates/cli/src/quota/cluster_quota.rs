@@ -84,7 +84,7 @@ fn budget_rows(quota: &ClusterQuota) -> impl Iterator<Item = [String; 6]> {
         let outlook = match runs_out_at {
             _ if *remaining <= 0.0 => format!("spent until {renewed}"),
             Some(time) => format!("runs out at {time} at this rate"),
-            None => format!("lasts until {renewed} at this rate"),
+            None => format!("enough at this rate; renewed at {renewed}"),
         };
         let unseen = (budget.unseen_seconds > 0).then(|| {
             format!(

@@ -77,7 +77,9 @@ fn text(impact: &CheckImpactResponse) -> String {
         Verdict::Safe => {
             format!("Deny is safe: {policy} let no violation through since {since}.")
         }
-        Verdict::WouldRefuse => format!("With Deny, {policy} would refuse something."),
+        Verdict::WouldRefuse => format!(
+            "With Deny, {policy} would refuse something. This covers the time since {since}."
+        ),
         Verdict::CannotTell | Verdict::Unspecified => {
             format!("Cannot tell what {policy} would refuse with Deny.")
         }

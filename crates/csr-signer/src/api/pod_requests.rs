@@ -51,7 +51,7 @@ pub(super) fn explain(
     let (key, request) = find(context, key).ok_or_else(|| {
         Status::not_found(match context.custom {
             Some(_) => format!(
-                "{} is no PodCertificateRequest, and no pod with one",
+                "{} is no PodCertificateRequest, and no pod with one; for a pod that exists, check its kubelet's feature gates",
                 quote(&key.to_string())
             ),
             None => "without --signer-domains, csr-signer watches no pods' requests".into(),

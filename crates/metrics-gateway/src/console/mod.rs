@@ -34,6 +34,9 @@ use crate::compress::{Answer, Piece, accepts_gzip};
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
                               base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
+/// Each link of a view repeats its query.
+const MAX_QUERY_BYTES: usize = 8 << 10;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
     /// It leaves out what the viewer may not see.
@@ -50,7 +53,7 @@ pub(crate) fn routes(gateway: Arc<Gateway>) -> Router {
         route("quotas", Access::Open, quotas::view),
         route("quota", Access::Open, quota::view),
         route("namespaces", Access::Personal, namespaces::list),
-        route("namespace", Access::Open, namespaces::one),
+        route("namespace", Access::Personal, namespaces::one),
         route("usage", Access::Personal, usage::view),
         route("signers", Access::Open, signers::list),
         route("signer", Access::Open, signers::one),
@@ -68,7 +71,7 @@ fn route<Content: Future<Output = Markup> + Send + 'static>(
 ) -> Router<Arc<Gateway>> {
     let handler = move |State(gateway): State<Arc<Gateway>>,
                         Extension(viewer): Extension<Viewer>,
-                        RawQuery(query),
+                        RawQuery(query): RawQuery,
                         headers: HeaderMap| async move {
         let _turn = match (viewer.refusal().filter(|_| access == Access::Personal), gateway.admit())
         {
@@ -76,7 +79,11 @@ fn route<Content: Future<Output = Markup> + Send + 'static>(
             (None, Err(refusal)) => return refusal.into_response(),
             (None, Ok(turn)) => turn,
         };
-        let url = Url::new(path, &query.unwrap_or_default());
+        let query: String = query.unwrap_or_default();
+        if query.len() > MAX_QUERY_BYTES {
+            return (StatusCode::URI_TOO_LONG, "the query may have 8 KiB\n").into_response();
+        }
+        let url = Url::new(path, &query);
         let (status, content) = match Page::new(gateway.clone(), viewer.is_trusted(), url.clone()) {
             Ok(page) => (StatusCode::OK, view(page.into()).await),
             Err(problem) => (StatusCode::BAD_REQUEST, html! { p.problem.wide { (problem) } }),

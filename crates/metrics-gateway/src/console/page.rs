@@ -78,12 +78,16 @@ impl Page {
         kind: ServiceName,
         call: impl Fn(Channel) -> Call,
     ) -> Fetched<T> {
-        if self.is_trusted {
-            return self.ask(kind, call).await;
-        }
-        Err(
-            html! { p.empty { a href=(self.url.to("violations", &[]).href()) { "Log in" } " to see this." } },
-        )
+        if self.is_trusted { self.ask(kind, call).await } else { Err(self.login()) }
+    }
+
+    pub(super) fn personal(&self, content: impl FnOnce() -> Markup) -> Markup {
+        if self.is_trusted { content() } else { self.login() }
+    }
+
+    /// Any personal view has the browser ask for a password.
+    fn login(&self) -> Markup {
+        html! { p.empty { a href=(self.url.to("violations", &[]).href()) { "Log in" } " to see this." } }
     }
 }
 

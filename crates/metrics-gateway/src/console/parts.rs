@@ -56,6 +56,11 @@ pub(super) fn coverage(
     html! { @for line in coverage_lines(coverage, notes, damaged) { p.note { (line) } } }
 }
 
+/// Whether finding nothing in a range means that there was nothing.
+pub(super) fn is_whole(coverage: &Coverage) -> bool {
+    coverage.gaps.is_empty() && coverage.since != coverage.until
+}
+
 /// Past the limit the scale shrinks, and a mark shows where the limit is.
 pub(super) fn meter(fullness: f64) -> Markup {
     let tone = match fullness {

@@ -5,7 +5,7 @@
 
 use super::check::{Attempt, Check, Context, Pending, held};
 use super::ledger::{Ledger, Reservation, charged_once};
-use super::limits::{Amounts, Limits};
+use super::limits::Limits;
 use super::request::Request;
 use super::verdict::{Delay, Excess, Refusal, Verdict};
 use super::view::ClusterView;
@@ -41,7 +41,7 @@ impl Ledger {
         let (charge, warns) = (request.charge(&measures), !limits.enforcement.refuses());
         let objection = match &released {
             Some(_) if warns => None,
-            Some(pod) => cannot_wait(&pod.charge(&measures), limits, request, context.view),
+            Some(pod) => cannot_wait(pod, limits, context.view),
             None => self
                 .exhausted_for(|it| request.increases(it))
                 .map(|it| Refusal::HoursSpent(it.into())),
@@ -76,17 +76,18 @@ impl Ledger {
     }
 }
 
-/// Why a new pod may not join the queue.
-fn cannot_wait(
-    needs: &Amounts,
-    limits: &Limits,
-    request: &Request,
-    view: &ClusterView,
-) -> Option<Refusal> {
+/// Why a new pod may not join the queue. `pod` is its create without the gate.
+fn cannot_wait(pod: &Request, limits: &Limits, view: &ClusterView) -> Option<Refusal> {
     let most = view.queue_settings.max_waiting;
-    let is_full = view.backlog.len_in(&request.namespace) >= most;
-    let too_large = Excess::over_whole(&limits.hard, needs).map(|it| Refusal::TooLarge(it.into()));
-    too_large.or(is_full.then_some(Refusal::QueueFull(most)))
+    let is_full = view.backlog.len_in(&pod.namespace) >= most;
+    // No later period brings hours to a budget of none.
+    let mut no_hours = limits.budget.as_ref().map(|it| it.hours.clone()).unwrap_or_default();
+    no_hours.retain(|_, hours| !hours.is_positive());
+    let budgeted =
+        pod.charge(limits.budget_measures().iter().filter(|it| no_hours.contains_key(it.0)));
+    let excess = Excess::over_whole(&limits.hard, &pod.charge(&limits.measures()))
+        .or_else(|| Excess::over_whole(&no_hours, &budgeted));
+    excess.map(|it| Refusal::TooLarge(it.into())).or(is_full.then_some(Refusal::QueueFull(most)))
 }
 
 impl Check<'_> {

@@ -43,7 +43,7 @@ pub struct WebhookFlags {
     #[arg(long, value_name = "COUNT", default_value_t = QueueSettings::default().max_waiting)]
     pub max_waiting_pods: usize,
 
-    /// How long a large waiting pod may hold smaller ones back; if it is still waiting then, none does for ten times as long
+    /// A large waiting pod holds smaller ones back until no quota has come free for this long, or for 20 times as long in all
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "30s")]
     pub queue_hold: Duration,
 }

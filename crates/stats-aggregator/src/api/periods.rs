@@ -1,6 +1,6 @@
 //! Policies' figures for a range, added up from their periods.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use purser_proto::stats::v1;
@@ -66,20 +66,21 @@ impl Periods {
         store: &Store,
         matches: impl Fn(&PolicyKey) -> bool,
     ) -> Result<Sums, ApiError> {
-        let (range, mut sums) = (self.coverage.range, Sums::new());
-        let mut after =
-            (!range.is_empty()).then_some((range.aligned(self.resolution.step()).until, i64::MIN));
-        while after.is_some() {
-            let selection = Selection {
-                range,
-                after,
-                ..Selection::all(self.resolution.kind(), PERIODS_AT_ONCE)
-            };
-            let selected = store.select(selection, PeriodFigures::decode).await?;
-            after = selected.next;
-            for period in selected.values().filter(|it| matches(&it.policy)) {
-                sums.entry(period.policy.into()).or_default()[period.cause as usize]
-                    .merge(&period.tally);
+        let mut sums = Sums::new();
+        for (resolution, range) in self.resolution.stretches(self.coverage.range, self.asked) {
+            let mut after = Some((range.aligned(resolution.step()).until, i64::MIN));
+            while after.is_some() {
+                let selection = Selection {
+                    range,
+                    after,
+                    ..Selection::all(resolution.kind(), PERIODS_AT_ONCE)
+                };
+                let selected = store.select(selection, PeriodFigures::decode).await?;
+                after = selected.next;
+                for period in selected.values().filter(|it| matches(&it.policy)) {
+                    sums.entry(period.policy.into()).or_default()[period.cause as usize]
+                        .merge(&period.tally);
+                }
             }
         }
         sums.values_mut().flatten().for_each(Tally::settle_breakdowns);
@@ -111,7 +112,15 @@ impl Periods {
     }
 
     async fn find_damage(&mut self, store: &Store) -> Result<(), ApiError> {
-        self.damaged = range::damaged(&store.damage().await?, self.resolution.kind(), self.asked);
+        let damage = store.damage().await?;
+        let read = self
+            .resolution
+            .stretches(self.coverage.range, self.asked)
+            .into_iter()
+            .chain([(self.resolution, self.asked)]);
+        let lost =
+            read.flat_map(|(resolution, range)| range::damaged(&damage, resolution.kind(), range));
+        self.damaged = BTreeSet::from_iter(lost).into_iter().collect();
         Ok(())
     }
 

@@ -55,6 +55,24 @@ impl Resolution {
         floor(time, self.step())
     }
 
+    /// The fewest records that add up to the periods of `covered`: whole hours are read as such. Where
+    /// more was `asked` for than has happened, the last hour is as good as whole.
+    pub fn stretches(self, covered: TimeRange, asked: TimeRange) -> Vec<(Self, TimeRange)> {
+        let TimeRange { since, until } = covered;
+        let last = floor(asked.until, HOUR).min(covered.aligned(HOUR).until);
+        let hours = TimeRange { since: floor(self.start(since) + HOUR - 1, HOUR), until: last };
+        let mut all = match self {
+            Self::FiveMinutes if hours.until - hours.since > HOUR => vec![
+                (self, TimeRange { since: hours.until, until }),
+                (Self::Hour, hours),
+                (self, TimeRange { since, until: hours.since }),
+            ],
+            _ => vec![(self, covered)],
+        };
+        all.retain(|it| !it.1.is_empty());
+        all
+    }
+
     pub fn id(self, policy: &PolicyKey, cause: Cause, time: Micros) -> i64 {
         let [name, engine, cluster] = policy.names();
         let cause = ["admission", "scan"][cause as usize];
@@ -83,5 +101,27 @@ impl PeriodFigures {
         let id = resolution.id(policy, *cause, *start);
         let record = Record::new(resolution.kind(), id, *start, value.encode_to_vec());
         Record { last: start + resolution.step() - 1, ..record }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_stretches_hold_each_past_period_once(since in 0..300_i64, length in 1..400_i64, now in 300..600_i64) {
+            let (fine, now) = (Resolution::FiveMinutes, now * MINUTE + 1);
+            let asked = TimeRange { since: since * MINUTE, until: (since + length) * MINUTE }.aligned(fine.step());
+            let covered = TimeRange { since: since * MINUTE, until: asked.until.min(now) };
+            let starts = |it: TimeRange| (it.since..it.until.min(now)).step_by(fine.step() as usize);
+            let read = fine.stretches(covered, asked).into_iter().rev().flat_map(|(by, it)| starts(it.aligned(by.step())));
+            prop_assert_eq!(Vec::from_iter(read), Vec::from_iter(starts(asked)));
+        }
     }
 }

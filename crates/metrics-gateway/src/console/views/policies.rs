@@ -16,7 +16,7 @@ use crate::console::chart::joint_precision;
 use crate::console::distribution::distribution;
 use crate::console::list::{CARD_ROWS, Cell, PAGE_ROWS, Table, pager, search};
 use crate::console::page::{Fetched, Page, show};
-use crate::console::parts::{card, count, coverage, problem, wide_card};
+use crate::console::parts::{card, count, coverage, is_whole, problem, wide_card};
 use crate::console::url::Url;
 use crate::sources::ServiceName;
 
@@ -73,7 +73,7 @@ pub(in crate::console) async fn view(page: Arc<Page>) -> Markup {
         html! {
             (search(url, listed.total_size as usize))
             (warnings(listed))
-            (Table { headings, rows, if_empty: "No policy did anything in this range." }.render(sorting))
+            (Table { headings, rows, if_empty: "No policy is known to have run in this range." }.render(sorting))
             (pager([("First", first), ("Next", next)], ""))
             (coverage(listed.coverage.as_ref(), &listed.notes, &listed.damaged))
         }
@@ -111,7 +111,7 @@ pub(super) async fn cards(page: &Page) -> Markup {
     let blocking = show(&blocking, |listed| {
         let lost = overflows.iter().flat_map(|it| &it.policies).filter_map(overflow);
         let lacking = html! { (warnings(listed)) @for it in lost { (problem(&it)) } @for it in &listed.damaged { (problem(&format!("The store is damaged, and has lost {it}."))) } };
-        let has_gaps = listed.coverage.as_ref().is_some_and(|it| !it.gaps.is_empty());
+        let has_gaps = listed.coverage.as_ref().is_some_and(|it| !is_whole(it));
         let if_empty = if lacking.0.is_empty() && !has_gaps {
             "Nothing was refused."
         } else {

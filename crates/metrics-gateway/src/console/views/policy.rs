@@ -93,7 +93,7 @@ fn cards(
         (wide_card("figures", "", html! { (summary) (coverage(covered.as_ref(), &notes, &damaged)) }))
         (card("refusals", "Refusals", refusals(&axis, &activity.periods, &total)))
         (card("latency", "Latency", latency(&axis, &activity.periods)))
-        (card("namespaces", "Where it refuses", namespaces(page, &activity)))
+        (card("namespaces", "Where it refuses", page.personal(|| namespaces(page, &activity))))
         (card("rules", "Rules", rules(&activity)))
     }
 }

@@ -54,7 +54,7 @@ async fn shared(page: &Page, name: &str) -> Markup {
     html! {
         (wide_card("limits", "", html! { (summary(page, &quota)) (limits) }))
         (violations) (budget) (usage)
-        (wide_card("namespaces", "Namespaces", shares(page, &quota, &members).browse(&page.url, "Namespace")))
+        (wide_card("namespaces", "Namespaces", page.personal(|| shares(page, &quota, &members).browse(&page.url, "Namespace"))))
     }
 }
 

@@ -149,7 +149,16 @@ fn shared_rows(url: &Url, quota: &ClusterQuota) -> Vec<[Cell; 4]> {
     let budgets = quota.budget.iter().flat_map(|it| &it.resources).map(|it| {
         let [spent, hours] = [it.spent, it.hours]
             .map(|value| Quantity { text: show_amount(&it.name, value), value });
-        row(name(), Cell::text(format!("{} hours", it.name)), Some(&spent), Some(&hours))
+        row(
+            name(),
+            Cell::text(format!("{} hours", it.name)).detailed(if it.remaining > 0.0 {
+                ""
+            } else {
+                "spent"
+            }),
+            Some(&spent),
+            Some(&hours),
+        )
     });
     limits.chain(budgets).collect()
 }

@@ -17,7 +17,7 @@ use super::{namespaces, quota};
 use crate::console::chart::joint_precision;
 use crate::console::list::{Cell, Table};
 use crate::console::page::{Fetched, Page, show};
-use crate::console::parts::{self, Tone, badge, count, coverage, problem, wide_card};
+use crate::console::parts::{self, Tone, badge, count, coverage, is_whole, problem, wide_card};
 use crate::console::url::Url;
 use crate::sources::ServiceName;
 
@@ -189,8 +189,7 @@ fn table(all: &Url, found: &ListViolationsResponse) -> Table<7> {
 }
 
 fn if_empty(found: &ListViolationsResponse) -> &'static str {
-    let has_gaps =
-        found.coverage.as_ref().is_none_or(|it| !it.gaps.is_empty() || it.since == it.until);
+    let has_gaps = found.coverage.as_ref().is_none_or(|it| !is_whole(it));
     if has_gaps
         || !(found.unanswerable.is_empty()
             && found.damaged.is_empty()

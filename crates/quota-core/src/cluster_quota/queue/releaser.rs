@@ -74,6 +74,12 @@ impl Releaser {
         self.told.retain(|_, it| backlog.contains(&it.pod));
     }
 
+    /// While a namespace's releases fail, the pods that have not been tried go first.
+    fn goes_last(&self, pod: &WaitingPod) -> bool {
+        self.failed_pods.contains_key(&pod.id)
+            && self.failed_namespaces.contains_key(&pod.namespace)
+    }
+
     /// Whether a pod is neither on its way nor between two tries.
     pub(super) fn is_due(&self, pod: &WaitingPod, now: Instant) -> bool {
         !self.released.contains_key(&pod.id)
@@ -145,9 +151,10 @@ struct Plan {
     held_back: Vec<HeldBack>,
 }
 
-/// The first pod of each of a namespace's groups, with the pods after it.
+/// The first pod of each of a namespace's groups, with the pods after it. The key begins with whether
+/// the pod goes last.
 type Heads<'a> =
-    BTreeMap<&'a Arc<WaitingPod>, (&'a Arc<Needs>, btree_set::Iter<'a, Arc<WaitingPod>>)>;
+    BTreeMap<(bool, &'a Arc<WaitingPod>), (&'a Arc<Needs>, btree_set::Iter<'a, Arc<WaitingPod>>)>;
 
 fn plan(
     view: &ClusterView,
@@ -159,14 +166,16 @@ fn plan(
 ) -> Plan {
     let (releaser, mut capacity, mut plan) =
         (&leader.releaser, Capacity::new(view, leader, ledger_of), Plan::default());
-    let is_due = |pod: &&Arc<WaitingPod>| releaser.is_due(pod, now);
+    let is_due =
+        |pod: &WaitingPod, is_last| releaser.is_due(pod, now) && releaser.goes_last(pod) == is_last;
     let is_paused =
         |namespace: &Name| releaser.failed_namespaces.get(namespace).is_some_and(|it| now < it.at);
     let namespaces = view.backlog.namespaces().filter(|it| !is_paused(it.0));
-    let mut namespaces =
-        Vec::from_iter(namespaces.map(|(name, groups)| (name, heads(groups, is_due))));
+    let mut namespaces = Vec::from_iter(namespaces.map(|(name, groups)| {
+        (name, heads(groups, releaser.failed_namespaces.contains_key(name), is_due))
+    }));
     let rank = |turn: u64, index: usize, heads: &Heads<'_>| {
-        heads.keys().next().map(|it| Reverse((turn, it.created, it.version, index)))
+        heads.keys().next().map(|(_, it)| Reverse((turn, it.created, it.version, index)))
     };
     let mut order = BinaryHeap::from_iter(namespaces.iter().enumerate().filter_map(
         |(index, (name, heads))| {
@@ -176,7 +185,7 @@ fn plan(
     while plan.releases.len() < most
         && let Some(Reverse((mut turn, _, _, index))) = order.pop()
         && let (namespace, heads) = &mut namespaces[index]
-        && let Some((pod, (needs, mut rest))) = heads.pop_first()
+        && let Some(((is_last, pod), (needs, mut rest))) = heads.pop_first()
     {
         let is_limited = is_enforced && capacity.is_limited(namespace);
         let obstacles =
@@ -188,7 +197,10 @@ fn plan(
                 capacity.take(namespace, &needs.usage);
                 plan.releases.push((pod.clone(), needs.clone()));
                 turn = releaser.turns + plan.releases.len() as u64;
-                heads.extend(rest.find(is_due).map(|next| (next, (needs, rest))));
+                heads.extend(
+                    rest.find(|it| is_due(it, is_last))
+                        .map(|next| ((is_last, next), (needs, rest))),
+                );
             }
             [(quota, Obstacle::Full(_))] if releaser.holds.allows(quota, now) => {
                 capacity.keep_for(quota, pod.id, &needs.usage);
@@ -210,7 +222,17 @@ fn plan(
     plan
 }
 
-fn heads<'a>(groups: &'a Groups, is_due: impl Fn(&&'a Arc<WaitingPod>) -> bool) -> Heads<'a> {
-    let groups = groups.iter().map(|(needs, pods)| (needs, pods.iter()));
-    groups.filter_map(|(needs, mut pods)| Some((pods.find(&is_due)?, (needs, pods)))).collect()
+fn heads(
+    groups: &Groups,
+    is_failing: bool,
+    is_due: impl Fn(&WaitingPod, bool) -> bool,
+) -> Heads<'_> {
+    let each = [false]
+        .into_iter()
+        .chain(is_failing.then_some(true))
+        .flat_map(|is_last| groups.iter().map(move |(needs, pods)| (is_last, needs, pods.iter())));
+    each.filter_map(|(is_last, needs, mut pods)| {
+        Some(((is_last, pods.find(|it| is_due(it, is_last))?), (needs, pods)))
+    })
+    .collect()
 }

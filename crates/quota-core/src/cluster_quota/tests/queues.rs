@@ -108,6 +108,8 @@ fn what_could_never_be_released_is_refused_at_once() {
             .contains("1 pods are waiting in namespace a")
     );
     assert!(team.admits(&waiting("b", "bystander", 1)));
+    let mut no_hours = Team::new(json!({"enforcement": "Queue", "budget": {"hours": {CPU: 0}}}));
+    assert!(no_hours.refusal(waiting("a", "any", 1).create()).contains("would wait for ever"));
     let mut denying = Team::new(json!({"hard": {CPU: 3}}));
     assert!(
         denying
@@ -263,6 +265,19 @@ fn a_release_that_fails_is_tried_ever_more_slowly_and_holds_up_no_other() {
     assert!((8..=12).contains(&tries), "{tries}");
     team.add([waiting("b", "bystander", 1)]);
     assert_eq!(team.release(), "bystander");
+}
+
+#[test]
+fn many_pods_whose_releases_fail_strand_none_of_their_namespace() {
+    let mut team = queue_of(2);
+    team.add((0..8).map(|it| waiting("a", it, 2)).chain([waiting("a", "good", 1)]));
+    let is_tried = (0..300).any(|_| {
+        team.wait(100);
+        let planned = team.plan(true);
+        planned.iter().for_each(|it| _ = team.replica.released(it, false, team.now().instant));
+        planned.iter().any(|it| &*it.name == "good")
+    });
+    assert!(is_tried);
 }
 
 #[test]

@@ -138,6 +138,16 @@ pub fn why(workload: &str, namespace: &str, snapshot: &Snapshot) -> Result<Expla
     Ok(explanation)
 }
 
+fn lacks_room(pods: &Demand<'_>, limit: &Limit, line: &FitLine) -> bool {
+    let need = pods
+        .unit
+        .parts
+        .first()
+        .map(|it| limit.measure.amount(&it.1.released()))
+        .unwrap_or_default();
+    need.is_positive() && line.used + need > line.hard
+}
+
 fn find_kind<'a>(given: &str, snapshot: &'a Snapshot) -> Option<&'a ApiKind> {
     let given = given.to_lowercase();
     let (name, group) =
@@ -255,6 +265,14 @@ impl Explanation {
                     format!("{detail}: over by {excess}"),
                     remedy(line, limit, pods),
                 );
+            } else if self.waiting_pods > 0 && pods.is_some_and(|it| lacks_room(it, limit, line)) {
+                self.add(
+                    limit.title(),
+                    Outcome::Fail,
+                    format!("{detail}, so its next pod waits"),
+                    "",
+                );
+                self.add_consumers(limit, line, snapshot);
             } else if !stalls {
                 self.add(limit.title(), Outcome::Pass, detail, "");
             }
