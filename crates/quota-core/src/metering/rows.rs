@@ -14,6 +14,7 @@ const MAX_RESOURCES: usize = 100;
 const MAX_WORKLOADS: usize = 1000;
 const MAX_ROWS: usize = 4400;
 const MAX_NAME_BYTES: usize = 320;
+const STANDARD_RESOURCES: [&str; 3] = ["pods", "requests.cpu", "requests.memory"];
 const OTHER_WORKLOADS: &str = "(others)";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -108,7 +109,7 @@ fn totals<'a>(
         limit: limit(resource).map(Quantity::to_f64),
     };
     let mut rows = Vec::from_iter(held.into_iter().map(row));
-    rows.sort_by_key(|it| it.limit.is_none() && it.resource.contains('/'));
+    rows.sort_by_key(|it| it.limit.is_none() && !STANDARD_RESOURCES.contains(&&*it.resource));
     rows.truncate(MAX_RESOURCES);
     rows
 }

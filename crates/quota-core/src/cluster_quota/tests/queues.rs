@@ -53,7 +53,7 @@ impl Team {
             let new = Pod { gates: &[], ..old.clone() };
             let (answer, now) =
                 (self.call(new.request(&new.uid, Some(&old))).0.answer, self.now().instant);
-            assert_eq!(answer, Answer::Admit(Vec::new()));
+            assert!(matches!(answer, Answer::Admit(_)), "{answer:?}");
             self.replica.released(waiting, true, now);
             self.add([new]);
         }

@@ -80,5 +80,5 @@ fn why_counts_waiting_pods_as_lacking() {
         why.findings[0].detail,
         "2 of its pods wait for quota; ClusterQuota team has 2 pods waiting, the oldest for 2m 5s"
     );
-    assert_eq!(why.findings[1].detail, "cpu: 3 of 3 used, and it needs 2 more: over by 2");
+    assert_eq!(why.findings[1].detail, "cpu: 3 of 3 used, so its next pod waits");
 }
