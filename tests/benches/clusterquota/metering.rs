@@ -30,11 +30,8 @@ pub async fn run() {
         format!("--stats-aggregator={}", aggregator.grpc_url()),
     );
     let plain = Running::start("quota-sync", &[&kubeconfig, "--namespace=purser"]).await;
-    let metering = Running::start(
-        "quota-sync",
-        &[&kubeconfig, "--namespace=purser", &address, "--usage-interval=10s"],
-    )
-    .await;
+    let metering =
+        Running::start("quota-sync", &[&kubeconfig, "--namespace=purser", &address]).await;
     let cpu = || [&plain, &metering].map(|it| cpu_time(it.process.id()).as_secs_f64());
     let pods = || stream::iter(0..PODS).map(|it| (it, &namespaces[it % namespaces.len()]));
 

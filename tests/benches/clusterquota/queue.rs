@@ -33,7 +33,9 @@ pub async fn run() {
         cluster.expect_settled("team", json!({"pods": ROOM.to_string()})).await;
         create(&cluster, "team-0", pod("", "100m"), count).await;
         let latency = median(single_releases(&cluster).await);
-        create(&cluster, "team-0", pod("", "100m"), SINGLE_RELEASES).await;
+        create(&cluster, "team-0", pod("", "100m"), SINGLE_RELEASES - 1).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        create(&cluster, "team-0", pod("last", "100m"), 1).await;
         cluster
             .expect_value(&format!("{QUOTAS}/team"), "/status/queue/waitingPods", json!(count))
             .await;
@@ -43,10 +45,12 @@ pub async fn run() {
             .patch(&format!("{QUOTAS}/team"), json!({"spec": {"hard": {"pods": 100_000}}}))
             .await
             .unwrap();
-        while cluster.ledger("team").await["used"]["pods"] != json!((ROOM + count).to_string()) {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+        while is_waiting(&cluster.get(&path("team-0", "pods/last")).await.unwrap()) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        let (ours, after) = (count as f64 / began.elapsed().as_secs_f64(), cpu_ms());
+        let ours = count as f64 / began.elapsed().as_secs_f64();
+        cluster.expect_settled("team", json!({"pods": (ROOM + count).to_string()})).await;
+        let after = cpu_ms();
         let memory = peak_memory_mib(replica.service.process.id());
         assert!(!cluster.items(&path("team-0", "pods")).await.iter().any(is_waiting));
         drop(replica);

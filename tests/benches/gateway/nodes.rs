@@ -64,7 +64,8 @@ async fn measure(plane: &ControlPlane, mut program: Command, turn: usize) -> [f6
         (count("purser_object_condition{").await == 4 * NODES).then_some(()).ok_or("fewer")
     })
     .await;
-    let to_start = cpu();
+    let (to_start, failing) = (cpu(), "purser_object_condition_failing{");
+    let failing_before = count(failing).await;
     for number in turn * SCRAPES..(turn + 1) * SCRAPES {
         send(
             &plane.client(),
@@ -78,7 +79,7 @@ async fn measure(plane: &ControlPlane, mut program: Command, turn: usize) -> [f6
         scrape(&http, &url, "gzip").await;
     }
     let figures = [to_start, (cpu() - to_start) / SCRAPES as f64, peak_memory_mib(pid)];
-    assert!(count("purser_object_condition_failing{").await >= (turn + 1) * SCRAPES - 1);
+    assert_eq!(count(failing).await, failing_before + SCRAPES);
     figures
 }
 

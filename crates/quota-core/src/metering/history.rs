@@ -1,8 +1,10 @@
 //! How many pods of each sort a namespace has on nodes, and when that changed.
 
 use std::collections::{BTreeMap, HashMap, btree_map};
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use purser_kubernetes_core::{top_workload, without_suffix};
 
@@ -13,16 +15,18 @@ use crate::{Object, Quantity};
 const THOUSANDTH_SECONDS_IN_HOUR: f64 = 3_600_000.0;
 
 /// What one pod holds. The like pods of a workload share one.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 pub(super) struct Holding {
-    pub(super) namespace: Arc<str>,
+    pub(super) namespace: Box<str>,
     /// As in `Deployment/web`.
     pub(super) workload: Box<str>,
     pub(super) pod: ObjectUsage,
+    /// How many pods hold it after all changes, some of which may be yet to come.
+    pods: AtomicI64,
 }
 
 impl Holding {
-    pub(super) fn of(namespace: Arc<str>, object: &Object, usage: &Usage) -> Self {
+    fn of(object: &Object, usage: &Usage) -> Self {
         let ObjectUsage { owner, attributes, .. } = &object.object_usage;
         let workload = match (
             owner.as_ref().and_then(|it| it.split_once('/')),
@@ -37,7 +41,12 @@ impl Holding {
             attributes: attributes.clone(),
             ..ObjectUsage::default()
         };
-        Self { namespace, workload: workload.into(), pod }
+        Self {
+            namespace: object.namespace.as_str().into(),
+            workload: workload.into(),
+            pod,
+            pods: 0.into(),
+        }
     }
 }
 
@@ -52,23 +61,25 @@ pub struct Held {
 
 #[derive(Debug, Default)]
 pub(super) struct History {
-    /// The pods after all changes, some of which may be yet to come.
-    counts: HashMap<Arc<Holding>, i64>,
+    /// By a keyed hash of what each is made from, so that one more like pod allocates nothing.
+    holdings: HashMap<u64, Arc<Holding>>,
     /// By time and then by the holding's address.
     changes: BTreeMap<(i64, usize), (Arc<Holding>, i64)>,
 }
 
 impl History {
-    /// Returns the shared copy of the holding.
-    pub(super) fn begin(&mut self, holding: Holding, at: i64) -> Arc<Holding> {
-        let known = self.counts.get_key_value(&holding).map(|it| it.0.clone());
-        let holding = known.unwrap_or_else(|| holding.into());
+    pub(super) fn begin(&mut self, object: &Object, usage: &Usage, at: i64) -> Arc<Holding> {
+        let ObjectUsage { owner, attributes, .. } = &object.object_usage;
+        let name = owner.is_none().then(|| without_suffix(&object.name).ok_or(&object.name));
+        let key = self.holdings.hasher().hash_one((owner, name, usage, attributes));
+        let holding =
+            self.holdings.entry(key).or_insert_with(|| Holding::of(object, usage).into()).clone();
         self.change(&holding, at, 1);
         holding
     }
 
     pub(super) fn change(&mut self, holding: &Arc<Holding>, at: i64, pods: i64) {
-        *self.counts.entry(holding.clone()).or_default() += pods;
+        holding.pods.fetch_add(pods, Relaxed);
         match self.changes.entry((at, Arc::as_ptr(holding).addr())) {
             btree_map::Entry::Occupied(change) if change.get().1 == -pods => drop(change.remove()),
             change => change.or_insert((holding.clone(), 0)).1 += pods,
@@ -86,8 +97,8 @@ impl History {
     /// Drops the changes up to a time. Returns whether anything is left.
     pub(super) fn forget(&mut self, until: i64) -> bool {
         self.changes = self.changes.split_off(&(until.saturating_add(1), 0));
-        self.counts.retain(|holding, _| Arc::strong_count(holding) > 1);
-        !self.counts.is_empty()
+        self.holdings.retain(|_, it| Arc::strong_count(it) > 1);
+        !self.holdings.is_empty()
     }
 }
 
@@ -101,10 +112,10 @@ pub(super) fn sum<'a, Key: Ord, Amounts: IntoIterator<Item = (Key, Quantity)>>(
     let mut steps = BTreeMap::<Key, BTreeMap<i64, i128>>::new();
     for history in histories {
         let counts = history
-            .counts
-            .iter()
-            .filter(|it| *it.1 != 0)
-            .map(|(holding, pods)| (holding, *pods, None));
+            .holdings
+            .values()
+            .map(|it| (it, it.pods.load(Relaxed), None))
+            .filter(|it| it.1 != 0);
         let later = history.changes.range((range.start.saturating_add(1), 0)..);
         for (holding, pods, at) in
             counts.chain(later.map(|((at, _), (holding, pods))| (holding, *pods, Some(*at))))

@@ -237,10 +237,11 @@ fn begin(
     usage: &Usage,
     since: i64,
 ) {
-    let history = namespaces.entry(object.namespace.as_str().into());
-    let holding = Holding::of(history.key().clone(), object, usage);
-    (pod.holding, pod.since, pod.until) =
-        (Some(history.or_default().begin(holding, since)), since, None);
+    let history = match namespaces.get_mut(&*object.namespace) {
+        Some(history) => history,
+        None => namespaces.entry(object.namespace.as_str().into()).or_default(),
+    };
+    (pod.holding, pod.since, pod.until) = (Some(history.begin(object, usage, since)), since, None);
 }
 
 fn end(namespaces: &mut Histories, pod: &mut BoundPod, at: i64) {
@@ -250,7 +251,7 @@ fn end(namespaces: &mut Histories, pod: &mut BoundPod, at: i64) {
 
 fn set_end(namespaces: &mut Histories, pod: &mut BoundPod, until: Option<i64>) {
     let Some(holding) = &pod.holding else { return };
-    let Some(history) = namespaces.get_mut(&holding.namespace) else { return };
+    let Some(history) = namespaces.get_mut(&*holding.namespace) else { return };
     std::mem::replace(&mut pod.until, until)
         .into_iter()
         .for_each(|old| history.change(holding, old, 1));

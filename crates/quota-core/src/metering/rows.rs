@@ -57,7 +57,7 @@ impl Meter {
             self.held(&[namespace], range, |holding| {
                 let is_named = named.is_none_or(|it| it.contains(&*holding.workload));
                 let workload = if is_named { &*holding.workload } else { OTHER_WORKLOADS };
-                let listed = requests(holding).filter(|it| resources.contains(&cut(it.0)));
+                let listed = requests(holding).filter(|it| resources.contains(it.0));
                 listed.map(move |(resource, amount)| ((workload, resource), amount))
             })
         };
