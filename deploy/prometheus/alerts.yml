@@ -211,12 +211,12 @@ groups:
       - alert: PurserRefusalsSurge
         expr: |
           max by (job, cluster, engine, policy) (increase(purser_policy_blocked_total[10m])) > 20
-          unless max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[10m]))
-            <= 5 * max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[6h] offset 1h))
+          and max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[10m]))
+            > 5 * max by (job, cluster, engine, policy) (rate(purser_policy_blocked_total[30m] offset 30m))
         for: 10m
         labels: {severity: info}
         annotations:
-          summary: "The policy {{ $labels.policy }} refuses over five times as much as before."
+          summary: "The policy {{ $labels.policy }} refuses over five times as much as half an hour before."
           remedy: See whom with `purser violations --since 1h --policy NAME`.
           runbook_url: docs/runbooks.md#purserrefusalssurge
       - alert: PurserPolicyFailingOpen

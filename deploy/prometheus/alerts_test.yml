@@ -42,7 +42,7 @@ tests:
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="2"}', values: 0+100x120}
       - {series: 'purser_policy_duration_seconds_bucket{policy="p",le="+Inf"}', values: 0+100x120}
       - {series: 'purser_policy_errors_total{policy="p"}', values: 0+1x120}
-      - {series: 'purser_policy_blocked_total{policy="p"}', values: 0x30 0+9x90}
+      - {series: 'purser_policy_blocked_total{policy="p"}', values: 0x45 0+9x75}
       - {series: 'purser_policy_failed_open_total{policy="p"}', values: 0+1x120}
       - {series: 'purser_webhook_errors_total{webhook="w"}', values: 0+1x120}
       - {series: 'purser_webhook_failed_open_total{webhook="w"}', values: 0+1x120}

@@ -89,7 +89,8 @@ async fn the_gateway_shows_usage_and_refusals(Fixture { gateway, .. }: &Fixture)
     }
     let page = http_get(&gateway.http_url("/")).await.unwrap();
     assert!(
-        page.contains("ClusterQuota trial over 1 namespace, warns only") && page.contains("1500m"),
+        page.contains(r#"trial</a><div class="detail">ClusterQuota over 1 namespace, warns only"#)
+            && page.contains("1500m"),
         "{page}"
     );
 }
@@ -340,7 +341,7 @@ async fn cluster_quotas_are_shown_when_resource_quotas_cannot_be_listed() {
     eventually(hard, async || gateway.metric(hard).await.ok_or("absent")).await;
     assert_eq!(gateway.metric(r#"purser_source_up{source="quota-sync"}"#).await, Some(0.0));
     let page = http_get(&gateway.http_url("/")).await.unwrap();
-    assert!(page.contains("ClusterQuota team") && page.contains("ResourceQuotas are left out"));
+    assert!(page.contains("quota?name=team") && page.contains("ResourceQuotas are left out"));
     let listed = run(binary("purser"), &["quota", &source], "").await;
     assert!(listed.stdout.contains("team") && listed.code == Some(2), "{listed:?}");
 }
