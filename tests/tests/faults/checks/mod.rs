@@ -3,7 +3,7 @@
 //! - Every aggregator's totals and violations equal what was acknowledged.
 //! - Each quota's status and ledger equal a recount, and no ClusterQuota was ever exceeded.
 //! - No pod waits while its quota has space, and a budget has spent exactly what its pod held.
-//! - A bystander beside stuck tenants was never refused, and its median create took under a second.
+//! - A bystander beside stuck tenants was never refused, and was not held by the webhook between faults.
 //! - The trust bundle covered each certificate of a rotating CA, from the first moment to the last.
 //! - Each request got a certificate for its key, from one of the run's CAs.
 //! - No process exited or failed `/livez` unless the run made it.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use kube::Client;
 use parking_lot::Mutex;
 use purser_tests::quota_cluster::{QuotaCluster, Refuser, Workload, name_of, path, pod};
-use purser_tests::{Process, median, send};
+use purser_tests::{Process, send};
 use serde_json::{Value, json};
 
 use super::Pace;
@@ -14,8 +14,9 @@ use super::Pace;
 pub const TEAM: &str = "mixed";
 const BYSTANDER: &str = "mixed-0";
 const STUCK_DEPLOYMENTS: usize = 3;
-/// The longest that the webhook holds a call while the API server is well. Faults make the rest slower.
-const LONGEST_MEDIAN: Duration = Duration::from_secs(1);
+/// How long the webhook holds a call that has to wait. Under a fault any call may, and faults fill
+/// most of a round, so only the quickest quarter must be quicker.
+const HELD_CALL: Duration = Duration::from_secs(1);
 
 pub struct Tenants {
     client: Client,
@@ -81,15 +82,18 @@ impl Tenants {
     }
 
     pub fn harm(&self) -> Vec<String> {
-        let seconds = self.seconds.lock().clone();
-        let slow = (!seconds.is_empty())
-            .then(|| median(seconds))
-            .filter(|it| *it > LONGEST_MEDIAN.as_secs_f64());
+        let mut seconds = self.seconds.lock().clone();
+        seconds.sort_by(f64::total_cmp);
+        let slow = seconds
+            .get(seconds.len() / 4)
+            .filter(|it| seconds.len() >= 8 && **it >= HELD_CALL.as_secs_f64());
         let refused =
             self.refusals.lock().first().map(|it| format!("the bystander was refused: {it}"));
         refused
             .into_iter()
-            .chain(slow.map(|it| format!("the bystander's median create took {it:.1} s")))
+            .chain(slow.map(|it| {
+                format!("three in four of the bystander's creates took {it:.1} s or more")
+            }))
             .collect()
     }
 }

@@ -11,7 +11,7 @@ use purser_quota_core::cluster_quota::{Enforcement, Selector, partition};
 use purser_service::error_chain;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::added_terms::AddedTerms;
 use super::entries::{self, Entry};
@@ -63,13 +63,9 @@ impl MutatingConfig {
         Ok(readiness)
     }
 
-    /// One that we have no right to remove gates nothing, since each quota then says that it does not queue.
     pub(super) async fn withdraw(&mut self, client: &Client) {
         if !self.is_known_absent {
-            let error = remove(client)
-                .await
-                .err()
-                .filter(|it| !matches!(it, kube::Error::Api(status) if status.code == 403));
+            let error = remove(client).await.err();
             self.is_known_absent = error.is_none();
             error.iter().for_each(|it| {
                 tracing::warn!(error = error_chain(it), "cannot remove the mutating webhook")
@@ -127,8 +123,14 @@ impl Wanted<'_> {
     }
 }
 
-/// One with the emergency annotation is only emptied, so that it stays off.
+/// One with the emergency annotation is only emptied, so that it stays off. One that we have no right
+/// to remove gates nothing, since each quota then says that it does not queue.
 pub(super) async fn remove(client: &Client) -> kube::Result<()> {
+    // Asked first, so that an install without queues leaves no refusal in the audit log.
+    let deletion = json!({"verb": "delete", "group": "admissionregistration.k8s.io", "resource": "mutatingwebhookconfigurations", "name": NAME});
+    if !may(client, deletion).await? {
+        return Ok(());
+    }
     let configs = Api::<MutatingWebhookConfiguration>::all(client.clone());
     let removed = match configs.get_opt(NAME).await? {
         Some(config) if !live::is_disabled(&config) => {
@@ -147,8 +149,11 @@ pub(super) async fn remove(client: &Client) -> kube::Result<()> {
 }
 
 pub(in crate::cluster_quota) async fn may_patch_pods(client: &Client) -> kube::Result<bool> {
-    let review =
-        convert(json!({"spec": {"resourceAttributes": {"verb": "patch", "resource": "pods"}}}))?;
+    may(client, json!({"verb": "patch", "resource": "pods"})).await
+}
+
+async fn may(client: &Client, attributes: Value) -> kube::Result<bool> {
+    let review = convert(json!({"spec": {"resourceAttributes": attributes}}))?;
     let answer = Api::<SelfSubjectAccessReview>::all(client.clone())
         .create(&PostParams::default(), &review)
         .await?;

@@ -105,9 +105,5 @@ pub async fn turn_off(client: &Client) -> kube::Result<()> {
             }
         }
     }
-    match mutating::remove(client).await {
-        // These rights go together with queues, and the mutating webhook fails open.
-        Err(kube::Error::Api(status)) if status.code == 403 => Ok(()),
-        removed => removed,
-    }
+    mutating::remove(client).await
 }
