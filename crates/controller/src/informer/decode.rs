@@ -35,9 +35,14 @@ struct Identity<'a> {
 
 /// Decodes an object that was read alone, by the same rule as those of a list.
 pub fn decode_object<T: DeserializeOwned>(bytes: &[u8]) -> kube::Result<T> {
-    let json = String::from_utf8_lossy(bytes);
+    let json = text(bytes);
     decode(&json, identity(&json).managed_fields, |json| serde_json::from_str(json))
         .map_err(kube::Error::SerdeError)
+}
+
+/// Like `String::from_utf8_lossy`, which checks one byte at a time and so slows a large list.
+pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode_without_bom_handling(bytes).0
 }
 
 pub(super) fn item<T>(

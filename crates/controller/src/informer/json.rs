@@ -40,7 +40,7 @@ impl<T> JsonListWatch<T> {
             r#type: &'a str,
             object: &'a RawValue,
         }
-        let line = String::from_utf8_lossy(line);
+        let line = decode::text(line);
         let Event { r#type, object } =
             serde_json::from_str(&line).map_err(kube::Error::SerdeError)?;
         if r#type == "ERROR" {
@@ -109,8 +109,10 @@ impl ListSplitter {
     const ITEM_DEPTH: usize = 3;
 
     fn push(&mut self, chunk: &[u8], mut on_item: impl FnMut(&str)) {
-        let mut start = 0;
-        for (index, byte) in chunk.iter().enumerate() {
+        let (mut start, mut next) = (0, 0);
+        while let Some(index) = self.skip_text(chunk, next) {
+            let byte = &chunk[index];
+            next = index + 1;
             match byte {
                 _ if self.is_escaped => self.is_escaped = false,
                 b'"' => self.is_in_string = !self.is_in_string,
@@ -130,7 +132,7 @@ impl ListSplitter {
                 b'}' | b']' => {
                     if self.is_in_array && self.depth == Self::ITEM_DEPTH {
                         self.item.extend(&chunk[std::mem::replace(&mut start, index + 1)..=index]);
-                        on_item(&String::from_utf8_lossy(&self.item));
+                        on_item(&decode::text(&self.item));
                         self.item.clear();
                     }
                     self.depth = self.depth.saturating_sub(1);
@@ -140,6 +142,15 @@ impl ListSplitter {
         }
         let is_in_item = self.is_in_array && self.depth >= Self::ITEM_DEPTH;
         if is_in_item { &mut self.item } else { &mut self.envelope }.extend(&chunk[start..]);
+    }
+
+    /// The first byte at or after `from` that may matter. Most of a list is the inside of strings.
+    fn skip_text(&self, chunk: &[u8], from: usize) -> Option<usize> {
+        if self.is_in_string && !self.is_escaped {
+            memchr::memchr2(b'"', b'\\', &chunk[from..]).map(|offset| from + offset)
+        } else {
+            (from < chunk.len()).then_some(from)
+        }
     }
 
     /// The list's metadata. A list that was cut short is an error.
