@@ -17,6 +17,7 @@
 mod certificates;
 mod cluster_quota;
 mod compose;
+mod console;
 mod harness;
 mod install;
 mod laptop;
