@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
-use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::routing::{get, put};
+use axum::{Json, Router};
 use futures::stream;
+use k8s_openapi::apimachinery::pkg::version::Info;
 use prost::Message;
 use prost::encoding::encode_varint;
 use tokio::sync::{Notify, broadcast};
@@ -93,7 +94,10 @@ impl Replay {
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
+        // quota-sync counts no pod before it knows by which version's rules.
+        let version = Info { git_version: "v1.34.3".into(), ..Info::default() };
         Router::new()
+            .route("/version", get(Json(version)))
             .route("/api/v1/pods", get(Self::pods))
             .route("/api/v1/resourcequotas", get(Self::quotas))
             .route("/api/v1/namespaces/{namespace}/resourcequotas/q/status", put(Self::update))
