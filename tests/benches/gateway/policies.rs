@@ -77,7 +77,7 @@ fn count_series(text: &str) -> usize {
 async fn fill(aggregator: &Running, gateway: &Running, series: usize) -> String {
     let mut client = StatsServiceClient::new(aggregator.channel());
     let mut random = StdRng::seed_from_u64(1);
-    let (mut policies, mut wanted) = (0, 10);
+    let (mut policies, mut wanted, mut shown) = (0, 10, 0);
     loop {
         for policy in policies..wanted {
             let stats = (0..EVALUATIONS_PER_POLICY).map(|_| stat(policy, &mut random)).collect();
@@ -88,7 +88,9 @@ async fn fill(aggregator: &Running, gateway: &Running, series: usize) -> String 
         if count_series(&text) >= series {
             return text;
         }
-        (policies, wanted) = (wanted, (wanted * series).div_ceil(count_series(&text)));
+        assert!(count_series(&text) > shown, "the services' default limits stop at {shown} series");
+        shown = count_series(&text);
+        (policies, wanted) = (wanted, (wanted * series).div_ceil(shown));
     }
 }
 
