@@ -136,7 +136,8 @@ fn purser_stats(aggregator: &Running, args: &[&str]) -> f64 {
 
 /// They are spread evenly over 29 days, 200 policies, 1,000 namespaces and 5,000 users.
 async fn filters(violations: usize) {
-    let mut aggregator = Running::start(AGGREGATOR, &[]).await;
+    // The default size holds fewer than a million.
+    let mut aggregator = Running::start(AGGREGATOR, &["--max-history-size=2Gi"]).await;
     let (now, began) = (SystemTime::now(), Instant::now());
     report(&aggregator, violations, |number| {
         let details = ViolationDetails {
