@@ -1,7 +1,9 @@
 //! Each check names a fault that is planted in the real system, behind the record's back.
 
+use std::net::TcpListener;
 use std::time::Duration;
 
+use futures::future::join_all;
 use purser_proto::stats::v1::stats_service_client::StatsServiceClient;
 use purser_proto::stats::v1::{PolicyStat, RemovePolicyStatsRequest, ReportRequest};
 use purser_tests::quota_cluster::{GATE, QUOTAS, WEBHOOK_CONFIG, path, pod};
@@ -43,6 +45,7 @@ async fn each_check_catches_a_fault_of_its_kind() {
     let mut bed = Bed { fleet, load, checker, planted: Vec::new() };
     bed.leak_memory_and_descriptors().await;
     bed.double_and_lose_stats().await;
+    bed.hold_the_bystanders_creates().await;
     bed.take_the_bystanders_quota().await;
     bed.pass_the_limit_for_a_moment().await;
     bed.write_wrong_statuses().await;
@@ -109,6 +112,30 @@ impl Bed {
         let words =
             ["policy-0 on stats-aggregator-1 has Total", "stats-aggregator-sqlite has nothing"];
         self.expect(Check::StatsCountedOnce, &words).await;
+    }
+
+    /// Adds a webhook that never answers, and fails open.
+    async fn hold_the_bystanders_creates(&mut self) {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]});
+        let webhook = json!({
+            "name": "silent.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "clientConfig": {"url": format!("https://{}", silent.local_addr().unwrap())},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenants::BYSTANDER}},
+            "rules": [rule], "failurePolicy": "Ignore", "timeoutSeconds": tenants::HELD_CALL.as_secs(),
+        });
+        let configs = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+        let config = json!({"metadata": {"name": "silent"}, "webhooks": [webhook]});
+        self.fleet.cluster.send("POST", configs, config).await.unwrap();
+        let tenants = &self.load.tenants;
+        until("slow creates", async || {
+            tenants.seconds.lock().clear();
+            join_all((0..tenants::ENOUGH_CREATES).map(|_| tenants.create_and_delete())).await;
+            !tenants.harm().is_empty()
+        })
+        .await;
+        self.expect(Check::BystanderUnharmed, &["of the bystander's creates took"]).await;
+        self.load.tenants.seconds.lock().clear();
     }
 
     async fn take_the_bystanders_quota(&mut self) {

@@ -15,6 +15,7 @@ use crate::fleet::{Fleet, QUICK_ELECTION, Release};
 use crate::inject::{cluster, stores, upgrade};
 use crate::load::Load;
 use crate::load::pods::LIMIT;
+use crate::load::tenants::ENOUGH_CREATES;
 use crate::{TIMEOUT, grows_by, until};
 
 /// What `tests/faults` passes on from its flags.
@@ -60,7 +61,8 @@ async fn every_promise_holds_through_every_fault() {
     // Without these, a check would have had nothing to catch.
     assert_eq!(load.pods.peak.until_now(&fleet.cluster).await, LIMIT);
     assert!(load.queue.released.get() > 0 && load.queue.refused_ungatings.get() > 0);
-    assert!(load.rotation.counts().1 > 1 && !load.tenants.seconds.lock().is_empty());
+    assert!(load.rotation.counts().1 > 1);
+    assert!(load.tenants.seconds.lock().len() >= ENOUGH_CREATES);
     assert!(!fleet.cluster.failed_creates("mixed-2").await.is_empty());
     assert!(load.postgres.duplicates.get() > 0 && load.sqlite.duplicates.get() > 0);
     let is_rotated = async || webhook_certificate(&fleet.cluster).await != first_certificate;

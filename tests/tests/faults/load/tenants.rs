@@ -12,11 +12,13 @@ use serde_json::{Value, json};
 use super::Pace;
 
 pub const TEAM: &str = "mixed";
-const BYSTANDER: &str = "mixed-0";
+pub const BYSTANDER: &str = "mixed-0";
 const STUCK_DEPLOYMENTS: usize = 3;
 /// How long the webhook holds a call that has to wait. Under a fault any call may, and faults fill
 /// most of a round, so only the quickest quarter must be quicker.
-const HELD_CALL: Duration = Duration::from_secs(1);
+pub const HELD_CALL: Duration = Duration::from_secs(1);
+/// Fewer creates than this say too little about their time.
+pub const ENOUGH_CREATES: usize = 8;
 
 pub struct Tenants {
     client: Client,
@@ -86,7 +88,7 @@ impl Tenants {
         seconds.sort_by(f64::total_cmp);
         let slow = seconds
             .get(seconds.len() / 4)
-            .filter(|it| seconds.len() >= 8 && **it >= HELD_CALL.as_secs_f64());
+            .filter(|it| seconds.len() >= ENOUGH_CREATES && **it >= HELD_CALL.as_secs_f64());
         let refused =
             self.refusals.lock().first().map(|it| format!("the bystander was refused: {it}"));
         refused
