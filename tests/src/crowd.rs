@@ -37,11 +37,10 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    pub async fn start() -> Self {
-        let (cluster, aggregator) = tokio::join!(
-            QuotaCluster::start(),
-            Running::start("stats-aggregator", &["--max-policies=20000"])
-        );
+    pub async fn start(aggregator_flags: &[&str]) -> Self {
+        let flags = [&["--max-policies=20000"], aggregator_flags].concat();
+        let (cluster, aggregator) =
+            tokio::join!(QuotaCluster::start(), Running::start("stats-aggregator", &flags));
         let namespaces = cluster.namespaces("crowd", 50).await;
         let add = async |number: usize| {
             let (hard, quotas) = (

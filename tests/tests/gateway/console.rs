@@ -98,7 +98,7 @@ async fn an_empty_console_says_why() {
 
 #[tokio::test]
 async fn a_crowd_is_searched_sorted_and_paged_and_hostile_names_stay_text() {
-    let (crowd, mut browser) = tokio::join!(Crowd::start(), Browser::start());
+    let (crowd, mut browser) = tokio::join!(Crowd::start(&[]), Browser::start());
     let url = |view: &str| crowd.gateway.http_url(&format!("/{view}"));
     for view in VIEWS {
         eventually(view, async || {
